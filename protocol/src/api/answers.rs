@@ -1,0 +1,279 @@
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{MAX_BATCH, MAX_BODY_BYTES, MAX_SYNC_LIMIT, MAX_WAIT_MS};
+use crate::text::words;
+use crate::{ActorId, Card, Envelope, History, Problem, Record, State, Timestamp, VERSION};
+
+/// The answer of `describe`. Anyone can copy it: only the Cards in it prove anything.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Description {
+    /// The protocol version.
+    pub aep: u64,
+    /// The Gateway's identifier.
+    pub gateway: ActorId,
+    /// Its Card versions, parents first.
+    pub cards: Vec<Card>,
+    /// What it implements, such as `core.v1`.
+    pub profiles: Vec<String>,
+    /// What it refuses past.
+    pub limits: Limits,
+    /// Its clock.
+    pub now: Timestamp,
+}
+
+impl Description {
+    /// Describes the Gateway with this history.
+    pub fn new(gateway: &History, profiles: Vec<String>, limits: Limits, now: Timestamp) -> Self {
+        Self {
+            aep: VERSION,
+            gateway: gateway.actor(),
+            cards: gateway.cards().to_vec(),
+            profiles,
+            limits,
+            now,
+        }
+    }
+}
+
+/// A Gateway's limits. Those that it does not state read as the protocol's own.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Bytes in an envelope's canonical form.
+    pub envelope_bytes: u64,
+    /// Bytes in a request body.
+    pub request_bytes: u64,
+    /// Envelopes in a batch.
+    pub batch_envelopes: u64,
+    /// Entries in a page of `sync`.
+    pub sync_entries: u64,
+    /// How long `sync` waits.
+    pub wait_ms: u64,
+    /// How long an entry stays readable.
+    pub retention_ms: u64,
+    /// Unacknowledged entries in a mailbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mailbox_messages: Option<u64>,
+    /// Unacknowledged bytes in a mailbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mailbox_bytes: Option<u64>,
+    /// Envelopes from one sender in a minute.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender_messages_per_minute: Option<u64>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            envelope_bytes: Envelope::MAX_BYTES as u64,
+            request_bytes: MAX_BODY_BYTES as u64,
+            batch_envelopes: MAX_BATCH as u64,
+            sync_entries: MAX_SYNC_LIMIT,
+            wait_ms: MAX_WAIT_MS,
+            retention_ms: Envelope::MAX_LIFETIME.as_millis() as u64,
+            mailbox_messages: None,
+            mailbox_bytes: None,
+            sender_messages_per_minute: None,
+        }
+    }
+}
+
+/// The answer of `register`.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Registered {
+    /// Whose versions they were.
+    pub actor: ActorId,
+    /// The state that all the versions held now give.
+    pub state: State,
+    /// Whether this Gateway holds the Actor's mailbox.
+    pub hosted: bool,
+}
+
+impl Registered {
+    /// Reports on the Actor with this history.
+    pub fn new(history: &History, hosted: bool) -> Self {
+        Self { actor: history.actor(), state: history.state(), hosted }
+    }
+}
+
+/// The answer of `resolve`.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Resolved {
+    /// Who was asked for.
+    pub actor: ActorId,
+    /// The state that `cards` give.
+    pub state: State,
+    /// Parents first.
+    pub cards: Vec<Card>,
+    /// The home's statement that it hosts the Actor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(nullable = false))]
+    pub lease: Option<Record>,
+}
+
+impl Resolved {
+    /// Reports on the Actor with this history.
+    pub fn new(history: &History, lease: Option<Record>) -> Self {
+        Self { actor: history.actor(), state: history.state(), cards: history.cards().to_vec(), lease }
+    }
+}
+
+words! {
+    /// Where an envelope is, once it is on stable storage.
+    #[non_exhaustive]
+    pub enum SendStatus {
+        /// In the recipient's mailbox.
+        Accepted = "accepted",
+        /// In the outbox of the sender's home, which will deliver it or send a `rejected` receipt.
+        Queued = "queued",
+    }
+}
+
+/// The answer of `send`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Taken {
+    /// Where the envelope is.
+    pub status: SendStatus,
+    /// Whether the Gateway had it already.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub duplicate: bool,
+}
+
+impl Taken {
+    /// An answer for an envelope that is new, or a duplicate.
+    pub fn new(status: SendStatus, duplicate: bool) -> Self {
+        Self { status, duplicate }
+    }
+}
+
+/// The answer of `send-batch`.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct BatchAnswer {
+    /// One for each envelope, in order.
+    pub results: Vec<BatchItem>,
+}
+
+/// What became of one envelope of a batch.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(untagged)]
+pub enum BatchItem {
+    /// It is on stable storage.
+    Taken(Taken),
+    /// It was not taken.
+    Refused {
+        /// Why not.
+        error: Problem,
+    },
+}
+
+impl BatchAnswer {
+    /// Answers each envelope in order.
+    pub fn new(results: Vec<Result<Taken, Problem>>) -> Self {
+        let items = results
+            .into_iter()
+            .map(|result| result.map_or_else(|error| BatchItem::Refused { error }, BatchItem::Taken));
+        Self { results: items.collect() }
+    }
+
+    /// The results, if there is one for each of the `sent` envelopes.
+    pub fn into_results(self, sent: usize) -> Result<Vec<Result<Taken, Problem>>, Problem> {
+        if self.results.len() != sent {
+            return Err(Problem::malformed(format!(
+                "{} results came back for {sent} envelopes",
+                self.results.len()
+            )));
+        }
+        let results = self.results.into_iter().map(|item| match item {
+            BatchItem::Taken(taken) => Ok(taken),
+            BatchItem::Refused { error } => Err(error),
+        });
+        Ok(results.collect())
+    }
+}
+
+/// The answer of `sync`.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Page {
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    /// The highest cursor acknowledged.
+    pub acked: u64,
+    /// Whether more entries follow.
+    pub more: bool,
+}
+
+impl Page {
+    /// A page of a mailbox.
+    pub fn new(entries: Vec<Entry>, acked: u64, more: bool) -> Self {
+        Self { entries, acked, more }
+    }
+}
+
+/// An envelope in a mailbox.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its place in the mailbox.
+    pub cursor: u64,
+    /// When the Gateway appended it.
+    pub appended_at: Timestamp,
+    /// The envelope, for the reader to verify.
+    #[cfg_attr(feature = "openapi", schema(value_type = Envelope))]
+    pub envelope: Box<RawValue>,
+}
+
+impl Entry {
+    /// An entry that holds `envelope`.
+    pub fn new(cursor: u64, appended_at: Timestamp, envelope: Box<RawValue>) -> Self {
+        Self { cursor, appended_at, envelope }
+    }
+}
+
+/// The answer of `ack`.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Acked {
+    /// The highest cursor acknowledged.
+    pub acked: u64,
+}
+
+impl Acked {
+    /// Says how far the mailbox is acknowledged.
+    pub fn new(acked: u64) -> Self {
+        Self { acked }
+    }
+}
+
+/// The answer of `gateway-list`.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct ListAnswer {
+    /// A record of type `gateway_list`.
+    pub list: Record,
+}
+
+impl ListAnswer {
+    /// Serves a signed list.
+    pub fn new(list: Record) -> Self {
+        Self { list }
+    }
+}

@@ -1,0 +1,53 @@
+//! The requests and answers of the HTTP binding.
+
+mod answers;
+mod requests;
+
+pub use answers::{
+    Acked, BatchAnswer, BatchItem, Description, Entry, Limits, ListAnswer, Page, Registered, Resolved,
+    SendStatus, Taken,
+};
+pub use requests::{AckParams, Register, Submission, SyncParams};
+
+/// The most bytes in a request body, and in a page of `sync`.
+pub const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
+/// The most bytes that are read of an answer: a full epoch of the largest Card versions fits.
+pub const MAX_ANSWER_BYTES: usize = 20 * 1024 * 1024;
+/// The most envelopes in one `send-batch`.
+pub const MAX_BATCH: usize = 256;
+/// The most entries in one page of `sync`.
+pub const MAX_SYNC_LIMIT: u64 = 1000;
+/// The longest that `sync` waits for mail.
+pub const MAX_WAIT_MS: u64 = 30_000;
+
+/// Where each call is, below a Gateway's URL.
+pub mod path {
+    /// `GET`: who the Gateway is.
+    pub const DESCRIBE: &str = "/.well-known/aep";
+    /// `POST`: publish Card versions.
+    pub const REGISTER: &str = "/aep/v1/register";
+    /// `GET`, with `/` and an Actor appended: find a Card.
+    pub const RESOLVE: &str = "/aep/v1/resolve";
+    /// `POST`: send one envelope.
+    pub const SEND: &str = "/aep/v1/send";
+    /// `POST`: send several envelopes.
+    pub const SEND_BATCH: &str = "/aep/v1/send-batch";
+    /// `POST`, signed: read a mailbox.
+    pub const SYNC: &str = "/aep/v1/sync";
+    /// `POST`, signed: acknowledge what was read.
+    pub const ACK: &str = "/aep/v1/ack";
+    /// `GET`: the Gateways that this one lists.
+    pub const GATEWAY_LIST: &str = "/aep/v1/gateway-list";
+}
+
+/// How hard `resolve` looks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Freshness {
+    /// `local=true`: only what the Gateway holds. Gateways ask each other so, and no lookup can loop.
+    Local,
+    /// The cached route, or a lookup when there is none or it is due for renewal.
+    Cached,
+    /// `fresh=true`: the Actor's home and, as a second path, other Gateways.
+    Fresh,
+}

@@ -1,0 +1,153 @@
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{MAX_BATCH, MAX_SYNC_LIMIT, MAX_WAIT_MS};
+use crate::json::{self, FromJson, Members};
+use crate::{Card, Code, Digest, Problem, Record, SignedCall};
+
+/// The body of `register`.
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Register {
+    /// One Actor's versions in any order, with or without those already held.
+    pub cards: Vec<Card>,
+    /// Store nothing unless this is the name of the head held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(nullable = false))]
+    pub if_head: Option<Digest>,
+    /// The code that an operator gave out, where registration needs one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(nullable = false))]
+    pub invite: Option<String>,
+}
+
+impl Register {
+    /// Publishes `cards` with no condition and no invite.
+    pub fn new(cards: Vec<Card>) -> Self {
+        Self { cards, if_head: None, invite: None }
+    }
+
+    /// Parses a request body.
+    pub fn parse(body: &[u8]) -> Result<Self, Problem> {
+        let body = json::parse(body)?;
+        let members = Members::of(&body)?;
+        let cards: Vec<Card> = members.required("cards")?;
+        if cards.is_empty() {
+            return Err(Problem::malformed("`cards` is empty"));
+        }
+        Ok(Self { cards, if_head: members.optional("if_head")?, invite: members.optional("invite")? })
+    }
+}
+
+/// The body of `send` or `send-batch`. Each envelope is judged on its own, so they are still JSON.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Submission {
+    /// In the order in which they are to be appended.
+    pub envelopes: Vec<Value>,
+    /// The Card versions among `records`.
+    pub cards: Vec<Card>,
+    /// The rest of `records`.
+    pub records: Vec<Record>,
+}
+
+impl Submission {
+    /// Parses the body of `send`.
+    pub fn parse_one(body: &[u8]) -> Result<Self, Problem> {
+        let mut body = json::parse(body)?;
+        Self::new(vec![json::take(&mut body, "envelope")?], &body)
+    }
+
+    /// Parses the body of `send-batch`.
+    pub fn parse_batch(body: &[u8]) -> Result<Self, Problem> {
+        Self::from_batch(json::parse(body)?)
+    }
+
+    /// Reads a parsed object with `envelopes` and `records`.
+    pub fn from_batch(mut body: Value) -> Result<Self, Problem> {
+        match json::take(&mut body, "envelopes")? {
+            Value::Array(envelopes) if envelopes.len() <= MAX_BATCH => Self::new(envelopes, &body),
+            Value::Array(_) => Err(Problem::new(
+                Code::TooLarge,
+                format!("a batch has at most {MAX_BATCH} envelopes; split it"),
+            )),
+            _ => Err(Problem::malformed("in `envelopes`: expected an array")),
+        }
+    }
+
+    fn new(envelopes: Vec<Value>, body: &Value) -> Result<Self, Problem> {
+        let mut submission = Self { envelopes, cards: Vec::new(), records: Vec::new() };
+        for attached in Members::of(body)?.list("records")? {
+            match attached {
+                Attached::Card(card) => submission.cards.push(card),
+                Attached::Other(record) => submission.records.push(record),
+            }
+        }
+        Ok(submission)
+    }
+}
+
+enum Attached {
+    Card(Card),
+    Other(Record),
+}
+
+impl FromJson for Attached {
+    fn from_json(value: &Value) -> Result<Self, Problem> {
+        if value["type"] == Card::KIND {
+            Card::from_json(value).map(Self::Card)
+        } else {
+            Record::from_json(value).map(Self::Other)
+        }
+    }
+}
+
+/// The `params` of `sync`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct SyncParams {
+    /// Read above this cursor; by default, above the one acknowledged.
+    pub after: Option<u64>,
+    /// The most entries to return.
+    pub limit: usize,
+    /// How long to wait for the first entry.
+    pub wait: Duration,
+}
+
+impl SyncParams {
+    /// Reads them from a call.
+    pub fn of(call: &SignedCall) -> Result<Self, Problem> {
+        let params = call.params()?;
+        let (limit, wait_ms) =
+            (params.optional("limit")?.unwrap_or(100), params.optional("wait_ms")?.unwrap_or(0));
+        if !(1..=MAX_SYNC_LIMIT).contains(&limit) {
+            return Err(Problem::malformed(format!("`limit` is 1 to {MAX_SYNC_LIMIT}")));
+        }
+        if wait_ms > MAX_WAIT_MS {
+            return Err(Problem::malformed(format!("`wait_ms` is at most {MAX_WAIT_MS}")));
+        }
+        Ok(Self {
+            after: params.optional("after")?,
+            limit: limit as usize,
+            wait: Duration::from_millis(wait_ms),
+        })
+    }
+}
+
+/// The `params` of `ack`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct AckParams {
+    /// Everything up to and including this cursor was stored by the client.
+    pub cursor: u64,
+}
+
+impl AckParams {
+    /// Reads them from a call.
+    pub fn of(call: &SignedCall) -> Result<Self, Problem> {
+        Ok(Self { cursor: call.params()?.required("cursor")? })
+    }
+}

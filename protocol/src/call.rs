@@ -1,0 +1,107 @@
+//! Calls that carry their proof in the body.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde_json::{Value, json};
+
+use crate::envelope::Proof;
+use crate::json::{self, Members};
+use crate::text::{array_from_base64, excerpt, textual, to_base64};
+use crate::{ActorId, Code, Problem, PublicKey, Random, SKEW, SecretKey, Timestamp, VERSION};
+
+const TAG: &str = "aep.v1.request";
+
+/// Sixteen bytes that make a signed call good once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Nonce(pub [u8; 16]);
+
+/// A call whose signature verifies as bytes.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct SignedCall {
+    /// Who makes the call.
+    pub actor: ActorId,
+    /// The key that signed it.
+    pub key: PublicKey,
+    /// When the caller says that it was made.
+    pub created_at: Timestamp,
+    /// What the Gateway remembers, to refuse a replay.
+    pub nonce: Nonce,
+    action: String,
+    gateway: ActorId,
+    params: Value,
+}
+
+impl SignedCall {
+    /// Parses strictly and verifies the signature.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
+        let mut value = json::parse(bytes)?;
+        let members = Members::of(&value)?.versioned()?;
+        let Proof { key, sig } = members.required("signature")?;
+        let (action, actor, gateway) =
+            (members.required("action")?, members.required("actor")?, members.required("gateway")?);
+        let (created_at, nonce) = (members.required("created_at")?, members.required("nonce")?);
+        members.object("params")?;
+        json::take(&mut value, "signature")?;
+        key.verify(TAG, &json::canonical(&value), &sig)?;
+        Ok(Self { actor, key, created_at, nonce, action, gateway, params: json::take(&mut value, "params")? })
+    }
+
+    /// Refuses a call that was meant for another action, another Gateway or another time.
+    pub fn check(&self, action: &str, gateway: ActorId, now: Timestamp) -> Result<(), Problem> {
+        if self.action != action {
+            let detail = format!("the request was signed for {}, not for `{action}`", excerpt(&self.action));
+            return Err(Problem::new(Code::NotPermitted, detail));
+        }
+        if self.gateway != gateway {
+            let detail =
+                format!("the request was signed for {}, and this Gateway is {gateway}", self.gateway);
+            return Err(Problem::new(Code::NotPermitted, detail));
+        }
+        if self.created_at > now + SKEW || self.created_at + SKEW < now {
+            let detail = format!(
+                "the request was made at {}, over 5 minutes from {now}; check your clock",
+                self.created_at
+            );
+            return Err(Problem { now: Some(now), ..Problem::new(Code::StaleRequest, detail) });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn params(&self) -> Result<Members<'_>, Problem> {
+        Members::of(&self.params)
+    }
+
+    pub(crate) fn sign(
+        (actor, key): (ActorId, &SecretKey),
+        gateway: ActorId,
+        action: &str,
+        params: &Value,
+        now: Timestamp,
+        random: &dyn Random,
+    ) -> Value {
+        let mut call = json!({
+            "aep": VERSION, "action": action, "actor": actor, "gateway": gateway,
+            "created_at": now, "nonce": Nonce(random.bytes()), "params": params,
+        });
+        call["signature"] = json!({"key": key.public(), "sig": key.sign(TAG, &json::canonical(&call))});
+        call
+    }
+}
+
+impl FromStr for Nonce {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        array_from_base64(text).map(Self)
+    }
+}
+
+impl fmt::Display for Nonce {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&to_base64(&self.0))
+    }
+}
+
+textual!(Nonce, compact Nonce);

@@ -1,0 +1,163 @@
+//! Cards: one version, the rules between versions, and the state that a set of them gives.
+
+mod content;
+mod draft;
+mod history;
+mod rules;
+mod state;
+mod validity;
+
+use std::sync::Arc;
+
+pub use content::{Contact, Home, Kind, LinkAddress, Visibility};
+pub use draft::{Draft, Genesis};
+pub use history::History;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Value, json};
+pub use state::State;
+
+use self::content::Content;
+use crate::json::{self, FromJson};
+use crate::{ActorId, Code, Digest, Problem, PublicKey, Record, Timestamp};
+
+/// One version of a Card, valid as far as can be told without its parent. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Card(Arc<Version>);
+
+#[derive(Debug)]
+struct Version {
+    record: Record,
+    name: Digest,
+    content: Content,
+}
+
+impl Card {
+    /// The record's `type`.
+    pub const KIND: &str = "card";
+    /// The most bytes that a version's canonical form may have.
+    pub const MAX_BYTES: usize = 16 * 1024;
+
+    /// Reads a `card` record.
+    pub fn from_record(record: Record) -> Result<Self, Problem> {
+        let content = record.content_as(Self::KIND).and_then(Content::read).map_err(invalid)?;
+        let bytes = json::canonical(record.as_value()).len();
+        if bytes > Self::MAX_BYTES {
+            return Err(invalid(format!("it has {bytes} bytes and the limit is {}", Self::MAX_BYTES)));
+        }
+        let mut named = json!({"issuer": record.issuer()});
+        named["content"] = record.content().clone();
+        let card = Self(Arc::new(Version { name: Digest::of(&named), record, content }));
+        rules::check_alone(&card)?;
+        Ok(card)
+    }
+
+    /// The Actor that this describes.
+    pub fn actor(&self) -> ActorId {
+        self.0.record.issuer()
+    }
+
+    /// What a child holds in `prev`. Twins share it.
+    pub fn name(&self) -> Digest {
+        self.0.name
+    }
+
+    /// The signed record.
+    pub fn record(&self) -> &Record {
+        &self.0.record
+    }
+
+    /// Its place in the chain, from 0.
+    pub fn version(&self) -> u64 {
+        self.content().version
+    }
+
+    /// What sort of Actor this is.
+    pub fn kind(&self) -> Kind {
+        self.content().kind
+    }
+
+    /// The key that signs for the Actor under this version.
+    pub fn key(&self) -> PublicKey {
+        self.content().key
+    }
+
+    /// Since when `key` does.
+    pub fn key_since(&self) -> Timestamp {
+        self.content().key_since
+    }
+
+    /// The commitment to the recovery key.
+    pub fn recovery(&self) -> Option<Digest> {
+        self.content().recovery
+    }
+
+    /// The recovery key that signed this version, if it is a recover step.
+    pub fn recovered_by(&self) -> Option<PublicKey> {
+        self.content().recovered_by
+    }
+
+    fn is_recovery(&self) -> bool {
+        self.recovered_by().is_some()
+    }
+
+    /// Where the Actor says that its mailbox is.
+    pub fn home(&self) -> Option<&Home> {
+        self.content().home.as_ref()
+    }
+
+    /// Who may write to the Actor.
+    pub fn contact(&self) -> Contact {
+        self.content().contact
+    }
+
+    /// Whether the Actor wants to be in an index.
+    pub fn visibility(&self) -> Visibility {
+        self.content().visibility
+    }
+
+    /// How a Gateway is reached for a session, if its Card says so in a form known here.
+    pub fn link_address(&self) -> Option<LinkAddress> {
+        LinkAddress::from_json(self.record().content().get(LinkAddress::MEMBER)?).ok()
+    }
+
+    /// A member such as `name` or `description`, if it is a string.
+    pub fn text(&self, member: &str) -> Option<&str> {
+        self.record().content().get(member)?.as_str()
+    }
+
+    /// The strings in a member such as `capabilities`, `accepts` or `profiles`.
+    pub fn list(&self, member: &str) -> Vec<&str> {
+        let items = self.record().content().get(member).and_then(Value::as_array);
+        items.into_iter().flatten().filter_map(Value::as_str).collect()
+    }
+
+    fn content(&self) -> &Content {
+        &self.0.content
+    }
+}
+
+fn invalid(rule: impl std::fmt::Display) -> Problem {
+    Problem::new(Code::CardInvalid, format!("a Card version is invalid: {rule}"))
+}
+
+impl FromJson for Card {
+    fn from_json(value: &Value) -> Result<Self, Problem> {
+        let record = Record::from_json(value).map_err(|problem| match problem.code {
+            Code::BadSignature => invalid(problem),
+            _ => problem,
+        })?;
+        Self::from_record(record)
+    }
+}
+
+impl Serialize for Card {
+    fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
+        self.record().serialize(writer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Card {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        Self::from_record(Record::deserialize(reader)?).map_err(serde::de::Error::custom)
+    }
+}

@@ -1,0 +1,219 @@
+//! The signed header around one record.
+
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::json::{self, FromJson, Members};
+use crate::{
+    ActorId, Code, Digest, History, Id, Problem, PublicKey, Record, SKEW, SecretKey, Signature, Timestamp,
+    VERSION,
+};
+
+const TAG: &str = "aep.v1.envelope";
+
+/// An envelope whose signature verifies as bytes, held in its canonical form.
+#[derive(Clone, Debug)]
+pub struct Envelope {
+    header: Header,
+    key: PublicKey,
+    digest: Digest,
+    canonical: Box<RawValue>,
+}
+
+/// The routing members of an envelope. The wire fixes this set.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// With `from` and `to`, what Gateways deduplicate by.
+    pub id: Id,
+    /// The sender.
+    pub from: ActorId,
+    /// The recipient.
+    pub to: ActorId,
+    /// The conversation that this belongs to.
+    pub thread: Option<Id>,
+    /// When the sender says that it was made.
+    pub created_at: Timestamp,
+    /// When nobody takes or serves it any more.
+    pub expires_at: Timestamp,
+}
+
+/// The `signature` member of an envelope or a signed call.
+pub(crate) struct Proof {
+    pub(crate) key: PublicKey,
+    pub(crate) sig: Signature,
+}
+
+impl Envelope {
+    /// The most bytes that an envelope's canonical form may have.
+    pub const MAX_BYTES: usize = 256 * 1024;
+    /// The longest time from `created_at` to `expires_at`.
+    pub const MAX_LIFETIME: Duration = Duration::from_hours(7 * 24);
+
+    /// Parses strictly and verifies the signature.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
+        Self::from_value(json::parse(bytes)?)
+    }
+
+    /// Checks the shape of a parsed document and verifies the signature.
+    pub fn from_value(mut value: Value) -> Result<Self, Problem> {
+        let header = Header::from_json(&value)?;
+        let proof: Proof = Members::of(&value)?.required("signature")?;
+        json::take(&mut value, "signature")?;
+        let unsigned = json::canonical(&value);
+        let envelope = Self::assemble(header, &unsigned, &proof)?;
+        proof.key.verify(TAG, &unsigned, &proof.sig)?;
+        Ok(envelope)
+    }
+
+    /// Puts a record in a plain envelope.
+    pub fn sign(header: &Header, record: &Record, key: &SecretKey) -> Result<Self, Problem> {
+        let Header { id, from, to, thread, created_at, expires_at } = header;
+        let unsigned = json!({
+            "aep": VERSION, "id": id, "from": from, "to": to, "thread": thread,
+            "created_at": created_at, "expires_at": expires_at, "body": {"record": record},
+        });
+        Self::sign_value(&unsigned, key)
+    }
+
+    /// The same envelope, with the same digest, under another key.
+    pub fn sign_again(&self, key: &SecretKey) -> Result<Self, Problem> {
+        let mut unsigned = json::parse(self.as_str().as_bytes())?;
+        json::take(&mut unsigned, "signature")?;
+        Self::sign_value(&unsigned, key)
+    }
+
+    fn sign_value(unsigned: &Value, key: &SecretKey) -> Result<Self, Problem> {
+        let header = Header::from_json(unsigned)?;
+        let unsigned = json::canonical(unsigned);
+        Self::assemble(header, &unsigned, &Proof { key: key.public(), sig: key.sign(TAG, &unsigned) })
+    }
+
+    /// Splices the signature into the signed bytes, which saves canonicalising the body twice.
+    fn assemble(header: Header, unsigned: &str, Proof { key, sig }: &Proof) -> Result<Self, Problem> {
+        // `signature` sorts just before `thread`, and only an id and an Actor follow that name.
+        let (front, back) =
+            unsigned.rsplit_once(r#","thread":"#).ok_or_else(|| Problem::malformed("`thread` is missing"))?;
+        let signature = format!(r#","signature":{{"key":"{key}","sig":"{sig}"}},"thread":"#);
+        let canonical = [front, &signature, back].concat();
+        if canonical.len() > Self::MAX_BYTES {
+            let detail = format!(
+                "the envelope has {} bytes and the limit is {}; send less at once",
+                canonical.len(),
+                Self::MAX_BYTES
+            );
+            return Err(Problem::new(Code::TooLarge, detail));
+        }
+        let canonical = RawValue::from_string(canonical).map_err(Problem::malformed)?;
+        Ok(Self { header, key: *key, digest: Digest::of_bytes(unsigned.as_bytes()), canonical })
+    }
+
+    /// The routing members.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The key that signed it.
+    pub fn key(&self) -> &PublicKey {
+        &self.key
+    }
+
+    /// The digest of everything but the signature, which receipts name.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// The canonical form.
+    pub fn as_str(&self) -> &str {
+        self.canonical.get()
+    }
+
+    /// Refuses an envelope from the future, or one whose time is up.
+    pub fn check_time(&self, now: Timestamp) -> Result<(), Problem> {
+        let Header { created_at, expires_at, .. } = self.header;
+        if created_at > now + SKEW {
+            let detail = format!(
+                "`created_at` is {created_at}, over 5 minutes ahead of {now}; check the sender's clock"
+            );
+            return Err(Problem::malformed(detail));
+        }
+        if now >= expires_at {
+            return Err(Problem::new(Code::Expired, format!("the envelope expired at {expires_at}")));
+        }
+        Ok(())
+    }
+
+    /// The record in a plain body, with its signatures verified as bytes; `None` for any other body.
+    pub fn record(&self) -> Result<Option<Record>, Problem> {
+        let mut body = json::take(&mut json::parse(self.as_str().as_bytes())?, "body")?;
+        json::take(&mut body, "record").ok().map(Record::from_value).transpose()
+    }
+
+    /// Everything that a recipient checks of an envelope and the record that it carries.
+    pub fn check_received(
+        &self,
+        record: &Record,
+        sender: &History,
+        appended_at: Timestamp,
+    ) -> Result<(), Problem> {
+        if sender.actor() != self.header.from {
+            return Err(Problem::new(
+                Code::UnknownSender,
+                format!("no Card of {} is at hand", self.header.from),
+            ));
+        }
+        self.check_time(appended_at)?;
+        sender.check_grant(&self.key, appended_at)?;
+        let timely = (appended_at - Self::MAX_LIFETIME - SKEW)..=(appended_at + SKEW);
+        let mut by_sender = record.signatures_by(self.header.from);
+        if !by_sender
+            .any(|each| timely.contains(&each.signed_at) && sender.valid_at(&each.key, each.signed_at))
+        {
+            let detail = "the record has no signature that its sender made with a valid key in the 7 days before it arrived";
+            return Err(Problem::new(Code::KeyNotValid, detail));
+        }
+        Ok(())
+    }
+}
+
+/// Checks the whole envelope but its signature.
+impl FromJson for Header {
+    fn from_json(envelope: &Value) -> Result<Self, Problem> {
+        const NINE: &[&str] =
+            &["aep", "id", "from", "to", "thread", "created_at", "expires_at", "signature", "body"];
+        let members = Members::of(envelope)?.versioned()?.only(NINE)?;
+        json::check_signed_depth("envelope", envelope)?;
+        if members.object("body")?.len() != 1 {
+            return Err(Problem::malformed("`body` has exactly one member"));
+        }
+        let header = Self {
+            id: members.required("id")?,
+            from: members.required("from")?,
+            to: members.required("to")?,
+            thread: members.required("thread")?,
+            created_at: members.required("created_at")?,
+            expires_at: members.required("expires_at")?,
+        };
+        if header.expires_at <= header.created_at
+            || header.expires_at > header.created_at + Envelope::MAX_LIFETIME
+        {
+            return Err(Problem::malformed("`expires_at` must be after `created_at`, by at most 7 days"));
+        }
+        Ok(header)
+    }
+}
+
+impl FromJson for Proof {
+    fn from_json(value: &Value) -> Result<Self, Problem> {
+        let members = Members::of(value)?.only(&["key", "sig"])?;
+        Ok(Self { key: members.required("key")?, sig: members.required("sig")? })
+    }
+}
+
+impl Serialize for Envelope {
+    fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
+        self.canonical.serialize(writer)
+    }
+}

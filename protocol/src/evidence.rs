@@ -1,0 +1,201 @@
+//! Checking a message, a receipt or a record with no Gateway's help.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::json::{self, Members};
+use crate::{
+    ActorId, Card, Code, Envelope, History, Problem, PublicKey, Receipt, ReceiptStatus, Record, Timestamp,
+    VERSION,
+};
+
+/// Signed things, with the Card versions that say whose keys signed them. This is the export format.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Evidence {
+    /// A message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub envelope: Option<Envelope>,
+    /// When the message reached its mailbox. Nobody signs this, unless a receipt repeats it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub appended_at: Option<Timestamp>,
+    /// Records that stand alone, such as receipts for the message.
+    pub records: Vec<Record>,
+    /// The chains of everyone involved.
+    pub cards: Vec<Card>,
+}
+
+/// One signature whose bytes verify, and what it is worth.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The record that was signed, or `None` for the envelope.
+    pub record: Option<Record>,
+    /// The Actor in whose name it was made.
+    pub signer: ActorId,
+    /// The key that made it.
+    pub key: PublicKey,
+    /// The time at which the key was judged.
+    pub at: Timestamp,
+    /// What ties the key to the Actor.
+    pub attribution: Attribution,
+}
+
+/// What ties a key to an Actor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Attribution {
+    /// The Card chain makes the key valid at that time.
+    Chain,
+    /// There is no chain, and the key is the one in the identifier. It may have been retired since.
+    Identifier,
+    /// There is no chain, so anyone could have made the signature.
+    Unproven,
+}
+
+impl Evidence {
+    /// Reads an export, a mailbox entry, a `resolve` answer, or a bare envelope or record.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
+        let mut value = json::parse(bytes)?;
+        let members = Members::of(&value)?;
+        if members.get("signatures").is_some() {
+            return Ok(Self { records: vec![Record::from_value(value)?], ..Self::default() });
+        }
+        if members.get("body").is_some() {
+            return Ok(Self { envelope: Some(Envelope::from_value(value)?), ..Self::default() });
+        }
+        if members.get("aep").is_some() {
+            members.versioned()?;
+        }
+        let (mut records, cards): (Vec<Record>, _) = (members.list("records")?, members.list("cards")?);
+        for name in ["record", "lease", "list"] {
+            records.extend(members.optional(name)?);
+        }
+        let appended_at = members.optional("appended_at")?;
+        let envelope = json::take(&mut value, "envelope").ok().map(Envelope::from_value).transpose()?;
+        Ok(Self { envelope, appended_at, records, cards })
+    }
+
+    /// The export file's content.
+    pub fn to_json(&self) -> String {
+        #[derive(Serialize)]
+        struct Versioned<'a> {
+            aep: u64,
+            #[serde(flatten)]
+            evidence: &'a Evidence,
+        }
+        json::encode(&Versioned { aep: VERSION, evidence: self })
+    }
+
+    /// The history of each Actor whose Card versions are here.
+    pub fn histories(&self) -> Result<BTreeMap<ActorId, History>, Problem> {
+        let mut chains = BTreeMap::<_, Vec<_>>::new();
+        for card in self.cards.iter().cloned().map(Ok).chain(self.loose_cards()) {
+            let card = card?;
+            chains.entry(card.actor()).or_default().push(card);
+        }
+        // Evidence is read at any later time, so no version is from the future.
+        chains
+            .into_iter()
+            .map(|(actor, cards)| Ok((actor, History::new(&cards, Timestamp::NEVER)?)))
+            .collect()
+    }
+
+    fn loose_cards(&self) -> impl Iterator<Item = Result<Card, Problem>> {
+        self.records.iter().filter(|record| record.kind() == Card::KIND).cloned().map(Card::from_record)
+    }
+
+    /// Judges every signature. A key that the chain at hand rules out is an error.
+    pub fn check(&self) -> Result<Vec<Finding>, Problem> {
+        let histories = self.histories()?;
+        let mut findings = Vec::new();
+        let mut records: Vec<_> =
+            self.records.iter().filter(|record| record.kind() != Card::KIND).cloned().collect();
+        if let Some(envelope) = &self.envelope {
+            let (signer, key, carried) = (envelope.header().from, *envelope.key(), envelope.record()?);
+            // An envelope that was signed again after a rotation is older than its key.
+            let key_since = histories
+                .get(&signer)
+                .and_then(|sender| sender.cards().iter().find(|card| card.key() == key));
+            let at = self.appended_at.unwrap_or(
+                envelope.header().created_at.max(key_since.map(Card::key_since).unwrap_or_default()),
+            );
+            let attribution = attribute(&histories, signer, key, |sender| match &carried {
+                Some(record) => envelope.check_received(record, sender, at),
+                None => sender.check_grant(&key, at),
+            })?;
+            findings.push(Finding { record: None, signer, key, at, attribution });
+            records.splice(0..0, carried);
+        }
+        for record in records {
+            for signature in record.signatures() {
+                let (signer, key, at) = (signature.signer, signature.key, signature.signed_at);
+                let attribution = attribute(&histories, signer, key, |history| {
+                    history.head()?;
+                    let not_valid = || {
+                        Problem::new(Code::KeyNotValid, format!("{key} was not a key of {signer} at {at}"))
+                    };
+                    history.valid_at(&key, at).then_some(()).ok_or_else(not_valid)
+                })?;
+                findings.push(Finding { record: Some(record.clone()), signer, key, at, attribution });
+            }
+        }
+        self.check_receipts(&histories)?;
+        Ok(findings)
+    }
+
+    /// A receipt beside a message must name that message, and come from someone in a position to know.
+    fn check_receipts(&self, histories: &BTreeMap<ActorId, History>) -> Result<(), Problem> {
+        let carried = self.envelope.as_ref().map(Envelope::record).transpose()?.flatten();
+        for (record, beside) in self
+            .records
+            .iter()
+            .map(|each| (each, self.envelope.as_ref()))
+            .chain(carried.iter().map(|each| (each, None)))
+        {
+            if record.kind() != Receipt::KIND {
+                continue;
+            }
+            let receipt = Receipt::from_record(record)?;
+            if beside.is_some_and(|envelope| !receipt.names(envelope)) {
+                return Err(Problem::malformed("a receipt here is about another message"));
+            }
+            let issuer = record.issuer();
+            // With no chain at hand nothing can be ruled out, and the reader is told so.
+            let hosted = |actor| {
+                histories.get(&actor).is_none_or(|history: &History| {
+                    history.cards().iter().filter_map(Card::home).any(|home| home.gateway == issuer)
+                })
+            };
+            let entitled = match receipt.status {
+                ReceiptStatus::Delivered => hosted(receipt.recipient),
+                ReceiptStatus::Processed => issuer == receipt.recipient,
+                ReceiptStatus::Rejected => {
+                    issuer == receipt.recipient || hosted(receipt.recipient) || hosted(receipt.sender)
+                }
+            };
+            if !entitled {
+                let detail = format!(
+                    "{issuer} is in no position to say `{}` for {}",
+                    receipt.status, receipt.recipient
+                );
+                return Err(Problem::new(Code::NotPermitted, detail));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn attribute(
+    histories: &BTreeMap<ActorId, History>,
+    signer: ActorId,
+    key: PublicKey,
+    judge: impl FnOnce(&History) -> Result<(), Problem>,
+) -> Result<Attribution, Problem> {
+    match histories.get(&signer) {
+        Some(history) => judge(history).map(|()| Attribution::Chain),
+        None if *signer.first_key() == key => Ok(Attribution::Identifier),
+        None => Ok(Attribution::Unproven),
+    }
+}

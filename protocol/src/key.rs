@@ -1,0 +1,195 @@
+//! Ed25519 keys, the identifiers made from them, and the one signing primitive.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use ed25519_dalek::{Signer as _, SigningKey, VerifyingKey};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::text::{array_from_base64, not_a, textual, to_base64};
+use crate::{Code, Digest, Problem, Random};
+
+/// A public signing key, written as in `did:key`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PublicKey([u8; 32]);
+
+/// The identifier of an Actor: `agent:` and its first key.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ActorId(PublicKey);
+
+/// A private signing key. It serialises as its seed, so write it only where secrets belong.
+#[derive(Clone)]
+pub struct SecretKey(SigningKey);
+
+/// An Ed25519 signature.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Signature([u8; 64]);
+
+const ED25519_MULTICODEC: [u8; 2] = [0xed, 0x01];
+const BASE58_DIGITS: usize = 47;
+
+impl PublicKey {
+    /// The key with this raw point. One that is not on the curve verifies nothing.
+    pub fn from_bytes(point: [u8; 32]) -> Self {
+        Self(point)
+    }
+
+    /// The raw point.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
+    /// What a Card publishes to commit to this key without showing it.
+    pub fn commitment(&self) -> Digest {
+        Digest::of(&self.to_string().into())
+    }
+
+    /// Verifies strictly a signature over `tag`, a zero byte and `canonical`.
+    pub fn verify(&self, tag: &str, canonical: &str, signature: &Signature) -> Result<(), Problem> {
+        let signature = ed25519_dalek::Signature::from_bytes(&signature.0);
+        self.decompressed()
+            .and_then(|key| key.verify_strict(&tagged(tag, canonical), &signature).ok())
+            .ok_or_else(|| {
+                Problem::new(Code::BadSignature, format!("the {tag} signature by {self} does not verify"))
+            })
+    }
+
+    /// Decompressing a point costs a tenth of a verification, and senders come back.
+    fn decompressed(&self) -> Option<VerifyingKey> {
+        const KEYS_KEPT: usize = 2048;
+        thread_local!(static DECOMPRESSED: RefCell<BTreeMap<PublicKey, VerifyingKey>> = const { RefCell::new(BTreeMap::new()) });
+        DECOMPRESSED.with_borrow_mut(|known| {
+            if let Some(key) = known.get(self) {
+                return Some(*key);
+            }
+            let key = VerifyingKey::from_bytes(&self.0).ok()?;
+            if known.len() == KEYS_KEPT {
+                known.clear();
+            }
+            known.insert(*self, key);
+            Some(key)
+        })
+    }
+}
+
+impl ActorId {
+    /// The Actor whose first key is `key`.
+    pub fn from_first_key(key: PublicKey) -> Self {
+        Self(key)
+    }
+
+    /// The key that this identifier is made from.
+    pub fn first_key(&self) -> &PublicKey {
+        &self.0
+    }
+}
+
+impl SecretKey {
+    /// A new key.
+    pub fn generate(random: &dyn Random) -> Self {
+        Self::from_seed(random.bytes())
+    }
+
+    /// The key with this RFC 8032 seed.
+    pub fn from_seed(seed: [u8; 32]) -> Self {
+        Self(SigningKey::from_bytes(&seed))
+    }
+
+    /// The RFC 8032 seed.
+    pub fn seed(&self) -> [u8; 32] {
+        self.0.to_bytes()
+    }
+
+    /// The public half.
+    pub fn public(&self) -> PublicKey {
+        PublicKey(self.0.verifying_key().to_bytes())
+    }
+
+    /// Signs `tag`, a zero byte and `canonical`.
+    pub fn sign(&self, tag: &str, canonical: &str) -> Signature {
+        Signature(self.0.sign(&tagged(tag, canonical)).to_bytes())
+    }
+}
+
+fn tagged(tag: &str, canonical: &str) -> Vec<u8> {
+    [tag.as_bytes(), &[0], canonical.as_bytes()].concat()
+}
+
+impl FromStr for PublicKey {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let mut raw = [0; 34];
+        // The length is checked first because base58 takes quadratic time.
+        text.strip_prefix('z')
+            .filter(|digits| digits.len() == BASE58_DIGITS)
+            .filter(|digits| bs58::decode(digits).onto(&mut raw) == Ok(34))
+            .and_then(|_| raw.strip_prefix(&ED25519_MULTICODEC)?.try_into().ok())
+            .map(Self)
+            .ok_or_else(|| not_a("an Ed25519 key (`z6Mk` and 44 more characters)", text))
+    }
+}
+
+impl fmt::Display for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "z{}", bs58::encode([&ED25519_MULTICODEC[..], &self.0].concat()).into_string())
+    }
+}
+
+impl FromStr for ActorId {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        text.strip_prefix("agent:")
+            .and_then(|key| key.parse().ok())
+            .map(Self)
+            .ok_or_else(|| not_a("an Actor (`agent:z6Mk` and 44 more characters, whose case matters)", text))
+    }
+}
+
+impl fmt::Display for ActorId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "agent:{}", self.0)
+    }
+}
+
+impl FromStr for Signature {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        array_from_base64(text).map(Self)
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&to_base64(&self.0))
+    }
+}
+
+textual!(PublicKey, compact PublicKey);
+textual!(ActorId, compact ActorId);
+textual!(Signature);
+
+impl fmt::Debug for SecretKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SecretKey({})", self.public())
+    }
+}
+
+impl Serialize for SecretKey {
+    fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
+        writer.serialize_str(&to_base64(&self.seed()))
+    }
+}
+
+impl<'de> Deserialize<'de> for SecretKey {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        // The usual error would quote the text, which is most of a secret.
+        array_from_base64(&String::deserialize(reader)?)
+            .map(Self::from_seed)
+            .map_err(|_| serde::de::Error::custom("a secret key is 32 bytes of base64url"))
+    }
+}

@@ -1,0 +1,67 @@
+//! The bytes of the Agent Exchange Protocol: strict JSON, keys, records, Cards, envelopes and calls.
+//!
+//! Nothing here does I/O or reads a clock: time and randomness come in as arguments. A [`Record`],
+//! [`Envelope`] or [`SignedCall`] exists only if the bytes of its signatures verified. Whether the
+//! signing key spoke for its Actor at the time is a separate question, which a [`History`] answers.
+
+pub mod api;
+mod call;
+mod card;
+mod digest;
+mod envelope;
+mod evidence;
+mod gateway_list;
+mod id;
+pub mod json;
+mod key;
+mod lease;
+#[cfg(feature = "openapi")]
+mod openapi;
+mod payload;
+mod problem;
+mod receipt;
+mod record;
+mod signer;
+mod text;
+mod time;
+mod url;
+
+pub use call::{Nonce, SignedCall};
+pub use card::{Card, Contact, Draft, Genesis, History, Home, Kind, LinkAddress, State, Visibility};
+pub use digest::Digest;
+pub use envelope::{Envelope, Header};
+pub use evidence::{Attribution, Evidence, Finding};
+pub use gateway_list::{GatewayList, Listing};
+pub use id::Id;
+pub use key::{ActorId, PublicKey, SecretKey, Signature};
+pub use lease::Lease;
+pub use payload::{Content, Payload};
+pub use problem::{Code, Problem};
+pub use receipt::{Receipt, ReceiptEntry, ReceiptStatus};
+pub use record::{Record, RecordSignature};
+pub use signer::Signer;
+pub use time::{DAY, HOUR, MINUTE, SKEW, Timestamp};
+pub use url::GatewayUrl;
+
+/// The value of `aep` in every record, envelope and signed call.
+pub const VERSION: u64 = 1;
+
+/// A source of bytes that nobody can predict, or that a simulator seeds.
+pub trait Random: Send + Sync {
+    /// Overwrites `bytes` with random ones.
+    fn fill(&self, bytes: &mut [u8]);
+}
+
+impl dyn Random + '_ {
+    /// `N` random bytes.
+    pub fn bytes<const N: usize>(&self) -> [u8; N] {
+        let mut bytes = [0; N];
+        self.fill(&mut bytes);
+        bytes
+    }
+
+    /// A random number.
+    pub fn number(&self) -> u64 {
+        u64::from_le_bytes(self.bytes())
+    }
+}

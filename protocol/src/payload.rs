@@ -1,0 +1,75 @@
+use serde_json::json;
+
+use crate::text::{from_base64, to_base64};
+use crate::{Problem, Record, Signer};
+
+/// The content of a `payload` record: text or bytes that the protocol does not interpret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Payload {
+    /// Such as `text/plain` or `application/json`.
+    pub media_type: String,
+    /// The protocol whose message this is, such as `a2a`.
+    pub protocol: Option<String>,
+    /// What is carried.
+    pub content: Content,
+}
+
+/// What a payload carries. Another protocol's JSON travels as text, so it arrives byte for byte.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// Unicode text.
+    Text(String),
+    /// Anything else.
+    Bytes(Vec<u8>),
+}
+
+impl Payload {
+    /// The record's `type`.
+    pub const KIND: &str = "payload";
+
+    /// Content of any media type.
+    pub fn new(media_type: impl Into<String>, content: Content) -> Self {
+        Self { media_type: media_type.into(), protocol: None, content }
+    }
+
+    /// Plain text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::new("text/plain", Content::Text(text.into()))
+    }
+
+    /// The text, unless this carries bytes.
+    pub fn as_text(&self) -> Option<&str> {
+        match &self.content {
+            Content::Text(text) => Some(text),
+            Content::Bytes(_) => None,
+        }
+    }
+
+    /// Reads a `payload` record.
+    pub fn from_record(record: &Record) -> Result<Self, Problem> {
+        let members = record.content_as(Self::KIND)?;
+        let content = match (members.optional("text")?, members.optional::<String>("bytes")?) {
+            (Some(text), None) => Content::Text(text),
+            (None, Some(bytes)) => Content::Bytes(from_base64(&bytes)?),
+            _ => return Err(Problem::malformed("a payload has either `text` or `bytes`")),
+        };
+        Ok(Self {
+            media_type: members.required("media_type")?,
+            protocol: members.optional("protocol")?,
+            content,
+        })
+    }
+
+    /// Issues this as a record.
+    pub fn sign(&self, signer: &Signer<'_>) -> Result<Record, Problem> {
+        let mut content = match &self.content {
+            Content::Text(text) => json!({"media_type": self.media_type, "text": text}),
+            Content::Bytes(bytes) => json!({"media_type": self.media_type, "bytes": to_base64(bytes)}),
+        };
+        if let Some(protocol) = &self.protocol {
+            content["protocol"] = json!(protocol);
+        }
+        signer.record(Self::KIND, content, None)
+    }
+}

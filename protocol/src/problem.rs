@@ -1,0 +1,209 @@
+//! Refusals, as RFC 9457 problems.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::text::{excerpt, words};
+use crate::{Card, Timestamp};
+
+words! {
+    /// Why a call, an envelope or a record was refused.
+    #[non_exhaustive]
+    pub enum Code {
+        /// The bytes break the wire format.
+        Malformed = "malformed",
+        /// `aep` names a version that is not spoken here.
+        UnsupportedVersion = "unsupported_version",
+        /// An ack names a cursor above the mailbox's last.
+        BadCursor = "bad_cursor",
+        /// A signature does not verify.
+        BadSignature = "bad_signature",
+        /// A signature verifies, but its key does not speak for the Actor at that time.
+        KeyNotValid = "key_not_valid",
+        /// The signer's Card is not known here.
+        UnknownSender = "unknown_sender",
+        /// A signed call was made too long ago, or too far ahead.
+        StaleRequest = "stale_request",
+        /// A signed call's nonce was used before.
+        Replayed = "replayed",
+        /// The Gateway does not do this for this Actor.
+        NotPermitted = "not_permitted",
+        /// The recipient's contact policy refuses the sender.
+        ContactRefused = "contact_refused",
+        /// The handle is kept back by the operator.
+        HandleReserved = "handle_reserved",
+        /// The Actor holds as many handles as it may.
+        HandleLimit = "handle_limit",
+        /// Nobody who was asked knows of it.
+        NotFound = "not_found",
+        /// The same sender, recipient and id came before with other content.
+        IdConflict = "id_conflict",
+        /// `if_head` is not the head that the Gateway holds.
+        HeadMoved = "head_moved",
+        /// Another Actor holds the handle.
+        HandleTaken = "handle_taken",
+        /// The Actor has rival Card versions, which only its recovery key can settle.
+        Frozen = "frozen",
+        /// The envelope's time is up.
+        Expired = "expired",
+        /// The sender's Card has expired, and must be renewed.
+        CardExpired = "card_expired",
+        /// The Actor's recovery key signed two recoveries that disagree.
+        Ended = "ended",
+        /// Past a limit of size or count.
+        TooLarge = "too_large",
+        /// The recipient lives at another Gateway now.
+        Moved = "moved",
+        /// A Card version breaks the rules of the chain.
+        CardInvalid = "card_invalid",
+        /// The sender is past its rate or its share of the outbox.
+        RateLimited = "rate_limited",
+        /// The recipient has too much unread mail.
+        MailboxFull = "mailbox_full",
+        /// Something that the answer needs is away for now.
+        Unavailable = "unavailable",
+    }
+}
+
+impl Code {
+    /// The HTTP status that carries this code.
+    pub fn status(self) -> u16 {
+        match self {
+            Self::Malformed | Self::UnsupportedVersion | Self::BadCursor => 400,
+            Self::BadSignature
+            | Self::KeyNotValid
+            | Self::UnknownSender
+            | Self::StaleRequest
+            | Self::Replayed => 401,
+            Self::NotPermitted | Self::ContactRefused | Self::HandleReserved | Self::HandleLimit => 403,
+            Self::NotFound => 404,
+            Self::IdConflict | Self::HeadMoved | Self::HandleTaken | Self::Frozen => 409,
+            Self::Expired | Self::CardExpired | Self::Ended => 410,
+            Self::TooLarge => 413,
+            Self::Moved => 421,
+            Self::CardInvalid => 422,
+            Self::RateLimited | Self::MailboxFull => 429,
+            Self::Unavailable => 503,
+        }
+    }
+
+    /// Whether the same request is worth sending again later.
+    pub fn is_retryable(self) -> bool {
+        matches!(self.status(), 429 | 503)
+    }
+}
+
+/// A refusal: its code, and a sentence that names the cause.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Problem {
+    /// What kind of refusal this is.
+    pub code: Code,
+    /// The cause and, where there is one, the fix. From another party, this is untrusted text.
+    pub detail: String,
+    /// With `moved`, the recipient's newer Card versions.
+    pub cards: Vec<Card>,
+    /// With `stale_request`, the Gateway's clock.
+    pub now: Option<Timestamp>,
+    /// With a retryable code, how long to wait, in seconds.
+    pub retry_after_s: Option<u32>,
+}
+
+impl Problem {
+    /// A refusal with this code and cause.
+    pub fn new(code: Code, detail: impl fmt::Display) -> Self {
+        let retry_after_s = code.is_retryable().then_some(1);
+        Self { code, detail: detail.to_string(), cards: Vec::new(), now: None, retry_after_s }
+    }
+
+    /// A `malformed` refusal.
+    pub fn malformed(detail: impl fmt::Display) -> Self {
+        Self::new(Code::Malformed, detail)
+    }
+
+    /// An `unavailable` refusal.
+    pub fn unavailable(detail: impl fmt::Display) -> Self {
+        Self::new(Code::Unavailable, detail)
+    }
+
+    /// Asks the caller to wait this long, rounded up to seconds.
+    pub fn retry_after(mut self, wait: Duration) -> Self {
+        self.retry_after_s = Some(wait.as_millis().div_ceil(1000).max(1).try_into().unwrap_or(u32::MAX));
+        self
+    }
+
+    /// Says in which member or item the cause lies.
+    pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
+        self.detail = format!("in `{place}`: {}", self.detail);
+        self
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+/// A refusal, as an RFC 9457 problem.
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub(crate) struct ProblemBody {
+    /// `urn:aep:error:` and the code.
+    #[serde(default)]
+    r#type: String,
+    #[serde(default)]
+    title: String,
+    status: u16,
+    /// The cause.
+    #[serde(default)]
+    detail: String,
+    #[cfg_attr(feature = "openapi", schema(value_type = Code))]
+    code: String,
+    /// With `moved`: the recipient's Card versions.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    cards: Vec<Card>,
+    /// With `stale_request`: the Gateway's clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(nullable = false))]
+    now: Option<Timestamp>,
+    /// With 429 and 503: the seconds of `Retry-After`, which an item of a batch has no header for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(nullable = false))]
+    retry_after: Option<u32>,
+}
+
+impl Serialize for Problem {
+    fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
+        ProblemBody {
+            r#type: format!("urn:aep:error:{}", self.code),
+            title: self.code.as_str().replace('_', " "),
+            status: self.code.status(),
+            detail: self.detail.clone(),
+            code: self.code.to_string(),
+            cards: self.cards.clone(),
+            now: self.now,
+            retry_after: self.retry_after_s,
+        }
+        .serialize(writer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Problem {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        const MAX_DETAIL_CHARS: usize = 1000;
+        let body = ProblemBody::deserialize(reader)?;
+        let detail: String = body.detail.chars().take(MAX_DETAIL_CHARS).collect();
+        // A code from a later release still says, by its status, whether to retry.
+        let (code, detail) = match (body.code.parse(), body.status) {
+            (Ok(code), _) => (code, detail),
+            (Err(_), 429 | 500..) => (Code::Unavailable, format!("{}: {detail}", excerpt(&body.code))),
+            (Err(_), _) => (Code::NotPermitted, format!("{}: {detail}", excerpt(&body.code))),
+        };
+        Ok(Self { code, detail, cards: body.cards, now: body.now, retry_after_s: body.retry_after })
+    }
+}

@@ -1,0 +1,109 @@
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::json::{FromJson, Members};
+use crate::text::words;
+use crate::{ActorId, Digest, Envelope, Id, Problem, Record, Signer, Timestamp};
+
+words! {
+    /// What a receipt says of the envelopes that it names.
+    #[non_exhaustive]
+    pub enum ReceiptStatus {
+        /// From a Gateway: a client that holds the recipient's key acknowledged them.
+        Delivered = "delivered",
+        /// From the recipient: it dealt with them.
+        Processed = "processed",
+        /// From either: they were refused or given up.
+        Rejected = "rejected",
+    }
+}
+
+/// The content of a `receipt` record.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Receipt {
+    /// What became of the envelopes.
+    pub status: ReceiptStatus,
+    /// Their `from`.
+    pub sender: ActorId,
+    /// Their `to`.
+    pub recipient: ActorId,
+    /// When it happened.
+    pub at: Timestamp,
+    /// One to [`Receipt::MAX_ENVELOPES`] of them.
+    pub envelopes: Vec<ReceiptEntry>,
+    /// Why they were rejected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+}
+
+/// One envelope that a receipt names.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ReceiptEntry {
+    /// The envelope's id.
+    pub id: Id,
+    /// The envelope's digest.
+    pub digest: Digest,
+    /// When it reached the mailbox, if it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub appended_at: Option<Timestamp>,
+}
+
+impl Receipt {
+    /// The record's `type`.
+    pub const KIND: &str = "receipt";
+    /// The most envelopes that one receipt names.
+    pub const MAX_ENVELOPES: usize = 256;
+
+    /// A receipt that names no envelope yet.
+    pub fn new(status: ReceiptStatus, sender: ActorId, recipient: ActorId, at: Timestamp) -> Self {
+        Self { status, sender, recipient, at, envelopes: Vec::new(), code: None }
+    }
+
+    /// Reads a `receipt` record. Whether its issuer is to be believed is for the reader to judge.
+    pub fn from_record(record: &Record) -> Result<Self, Problem> {
+        let members = record.content_as(Self::KIND)?;
+        let envelopes: Vec<ReceiptEntry> = members.required("envelopes")?;
+        if envelopes.len() > Self::MAX_ENVELOPES {
+            return Err(Problem::malformed(format!(
+                "a receipt names at most {} envelopes",
+                Self::MAX_ENVELOPES
+            )));
+        }
+        Ok(Self {
+            status: members.required("status")?,
+            sender: members.required("sender")?,
+            recipient: members.required("recipient")?,
+            at: members.required("at")?,
+            envelopes,
+            code: members.optional("code")?,
+        })
+    }
+
+    /// Whether this is a receipt for exactly that envelope.
+    pub fn names(&self, envelope: &Envelope) -> bool {
+        let header = envelope.header();
+        (self.sender, self.recipient) == (header.from, header.to)
+            && self.envelopes.iter().any(|entry| entry.id == header.id && entry.digest == envelope.digest())
+    }
+
+    /// Issues this as a record.
+    pub fn sign(&self, signer: &Signer<'_>) -> Result<Record, Problem> {
+        signer.record(Self::KIND, json!(self), None)
+    }
+}
+
+impl ReceiptEntry {
+    /// Names an envelope.
+    pub fn new(id: Id, digest: Digest, appended_at: Option<Timestamp>) -> Self {
+        Self { id, digest, appended_at }
+    }
+}
+
+impl FromJson for ReceiptEntry {
+    fn from_json(value: &Value) -> Result<Self, Problem> {
+        let members = Members::of(value)?;
+        Ok(Self::new(members.required("id")?, members.required("digest")?, members.optional("appended_at")?))
+    }
+}

@@ -1,0 +1,213 @@
+//! Signed units of meaning.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeSeed;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Value, json};
+
+use crate::json::{self, FromJson, Members, Strict};
+use crate::text::excerpt;
+use crate::{ActorId, Digest, Id, Problem, PublicKey, Random, SecretKey, Signature, Timestamp, VERSION};
+
+const TAG: &str = "aep.v1.record";
+const MAX_SIGNATURES: usize = 16;
+
+/// A record whose signatures all verify as bytes. Members unknown here are kept. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Record(Arc<Parsed>);
+
+#[derive(Debug)]
+struct Parsed {
+    value: Value,
+    digest: Digest,
+    id: Id,
+    kind: String,
+    issuer: ActorId,
+    issued_at: Timestamp,
+    expires_at: Option<Timestamp>,
+    signatures: Vec<RecordSignature>,
+}
+
+/// Who signed a record, with which key, and when they say that they did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RecordSignature {
+    /// The Actor that the key claims to speak for.
+    pub signer: ActorId,
+    /// The key whose signature this is.
+    pub key: PublicKey,
+    /// The signer's own statement of the time.
+    pub signed_at: Timestamp,
+    sig: Signature,
+}
+
+/// A record before it is signed.
+pub(crate) struct Unsigned<'a> {
+    pub(crate) kind: &'a str,
+    pub(crate) issuer: ActorId,
+    pub(crate) issued_at: Timestamp,
+    pub(crate) expires_at: Option<Timestamp>,
+    pub(crate) content: Value,
+}
+
+impl Record {
+    /// Checks the shape of a parsed document and the bytes of every signature on it.
+    pub fn from_value(value: Value) -> Result<Self, Problem> {
+        let record = Self::without_verifying(value)?;
+        for signature in record.signatures() {
+            let claim = claim(record.digest(), signature.signer, signature.key, signature.signed_at);
+            signature.key.verify(TAG, &claim, &signature.sig)?;
+        }
+        Ok(record)
+    }
+
+    /// For a record that was just signed, or that was verified before it was stored.
+    pub(crate) fn without_verifying(mut value: Value) -> Result<Self, Problem> {
+        json::check_signed_depth("record", &value)?;
+        let members = Members::of(&value)?.versioned()?;
+        let (id, kind, issuer) =
+            (members.required("id")?, members.required("type")?, members.required("issuer")?);
+        let (issued_at, expires_at) = (members.required("issued_at")?, members.optional("expires_at")?);
+        members.object("content")?;
+        members.list::<Reference>("refs")?;
+        let signatures: Vec<RecordSignature> = members.required("signatures")?;
+        if signatures.len() > MAX_SIGNATURES || !signatures.iter().any(|each| each.signer == issuer) {
+            return Err(Problem::malformed(format!(
+                "a record has 1 to {MAX_SIGNATURES} signatures, one of them its issuer's"
+            )));
+        }
+        let as_received = json::take(&mut value, "signatures")?;
+        let digest = Digest::of(&value);
+        value["signatures"] = as_received;
+        Ok(Self(Arc::new(Parsed { value, digest, id, kind, issuer, issued_at, expires_at, signatures })))
+    }
+
+    /// The digest of everything but the signatures, which a reference pins.
+    pub fn digest(&self) -> Digest {
+        self.0.digest
+    }
+
+    /// The record's id.
+    pub fn id(&self) -> &Id {
+        &self.0.id
+    }
+
+    /// The record's `type`.
+    pub fn kind(&self) -> &str {
+        &self.0.kind
+    }
+
+    /// Whose statement this is.
+    pub fn issuer(&self) -> ActorId {
+        self.0.issuer
+    }
+
+    /// When the issuer says that it was made.
+    pub fn issued_at(&self) -> Timestamp {
+        self.0.issued_at
+    }
+
+    /// When it stops granting anything.
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        self.0.expires_at
+    }
+
+    /// The `content` object.
+    pub fn content(&self) -> &Value {
+        &self.0.value["content"]
+    }
+
+    /// Every signature.
+    pub fn signatures(&self) -> &[RecordSignature] {
+        &self.0.signatures
+    }
+
+    /// The whole record, as it was received.
+    pub fn as_value(&self) -> &Value {
+        &self.0.value
+    }
+
+    pub(crate) fn signatures_by(&self, signer: ActorId) -> impl Iterator<Item = &RecordSignature> {
+        self.signatures().iter().filter(move |each| each.signer == signer)
+    }
+
+    /// The content of a record that must be of type `kind`.
+    pub(crate) fn content_as(&self, kind: &str) -> Result<Members<'_>, Problem> {
+        if self.kind() != kind {
+            return Err(Problem::malformed(format!(
+                "expected a `{kind}` record, not {}",
+                excerpt(self.kind())
+            )));
+        }
+        Members::of(self.content())
+    }
+}
+
+impl Unsigned<'_> {
+    pub(crate) fn sign(self, keys: &[&SecretKey], random: &dyn Random) -> Result<Record, Problem> {
+        let Self { kind, issuer, issued_at, expires_at, content } = self;
+        let id = Id::generate(issued_at, random);
+        let mut value =
+            json!({"aep": VERSION, "id": id, "type": kind, "issuer": issuer, "issued_at": issued_at});
+        value["content"] = content;
+        if let Some(expires_at) = expires_at {
+            value["expires_at"] = json!(expires_at);
+        }
+        let digest = Digest::of(&value);
+        let signatures = keys.iter().map(|key| {
+            let sig = key.sign(TAG, &claim(digest, issuer, key.public(), issued_at));
+            json!({"signer": issuer, "key": key.public(), "signed_at": issued_at, "sig": sig})
+        });
+        value["signatures"] = signatures.collect();
+        // A caller's content may hold what no reader would take, such as a huge number.
+        Record::without_verifying(Strict::WIRE.deserialize(value).map_err(Problem::malformed)?)
+    }
+}
+
+fn claim(digest: Digest, signer: ActorId, key: PublicKey, signed_at: Timestamp) -> String {
+    json::canonical(&json!({"digest": digest, "signer": signer, "key": key, "signed_at": signed_at}))
+}
+
+impl FromJson for RecordSignature {
+    fn from_json(value: &Value) -> Result<Self, Problem> {
+        // Nothing signs a fifth member, so anyone on the path could have added it.
+        let members = Members::of(value)?.only(&["signer", "key", "signed_at", "sig"])?;
+        Ok(Self {
+            signer: members.required("signer")?,
+            key: members.required("key")?,
+            signed_at: members.required("signed_at")?,
+            sig: members.required("sig")?,
+        })
+    }
+}
+
+/// An item of `refs`, of which only the shape matters here.
+struct Reference;
+
+impl FromJson for Reference {
+    fn from_json(value: &Value) -> Result<Self, Problem> {
+        let members = Members::of(value)?;
+        members.required::<String>("rel")?;
+        members.required::<Id>("id")?;
+        members.required::<Digest>("digest").map(|_| Self)
+    }
+}
+
+impl FromJson for Record {
+    fn from_json(value: &Value) -> Result<Self, Problem> {
+        Self::from_value(value.clone())
+    }
+}
+
+impl Serialize for Record {
+    fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
+        self.as_value().serialize(writer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Record {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        Self::from_value(Strict::WIRE.deserialize(reader)?).map_err(serde::de::Error::custom)
+    }
+}

@@ -1,0 +1,58 @@
+use serde_json::Value;
+
+use crate::record::Unsigned;
+use crate::{ActorId, Envelope, Header, Id, Problem, Random, Record, SecretKey, SignedCall, Timestamp};
+
+/// An Actor with its key, at one moment: all that signing needs.
+#[derive(Clone, Copy)]
+pub struct Signer<'a> {
+    actor: ActorId,
+    key: &'a SecretKey,
+    now: Timestamp,
+    random: &'a dyn Random,
+}
+
+impl<'a> Signer<'a> {
+    /// Signs as `actor`, dating everything `now`.
+    pub fn new(actor: ActorId, key: &'a SecretKey, now: Timestamp, random: &'a dyn Random) -> Self {
+        Self { actor, key, now, random }
+    }
+
+    /// The time that this signer's statements bear.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// Issues a record of type `kind`.
+    pub fn record(
+        &self,
+        kind: &str,
+        content: Value,
+        expires_at: Option<Timestamp>,
+    ) -> Result<Record, Problem> {
+        Unsigned { kind, issuer: self.actor, issued_at: self.now, expires_at, content }
+            .sign(&[self.key], self.random)
+    }
+
+    /// A header for a new envelope to `to`, outside any thread, that lives as long as it may.
+    pub fn header(&self, to: ActorId) -> Header {
+        Header {
+            id: Id::generate(self.now, self.random),
+            from: self.actor,
+            to,
+            thread: None,
+            created_at: self.now,
+            expires_at: self.now + Envelope::MAX_LIFETIME,
+        }
+    }
+
+    /// Puts `record` in an envelope with [`Signer::header`].
+    pub fn envelope(&self, to: ActorId, record: &Record) -> Result<Envelope, Problem> {
+        Envelope::sign(&self.header(to), record, self.key)
+    }
+
+    /// The body of a signed call to `gateway`.
+    pub fn call(&self, gateway: ActorId, action: &str, params: &Value) -> Value {
+        SignedCall::sign((self.actor, self.key), gateway, action, params, self.now, self.random)
+    }
+}

@@ -1,0 +1,106 @@
+//! Values that travel as one JSON string.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use crate::Problem;
+
+/// The start of somebody's text, quoted and escaped, for an error message.
+pub(crate) fn excerpt(text: &str) -> String {
+    let start: String = text.chars().take(80).collect();
+    format!("{start:?}{}", if start.len() < text.len() { "…" } else { "" })
+}
+
+pub(crate) fn not_a(what: &str, text: &str) -> Problem {
+    Problem::malformed(format!("{} is not {what}", excerpt(text)))
+}
+
+pub(crate) fn to_base64(bytes: &[u8]) -> String {
+    URL_SAFE_NO_PAD.encode(bytes)
+}
+
+pub(crate) fn from_base64(text: &str) -> Result<Vec<u8>, Problem> {
+    URL_SAFE_NO_PAD.decode(text).map_err(|_| not_a("base64url without padding", text))
+}
+
+pub(crate) fn array_from_base64<const N: usize>(text: &str) -> Result<[u8; N], Problem> {
+    from_base64(text)?.try_into().map_err(|_| not_a(&format!("{N} bytes of base64url"), text))
+}
+
+/// Derives `Debug`, serde and strict reading from `Display` and `FromStr`.
+///
+/// With `compact`, binary formats hold the newtype's inner value in place of the text.
+macro_rules! textual {
+    ($type:ty $(, compact $wrap:path)?) => {
+        impl std::fmt::Debug for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
+                $(if !writer.is_human_readable() {
+                    let $wrap(inner) = self;
+                    return serde::Serialize::serialize(inner, writer);
+                })?
+                writer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+                $(if !reader.is_human_readable() {
+                    return serde::Deserialize::deserialize(reader).map($wrap);
+                })?
+                <String as serde::Deserialize>::deserialize(reader)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl $crate::json::FromJson for $type {
+            fn from_json(value: &serde_json::Value) -> Result<Self, $crate::Problem> {
+                value.as_str().ok_or_else(|| $crate::Problem::malformed("expected a string"))?.parse()
+            }
+        }
+    };
+}
+
+/// An enum whose variants are fixed words on the wire.
+macro_rules! words {
+    ($(#[$meta:meta])* pub enum $type:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        pub enum $type { $($(#[$variant_meta])* $variant,)+ }
+
+        impl $type {
+            /// Every word that this type takes on the wire.
+            pub const WORDS: &[&str] = &[$($word),+];
+
+            /// The word on the wire.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $word,)+ }
+            }
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = $crate::Problem;
+
+            fn from_str(text: &str) -> Result<Self, $crate::Problem> {
+                match text {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err($crate::text::not_a(&format!("one of {}", Self::WORDS.join(", ")), text)),
+                }
+            }
+        }
+
+        $crate::text::textual!($type);
+    };
+}
+
+pub(crate) use {textual, words};
