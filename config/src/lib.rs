@@ -1,0 +1,109 @@
+//! A Gateway's settings: `aep.toml`, its defaults, and overrides from `AEP_` variables.
+
+mod load;
+mod template;
+mod values;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use aep_protocol::{Envelope, GatewayUrl};
+pub use load::{ConfigError, VARIABLE_PREFIX};
+use serde::Deserialize;
+pub use values::{HostPort, LogLevel, Registration, parse_listen_address};
+
+/// Every setting of a Gateway. [`Config::to_toml`] explains each one.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Config {
+    /// Where agents and other Gateways reach the HTTP binding; by default, `http` itself.
+    #[serde(deserialize_with = "values::some_parsed")]
+    pub url: Option<GatewayUrl>,
+    /// Where the HTTP binding listens.
+    #[serde(deserialize_with = "values::socket_address")]
+    pub http: SocketAddr,
+    /// Where QUIC listens, on UDP.
+    #[serde(deserialize_with = "values::socket_address")]
+    pub p2p: SocketAddr,
+    /// Where peers should dial QUIC, if not at `p2p`.
+    #[serde(deserialize_with = "values::some_parsed")]
+    pub p2p_public: Option<HostPort>,
+    /// Where the admin channel listens. Always on loopback.
+    #[serde(deserialize_with = "values::loopback_address")]
+    pub admin: SocketAddr,
+    /// Who may make this Gateway their home.
+    #[serde(deserialize_with = "values::parsed")]
+    pub registration: Registration,
+    /// Whether Cards may lead this Gateway to loopback, private and link-local addresses.
+    pub allow_private_addresses: bool,
+    /// How long an entry stays in a mailbox.
+    #[serde(deserialize_with = "values::retention")]
+    pub retention: Duration,
+    /// Unacknowledged entries in one mailbox.
+    #[serde(deserialize_with = "values::count")]
+    pub mailbox_messages: u64,
+    /// Unacknowledged bytes in one mailbox.
+    #[serde(deserialize_with = "values::size")]
+    pub mailbox_bytes: u64,
+    /// Envelopes that one sender may hand over in a minute; 0 for no limit.
+    pub sender_messages_per_minute: u32,
+    /// One sender's envelopes in the outbox.
+    #[serde(deserialize_with = "values::count")]
+    pub sender_queue_messages: u64,
+    /// One sender's bytes in the outbox.
+    #[serde(deserialize_with = "values::size")]
+    pub sender_queue_bytes: u64,
+    /// Envelopes that wait for one other Gateway.
+    #[serde(deserialize_with = "values::count")]
+    pub peer_queue_messages: u64,
+    /// Bytes that wait for one other Gateway.
+    #[serde(deserialize_with = "values::size")]
+    pub peer_queue_bytes: u64,
+    /// How much to log.
+    #[serde(deserialize_with = "values::parsed")]
+    pub log: LogLevel,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            url: None,
+            http: ([127, 0, 0, 1], 7400).into(),
+            p2p: ([0, 0, 0, 0], 7400).into(),
+            p2p_public: None,
+            admin: ([127, 0, 0, 1], 0).into(),
+            registration: Registration::Invite,
+            allow_private_addresses: false,
+            retention: Envelope::MAX_LIFETIME,
+            mailbox_messages: 100_000,
+            mailbox_bytes: 256 << 20,
+            sender_messages_per_minute: 6000,
+            sender_queue_messages: 100_000,
+            sender_queue_bytes: 256 << 20,
+            peer_queue_messages: 1_000_000,
+            peer_queue_bytes: 4 << 30,
+            log: LogLevel::Info,
+        }
+    }
+}
+
+impl Config {
+    /// Settings for a trial on one machine: open registration, private addresses, no rate limit.
+    pub fn local() -> Self {
+        Self {
+            p2p: ([127, 0, 0, 1], 0).into(),
+            registration: Registration::Open,
+            allow_private_addresses: true,
+            sender_messages_per_minute: 0,
+            ..Self::default()
+        }
+    }
+
+    /// The URL that the Gateway's Card names.
+    pub fn public_url(&self) -> Result<GatewayUrl, ConfigError> {
+        let dialable = !self.http.ip().is_unspecified() && self.http.port() != 0;
+        let from_http = || format!("http://{}", self.http).parse().ok().filter(|_| dialable);
+        self.url.clone().or_else(from_http).ok_or(ConfigError::NoUrl(self.http))
+    }
+}

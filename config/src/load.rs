@@ -1,0 +1,80 @@
+//! The file first, then the variables over it.
+
+use std::net::SocketAddr;
+
+use toml::{Table, Value};
+
+use crate::Config;
+
+/// A variable with this prefix, and a setting's name in capitals, overrides that setting.
+pub const VARIABLE_PREFIX: &str = "AEP_";
+
+/// Variables of the command line, which are no settings.
+const NOT_SETTINGS: [&str; 2] = ["AEP_DIR", "AEP_HOME"];
+
+/// A setting that cannot be used, and where it was written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// The file is not TOML, or has an unknown setting or a bad value.
+    #[error("line {line}, `{text}`: {cause}")]
+    Line {
+        /// Counted from 1.
+        line: usize,
+        /// What stands there.
+        text: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A variable names no setting, or holds a bad value.
+    #[error("the variable {name}: {cause}")]
+    Variable {
+        /// With its prefix.
+        name: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// `url` is not set, and nobody could dial the address in `http`.
+    #[error("`url` is not set, and nobody can dial {0}; give the URL at which others reach this Gateway")]
+    NoUrl(SocketAddr),
+}
+
+impl Config {
+    /// Reads the text of `aep.toml`, and applies those of `variables` that start with `AEP_`.
+    pub fn load(
+        text: &str,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self, ConfigError> {
+        let mut config: Self = toml::from_str(text).map_err(|error| at_line(text, &error))?;
+        let mut settings: Table = toml::from_str(text).map_err(|error| at_line(text, &error))?;
+        for (name, value) in variables {
+            if let Some(setting) =
+                name.strip_prefix(VARIABLE_PREFIX).filter(|_| !NOT_SETTINGS.contains(&name.as_str()))
+            {
+                settings.insert(setting.to_lowercase(), variable_value(value.trim()));
+                let overridden = settings.clone().try_into();
+                config = overridden
+                    .map_err(|error| ConfigError::Variable { name, cause: error.message().to_owned() })?;
+            }
+        }
+        Ok(config)
+    }
+}
+
+/// A variable needs no quotes around text.
+fn variable_value(text: &str) -> Value {
+    let typed =
+        text.to_lowercase().parse().ok().filter(|value: &Value| value.is_integer() || value.is_bool());
+    typed.unwrap_or_else(|| text.into())
+}
+
+fn at_line(text: &str, error: &toml::de::Error) -> ConfigError {
+    let offset = error.span().map_or(0, |span| span.start);
+    let before = text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+    let written = text.lines().nth(before).unwrap_or_default().trim().chars().take(100).collect();
+    ConfigError::Line {
+        line: before + 1,
+        text: written,
+        cause: error.message().replace("unknown field", "unknown setting"),
+    }
+}

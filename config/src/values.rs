@@ -1,0 +1,153 @@
+//! Single values, read as people type them.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::str::FromStr;
+use std::time::Duration;
+
+use aep_protocol::Envelope;
+use bytesize::ByteSize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+/// Who may make a Gateway their home.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Registration {
+    /// Those with a code from `aep invite`.
+    Invite,
+    /// Anyone.
+    Open,
+}
+
+/// How much a Gateway logs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogLevel {
+    /// What stops it working.
+    Error,
+    /// Also what an operator should look at.
+    Warn,
+    /// Also starts, stops and sessions.
+    Info,
+    /// Also each retry and refusal.
+    Debug,
+}
+
+/// A host name or address, and a port.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostPort {
+    /// Without the brackets of IPv6.
+    pub host: String,
+    /// Never 0.
+    pub port: u16,
+}
+
+macro_rules! choices {
+    ($type:ty: $($variant:ident = $word:literal),+) => {
+        impl FromStr for $type {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text.to_lowercase().as_str() {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(format!("{text:?} is not one of {}", [$($word),+].join(", "))),
+                }
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(match self { $(Self::$variant => $word,)+ })
+            }
+        }
+    };
+}
+
+choices!(Registration: Invite = "invite", Open = "open");
+choices!(LogLevel: Error = "error", Warn = "warn", Info = "info", Debug = "debug");
+
+impl FromStr for HostPort {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let named = || {
+            let (host, port) = text.split_once(':')?;
+            let is_name = !host.is_empty()
+                && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
+            Some(Self { host: host.to_lowercase(), port: port.parse().ok().filter(|_| is_name)? })
+        };
+        let literal = text
+            .parse()
+            .ok()
+            .map(|address: SocketAddr| Self { host: address.ip().to_string(), port: address.port() });
+        let parsed = literal.or_else(named).filter(|parsed| parsed.port != 0);
+        parsed.ok_or_else(|| format!("{text:?} is not a host and a port, such as aep.example.org:7400"))
+    }
+}
+
+impl fmt::Display for HostPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+/// Reads an address to listen at, such as `127.0.0.1:7400`, `[::]:7400` or `localhost:7400`.
+pub fn parse_listen_address(text: &str) -> Result<SocketAddr, String> {
+    let literal = text.trim().to_lowercase().replacen("localhost", &Ipv4Addr::LOCALHOST.to_string(), 1);
+    literal
+        .parse()
+        .map_err(|_| format!("{text:?} is not an IP address and a port, such as 127.0.0.1:7400 or [::]:7400"))
+}
+
+pub(crate) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(
+    reader: D,
+) -> Result<T, D::Error> {
+    String::deserialize(reader)?.trim().parse().map_err(D::Error::custom)
+}
+
+pub(crate) fn some_parsed<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(
+    reader: D,
+) -> Result<Option<T>, D::Error> {
+    parsed(reader).map(Some)
+}
+
+pub(crate) fn socket_address<'de, D: Deserializer<'de>>(reader: D) -> Result<SocketAddr, D::Error> {
+    parse_listen_address(&String::deserialize(reader)?).map_err(D::Error::custom)
+}
+
+pub(crate) fn loopback_address<'de, D: Deserializer<'de>>(reader: D) -> Result<SocketAddr, D::Error> {
+    within(
+        socket_address(reader)?,
+        |address| address.ip().is_loopback(),
+        "a loopback address, such as 127.0.0.1:0",
+    )
+}
+
+pub(crate) fn retention<'de, D: Deserializer<'de>>(reader: D) -> Result<Duration, D::Error> {
+    const EXPECTED: &str = r#"a time from "1s" to "7d", such as "36h": no envelope lives longer"#;
+    let text = String::deserialize(reader).unwrap_or_default().to_lowercase();
+    // humantime reads a capital M as months, and nobody means that here.
+    let span = humantime::parse_duration(text.trim()).unwrap_or_default();
+    within(span, |span| (Duration::from_secs(1)..=Envelope::MAX_LIFETIME).contains(span), EXPECTED)
+}
+
+pub(crate) fn count<'de, D: Deserializer<'de>>(reader: D) -> Result<u64, D::Error> {
+    within(
+        u64::deserialize(reader).unwrap_or(0),
+        |count| *count > 0,
+        "a whole number above 0, without quotes",
+    )
+}
+
+pub(crate) fn size<'de, D: Deserializer<'de>>(reader: D) -> Result<u64, D::Error> {
+    let bytes = match toml::Value::deserialize(reader)? {
+        toml::Value::Integer(bytes) => bytes.try_into().unwrap_or(0),
+        other => other.as_str().and_then(|text| text.trim().parse().ok()).map_or(0, |size: ByteSize| size.0),
+    };
+    within(bytes, |bytes| *bytes > 0, r#"a size above 0, such as "256 MiB""#)
+}
+
+fn within<T, E: Error>(value: T, allowed: impl FnOnce(&T) -> bool, expected: &str) -> Result<T, E> {
+    if allowed(&value) { Ok(value) } else { Err(E::custom(format_args!("expected {expected}"))) }
+}

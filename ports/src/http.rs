@@ -1,0 +1,76 @@
+use std::time::Duration;
+
+use aep_protocol::GatewayUrl;
+use async_trait::async_trait;
+use bytes::Bytes;
+
+/// Outbound HTTP. An adapter follows no redirect, and reads a bounded answer.
+#[async_trait]
+pub trait Http: Send + Sync {
+    /// Makes one request. Any status is an answer.
+    async fn request(&self, request: HttpRequest) -> Result<HttpResponse, HttpError>;
+
+    /// Whether `url` leads only to addresses that [`Reach::Public`] refuses.
+    async fn is_private(&self, url: &GatewayUrl) -> bool;
+}
+
+/// Which addresses may be dialled, judged after DNS resolution.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// No loopback, private, link-local or otherwise special address: for what a stranger's Card names.
+    Public,
+    /// Any address.
+    Any,
+}
+
+/// A `GET`, or a `POST` of JSON.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HttpRequest {
+    /// Where to.
+    pub url: String,
+    /// The body of a `POST`.
+    pub body: Option<Bytes>,
+    /// Which addresses the URL may lead to.
+    pub reach: Reach,
+    /// How long the whole exchange may take.
+    pub timeout: Duration,
+}
+
+impl HttpRequest {
+    /// A `POST` if there is a body, and a `GET` if not.
+    pub fn new(url: String, body: Option<Bytes>, reach: Reach, timeout: Duration) -> Self {
+        Self { url, body, reach, timeout }
+    }
+}
+
+/// What a server answered.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HttpResponse {
+    /// The status code.
+    pub status: u16,
+    /// The seconds in `Retry-After`.
+    pub retry_after_s: Option<u32>,
+    /// The whole body.
+    pub body: Bytes,
+}
+
+impl HttpResponse {
+    /// An answer with these parts.
+    pub fn new(status: u16, retry_after_s: Option<u32>, body: Bytes) -> Self {
+        Self { status, retry_after_s, body }
+    }
+}
+
+/// Why there was no answer.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum HttpError {
+    /// The host is, or resolves only to, addresses that the request's reach refuses. Nothing was dialled.
+    #[error("{0} is a loopback, private or link-local address")]
+    PrivateAddress(String),
+    /// The exchange failed or timed out. The server may still have acted on the request.
+    #[error("{0}")]
+    Failed(String),
+}

@@ -1,0 +1,49 @@
+//! The traits through which a node or an agent reaches time, randomness, disk and network.
+//!
+//! Only adapters know about sockets, disks and the wall clock, so a simulator can run the real logic.
+//! Waiting is not a port: code sleeps on tokio's timer, which a simulator pauses and advances.
+
+mod http;
+mod link;
+mod store;
+
+use std::sync::Arc;
+
+pub use aep_protocol::Random;
+use aep_protocol::Timestamp;
+pub use bytes::Bytes;
+pub use http::{Http, HttpError, HttpRequest, HttpResponse, Reach};
+pub use link::{Link, LinkError, LinkEvent, Reply};
+pub use store::{Batch, Cell, Reader, Scan, Store, StoreError, TableId, Watch};
+
+/// The wall clock.
+pub trait Clock: Send + Sync {
+    /// The time now. It may jump, so durations are measured on tokio's timer.
+    fn now(&self) -> Timestamp;
+}
+
+/// The ports that both a Gateway and an agent run on.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Ports {
+    /// The wall clock.
+    pub clock: Arc<dyn Clock>,
+    /// Keys, ids, nonces and jitter.
+    pub random: Arc<dyn Random>,
+    /// Everything durable.
+    pub store: Arc<dyn Store>,
+    /// Requests to URLs.
+    pub http: Arc<dyn Http>,
+}
+
+impl Ports {
+    /// Bundles four adapters.
+    pub fn new(
+        clock: Arc<dyn Clock>,
+        random: Arc<dyn Random>,
+        store: Arc<dyn Store>,
+        http: Arc<dyn Http>,
+    ) -> Self {
+        Self { clock, random, store, http }
+    }
+}

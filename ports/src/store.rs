@@ -1,0 +1,103 @@
+use async_trait::async_trait;
+use bytes::Bytes;
+
+/// Ordered tables of bytes, changed by atomic, durable, conditional batches.
+#[async_trait]
+pub trait Store: Reader {
+    /// A view that later commits do not change.
+    async fn snapshot(&self) -> Result<Box<dyn Reader>, StoreError>;
+
+    /// Applies all of `batch` or none of it.
+    ///
+    /// It resolves once the batch is on stable storage, and no reader sees the batch earlier. If the
+    /// future is dropped, the batch may still be applied.
+    async fn commit(&self, batch: Batch) -> Result<(), StoreError>;
+
+    /// Starts listening for commits that name `topic`. Listen first and read second, to miss nothing.
+    fn watch(&self, topic: &[u8]) -> Box<dyn Watch>;
+}
+
+/// Reading, from a store or from a snapshot of one.
+#[async_trait]
+pub trait Reader: Send + Sync {
+    /// The value at `key`.
+    async fn get(&self, table: TableId, key: &[u8]) -> Result<Option<Bytes>, StoreError>;
+
+    /// Keys and values in the order of the keys.
+    async fn scan(&self, table: TableId, scan: &Scan) -> Result<Vec<(Vec<u8>, Bytes)>, StoreError>;
+}
+
+/// Notice of changes under one topic.
+#[async_trait]
+pub trait Watch: Send + Sync {
+    /// Waits until a commit has named the topic since the last wait. It may also wake for no reason.
+    async fn changed(&self);
+}
+
+/// The name of a table, and a hint for laying it out. Both are part of the stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TableId {
+    /// Lower-case letters and underscores.
+    pub name: &'static str,
+    /// Whether the values are large, and written once.
+    pub bulky: bool,
+}
+
+/// A range of keys, and how much of it to return.
+#[derive(Clone, Debug)]
+pub struct Scan {
+    /// The lowest key to return.
+    pub from: Vec<u8>,
+    /// The key at which to stop, itself left out; `None` for the end of the table.
+    pub until: Option<Vec<u8>>,
+    /// The most rows to return.
+    pub max_rows: usize,
+    /// The scan stops after the row whose value brings the total to this.
+    pub max_bytes: usize,
+}
+
+/// A key, and its value or its absence.
+#[derive(Clone, Debug)]
+pub struct Cell {
+    /// Its table.
+    pub table: TableId,
+    /// Its key.
+    pub key: Vec<u8>,
+    /// `None` for an absent row.
+    pub value: Option<Bytes>,
+}
+
+/// What one commit checks, writes and announces.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Batch {
+    /// Unless each of these holds, the commit is a [`StoreError::Conflict`].
+    pub preconditions: Vec<Cell>,
+    /// Applied in order.
+    pub writes: Vec<Cell>,
+    /// Whose watchers to wake.
+    pub topics: Vec<Vec<u8>>,
+}
+
+/// Why a store did not do what was asked.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// A precondition did not hold, and nothing was written.
+    #[error("another writer changed the store first")]
+    Conflict,
+    /// The disk or the database failed. A commit may or may not have been applied.
+    #[error("the store failed: {0}")]
+    Failed(String),
+    /// Stored bytes are not what this release writes.
+    #[error("the store is damaged: {0}")]
+    Damaged(String),
+    /// The store was written by a later release.
+    #[error("the store has format {found}, and this release reads up to {supported}; upgrade aep")]
+    NewerFormat {
+        /// The store's format version.
+        found: u32,
+        /// The latest version that this release knows.
+        supported: u32,
+    },
+}

@@ -1,0 +1,41 @@
+//! Keeps addresses that strangers name from leading into the operator's own network.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::LazyLock;
+
+use aep_ports::Reach;
+use ipnet::IpNet;
+
+/// The ranges that IANA's special-purpose registries do not mark as globally reachable.
+static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
+    let ranges = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
+        192.0.2.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3 \
+        2001::/23 2001:db8::/32 3fff::/20";
+    ranges.split(' ').filter_map(|range| range.parse().ok()).collect()
+});
+
+/// Whether `address` is an ordinary address on the internet.
+pub fn is_public(address: IpAddr) -> bool {
+    let embedded =
+        |high: u16, low: u16| is_public(Ipv4Addr::from((u32::from(high) << 16) | u32::from(low)).into());
+    if let IpAddr::V6(address) = address {
+        match address.segments() {
+            // Mapped, NAT64 and 6to4 addresses lead to the IPv4 address inside them.
+            [0, 0, 0, 0, 0, 0xffff, high, low]
+            | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
+            | [0x2002, high, low, ..] => {
+                return embedded(high, low);
+            }
+            [0x2000..0x4000, ..] => {}
+            _ => return false,
+        }
+    }
+    !SPECIAL.iter().any(|range| range.contains(&address))
+}
+
+/// Looks up a name or address, and keeps what `reach` allows. Dial these, never the name again.
+pub async fn resolve(host: &str, port: u16, reach: Reach) -> io::Result<Vec<SocketAddr>> {
+    let found = tokio::net::lookup_host((host, port)).await?;
+    Ok(found.filter(|address| reach == Reach::Any || is_public(address.ip())).collect())
+}

@@ -1,0 +1,109 @@
+use std::error::Error;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use aep_ports::{Bytes, Http, HttpError, HttpRequest, HttpResponse, Reach};
+use aep_protocol::GatewayUrl;
+use aep_protocol::api::MAX_ANSWER_BYTES;
+use async_trait::async_trait;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::{Client, Url};
+
+use crate::guard;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Shorter than a Gateway keeps an idle connection, so that no request goes into one that is closing.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// HTTP and HTTPS with the system's certificate authorities, behind the address guard.
+///
+/// It uses no proxy, since a proxy would resolve names where the guard cannot see.
+#[derive(Debug, Default)]
+pub struct SystemHttp {
+    /// By reach, so that no pooled connection gets round the guard; and by scheme, so that plain HTTP
+    /// never waits for certificates to load.
+    clients: [[OnceLock<Result<Client, HttpError>>; 2]; 2],
+}
+
+#[async_trait]
+impl Http for SystemHttp {
+    async fn request(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let url = Url::parse(&request.url).map_err(failed)?;
+        // A literal address never reaches the resolver.
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        if request.reach == Reach::Public && host.parse().is_ok_and(|address| !guard::is_public(address)) {
+            return Err(HttpError::PrivateAddress(host.to_owned()));
+        }
+        let client = self.client(request.reach, url.scheme() == "https")?;
+        let prepared = match request.body {
+            Some(body) => client.post(url).header(CONTENT_TYPE, "application/json").body(body),
+            None => client.get(url),
+        };
+        let mut response = prepared.timeout(request.timeout).send().await.map_err(failed)?;
+        let retry_after_s =
+            response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+            if body.len() + chunk.len() > MAX_ANSWER_BYTES {
+                return Err(HttpError::Failed(format!("the answer is longer than {MAX_ANSWER_BYTES} bytes")));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(HttpResponse::new(response.status().as_u16(), retry_after_s, Bytes::from(body)))
+    }
+
+    async fn is_private(&self, url: &GatewayUrl) -> bool {
+        guard::resolve(url.host(), 0, Reach::Public).await.is_ok_and(|public| public.is_empty())
+    }
+}
+
+impl SystemHttp {
+    fn client(&self, reach: Reach, https: bool) -> Result<Client, HttpError> {
+        let build = || {
+            let mut roots = rustls::RootCertStore::empty();
+            if https {
+                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            }
+            let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+            let tls = rustls::ClientConfig::builder_with_provider(provider)
+                .with_safe_default_protocol_versions()
+                .map_err(failed)?;
+            Client::builder()
+                .tls_backend_preconfigured(tls.with_root_certificates(roots).with_no_client_auth())
+                .dns_resolver(Arc::new(GuardedResolver(reach)))
+                .redirect(reqwest::redirect::Policy::none())
+                .no_proxy()
+                .connect_timeout(CONNECT_TIMEOUT)
+                .pool_idle_timeout(IDLE_TIMEOUT)
+                .user_agent(concat!("aep/", env!("CARGO_PKG_VERSION")))
+                .build()
+                .map_err(failed)
+        };
+        self.clients[usize::from(reach == Reach::Any)][usize::from(https)].get_or_init(build).clone()
+    }
+}
+
+struct GuardedResolver(Reach);
+
+impl Resolve for GuardedResolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let reach = self.0;
+        Box::pin(async move {
+            let allowed = guard::resolve(name.as_str(), 0, reach).await?;
+            if allowed.is_empty() {
+                return Err(HttpError::PrivateAddress(name.as_str().to_owned()).into());
+            }
+            Ok(Box::new(allowed.into_iter()) as Addrs)
+        })
+    }
+}
+
+/// The innermost cause is the one that a person can act on, and may be the guard's own refusal.
+fn failed(error: impl Error + 'static) -> HttpError {
+    let mut cause: &(dyn Error + 'static) = &error;
+    while let Some(inner) = cause.source() {
+        cause = inner;
+    }
+    cause.downcast_ref().cloned().unwrap_or_else(|| HttpError::Failed(cause.to_string()))
+}

@@ -1,0 +1,41 @@
+//! The operating system behind the ports that a Gateway and an agent share, and their secret files.
+
+pub mod guard;
+mod http;
+pub mod private_file;
+mod recovery_file;
+
+use std::sync::Arc;
+
+use aep_ports::{Clock, Ports, Random, Store};
+use aep_protocol::Timestamp;
+pub use http::SystemHttp;
+pub use recovery_file::RecoveryFile;
+
+/// The system's clock, randomness and network around `store`.
+pub fn ports(store: Arc<dyn Store>) -> Ports {
+    Ports::new(Arc::new(SystemClock), Arc::new(SystemRandom), store, Arc::new(SystemHttp::default()))
+}
+
+/// The wall clock.
+#[derive(Debug)]
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    #[expect(clippy::disallowed_types, reason = "this is the adapter")]
+    fn now(&self) -> Timestamp {
+        Timestamp::default() + std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    }
+}
+
+/// The operating system's random number generator.
+#[derive(Debug)]
+pub struct SystemRandom;
+
+impl Random for SystemRandom {
+    #[expect(clippy::disallowed_methods, reason = "this is the adapter")]
+    #[expect(clippy::expect_used, reason = "no key may be made without randomness, and no input causes this")]
+    fn fill(&self, bytes: &mut [u8]) {
+        getrandom::fill(bytes).expect("the operating system gives random bytes");
+    }
+}

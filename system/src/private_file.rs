@@ -1,0 +1,36 @@
+//! Files that only their owner can read, written whole and durably or not at all.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+/// Makes a folder, and any above it, with mode 0700.
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Writes a new file with mode 0600, and fails if one is there.
+pub fn create(path: &Path, content: &str) -> io::Result<()> {
+    staged(path, content)?.persist_noclobber(path)?;
+    File::open(folder_of(path))?.sync_all()
+}
+
+/// Writes a file with mode 0600 in place of any that is there.
+pub fn replace(path: &Path, content: &str) -> io::Result<()> {
+    staged(path, content)?.persist(path)?;
+    File::open(folder_of(path))?.sync_all()
+}
+
+fn staged(path: &Path, content: &str) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::new_in(folder_of(path))?;
+    file.write_all(content.as_bytes())?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

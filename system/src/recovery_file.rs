@@ -1,0 +1,45 @@
+use std::io;
+use std::path::Path;
+
+use aep_protocol::{ActorId, SecretKey};
+use serde::{Deserialize, Serialize};
+
+use crate::private_file;
+
+const FORMAT: u32 = 1;
+
+/// The file that holds an Actor's recovery key, to be kept away from its other keys.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RecoveryFile {
+    format: u32,
+    /// Whose key it is.
+    pub actor: ActorId,
+    /// The key.
+    pub recovery_key: SecretKey,
+}
+
+impl RecoveryFile {
+    /// The file for this Actor and key.
+    pub fn new(actor: ActorId, recovery_key: SecretKey) -> Self {
+        Self { format: FORMAT, actor, recovery_key }
+    }
+
+    /// Writes it with mode 0600. It never replaces a file, which could be another identity's only remedy.
+    pub fn create(&self, path: &Path) -> io::Result<()> {
+        private_file::create(path, &(serde_json::to_string_pretty(self)? + "\n"))
+    }
+
+    /// Reads it back.
+    pub fn read(path: &Path) -> io::Result<Self> {
+        let text = std::fs::read_to_string(path)?;
+        let file: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|cause| io::Error::other(format!("it is not a recovery file: {cause}")))?;
+        if file.format > FORMAT {
+            return Err(io::Error::other(format!(
+                "it has format {}, from a later release; upgrade aep",
+                file.format
+            )));
+        }
+        Ok(file)
+    }
+}
