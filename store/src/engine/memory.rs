@@ -1,0 +1,75 @@
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use aep_ports::{Batch, Bytes, Cell, Reader, Scan, Store, StoreError, TableId, Watch};
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::notices::Notices;
+use super::{Row, collect_rows};
+
+/// A store that lasts as long as the process: for tests, and as the disk of a simulated node.
+#[derive(Default)]
+pub struct MemoryStore {
+    tables: Mutex<Tables>,
+    notices: Notices,
+}
+
+/// A table is copied only when it is written to while a snapshot holds it.
+type Tables = BTreeMap<TableId, Arc<BTreeMap<Vec<u8>, Bytes>>>;
+
+impl MemoryStore {
+    /// An independent copy, as a backup would be.
+    pub fn fork(&self) -> Self {
+        Self { tables: Mutex::new(self.tables.lock().clone()), notices: Notices::default() }
+    }
+
+    /// How many rows each table holds.
+    pub fn row_counts(&self) -> BTreeMap<&'static str, usize> {
+        self.tables.lock().iter().map(|(table, rows)| (table.name, rows.len())).collect()
+    }
+}
+
+#[async_trait]
+impl Reader for MemoryStore {
+    async fn get(&self, table: TableId, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
+        Ok(self.tables.lock().get(&table).and_then(|rows| rows.get(key)).cloned())
+    }
+
+    async fn scan(&self, table: TableId, scan: &Scan) -> Result<Vec<Row>, StoreError> {
+        let tables = self.tables.lock();
+        let onward = (Bound::Included(&scan.from[..]), Bound::Unbounded);
+        let rows = tables.get(&table).into_iter().flat_map(|rows| rows.range::<[u8], _>(onward));
+        collect_rows(rows.map(|(key, value)| Ok((key.clone(), value.clone()))), scan)
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    async fn snapshot(&self) -> Result<Box<dyn Reader>, StoreError> {
+        Ok(Box::new(self.fork()))
+    }
+
+    async fn commit(&self, batch: Batch) -> Result<(), StoreError> {
+        let mut tables = self.tables.lock();
+        let holds =
+            |cell: &Cell| tables.get(&cell.table).and_then(|rows| rows.get(&cell.key)) == cell.value.as_ref();
+        if !batch.preconditions.iter().all(holds) {
+            return Err(StoreError::Conflict);
+        }
+        for Cell { table, key, value } in batch.writes {
+            let rows = Arc::make_mut(tables.entry(table).or_default());
+            match value {
+                Some(value) => rows.insert(key, value),
+                None => rows.remove(&key),
+            };
+        }
+        self.notices.announce(batch.topics);
+        Ok(())
+    }
+
+    fn watch(&self, topic: &[u8]) -> Box<dyn Watch> {
+        self.notices.watch(topic)
+    }
+}

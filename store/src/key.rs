@@ -1,0 +1,74 @@
+use aep_protocol::{ActorId, Digest, Id, Nonce, PublicKey, Timestamp};
+
+/// A table's key, as bytes that sort as the key does. A tuple's first parts are a prefix of it.
+pub trait Key: Sized + Send + Sync {
+    /// Appends the bytes.
+    fn write(&self, out: &mut Vec<u8>);
+
+    /// Takes the bytes off the front of `input`.
+    fn read(input: &mut &[u8]) -> Option<Self>;
+
+    /// The bytes alone.
+    fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(64);
+        self.write(&mut out);
+        out
+    }
+}
+
+macro_rules! fixed_width {
+    ($($type:ty: |$key:ident| $bytes:expr, $from_bytes:expr;)+) => {$(
+        impl Key for $type {
+            fn write(&self, out: &mut Vec<u8>) {
+                let $key = self;
+                out.extend_from_slice(&$bytes);
+            }
+
+            fn read(input: &mut &[u8]) -> Option<Self> {
+                let (bytes, rest) = input.split_first_chunk()?;
+                *input = rest;
+                Some($from_bytes(*bytes))
+            }
+        }
+    )+};
+}
+
+fixed_width! {
+    (): |_unit| [], |[]: [u8; 0]| ();
+    u8: |number| [*number], u8::from_be_bytes;
+    u64: |number| number.to_be_bytes(), u64::from_be_bytes;
+    Timestamp: |time| time.as_millis().to_be_bytes(), |bytes| Timestamp::from_millis(u64::from_be_bytes(bytes));
+    ActorId: |actor| *actor.first_key().as_bytes(), |bytes| ActorId::from_first_key(PublicKey::from_bytes(bytes));
+    Digest: |digest| *digest.as_bytes(), Digest::from_hash;
+    Nonce: |nonce| nonce.0, Nonce;
+}
+
+impl Key for Id {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.as_str().as_bytes());
+        out.push(0);
+    }
+
+    fn read(input: &mut &[u8]) -> Option<Self> {
+        let (text, rest) = input.split_at(input.iter().position(|byte| *byte == 0)?);
+        *input = rest.get(1..)?;
+        str::from_utf8(text).ok()?.parse().ok()
+    }
+}
+
+macro_rules! tuple {
+    ($($part:ident $index:tt),+) => {
+        impl<$($part: Key),+> Key for ($($part,)+) {
+            fn write(&self, out: &mut Vec<u8>) {
+                $(self.$index.write(out);)+
+            }
+
+            fn read(input: &mut &[u8]) -> Option<Self> {
+                Some(($($part::read(input)?,)+))
+            }
+        }
+    };
+}
+
+tuple!(A 0, B 1);
+tuple!(A 0, B 1, C 2);

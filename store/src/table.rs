@@ -1,0 +1,92 @@
+use std::marker::PhantomData;
+
+use aep_ports::{Bytes, Reader, Scan, StoreError, TableId};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Key;
+
+/// A table whose keys are `K` and whose values are `V`.
+///
+/// Values are stored as postcard, which goes by position: a change to `V` is a change of format.
+pub struct Table<K, V> {
+    pub(crate) id: TableId,
+    types: PhantomData<fn(K) -> V>,
+}
+
+/// Which rows of a table to read.
+#[derive(Clone, Debug)]
+pub struct Rows(pub(crate) Scan);
+
+impl<K: Key, V: Serialize + DeserializeOwned> Table<K, V> {
+    /// A table of small rows.
+    pub const fn new(name: &'static str) -> Self {
+        Self { id: TableId { name, bulky: false }, types: PhantomData }
+    }
+
+    /// A table of large values that are written once.
+    pub const fn bulky(name: &'static str) -> Self {
+        Self { id: TableId { name, bulky: true }, types: PhantomData }
+    }
+
+    /// The value at `key`.
+    pub async fn get(&self, from: &dyn Reader, key: &K) -> Result<Option<V>, StoreError> {
+        from.get(self.id, &key.to_bytes()).await?.map(|bytes| self.decode(&bytes)).transpose()
+    }
+
+    /// Rows in the order of their keys.
+    pub async fn scan(&self, from: &dyn Reader, rows: Rows) -> Result<Vec<(K, V)>, StoreError> {
+        self.decode_rows(from.scan(self.id, &rows.0).await?)
+    }
+
+    pub(crate) fn encode(&self, value: &V) -> Result<Bytes, StoreError> {
+        let bytes = postcard::to_stdvec(value);
+        bytes
+            .map(Bytes::from)
+            .map_err(|cause| StoreError::Failed(format!("a row of `{}`: {cause}", self.id.name)))
+    }
+
+    pub(crate) fn decode(&self, bytes: &[u8]) -> Result<V, StoreError> {
+        postcard::from_bytes(bytes)
+            .map_err(|cause| StoreError::Damaged(format!("a row of `{}`: {cause}", self.id.name)))
+    }
+
+    pub(crate) fn decode_rows(&self, rows: Vec<(Vec<u8>, Bytes)>) -> Result<Vec<(K, V)>, StoreError> {
+        let damaged = || StoreError::Damaged(format!("a key of `{}`", self.id.name));
+        rows.into_iter()
+            .map(|(key, value)| Ok((K::read(&mut &key[..]).ok_or_else(damaged)?, self.decode(&value)?)))
+            .collect()
+    }
+}
+
+impl Rows {
+    /// The first `count` rows.
+    pub fn first(count: usize) -> Self {
+        Self(Scan { from: Vec::new(), until: None, max_rows: count, max_bytes: usize::MAX })
+    }
+
+    /// Only keys that start with `prefix`.
+    pub fn under(self, prefix: &impl Key) -> Self {
+        self.from(prefix).through(prefix)
+    }
+
+    /// No key below `key`.
+    pub fn from(mut self, key: &impl Key) -> Self {
+        self.0.from = key.to_bytes();
+        self
+    }
+
+    /// No key above those that start with `prefix`.
+    pub fn through(mut self, prefix: &impl Key) -> Self {
+        let mut until = prefix.to_bytes();
+        while until.pop_if(|byte| *byte == u8::MAX).is_some() {}
+        self.0.until = until.pop().map(|last| [until, vec![last + 1]].concat());
+        self
+    }
+
+    /// Stop after the row that brings the values to `bytes`.
+    pub fn up_to_bytes(mut self, bytes: usize) -> Self {
+        self.0.max_bytes = bytes;
+        self
+    }
+}
