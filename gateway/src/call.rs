@@ -1,0 +1,56 @@
+//! Who may make a signed call, and that each is made once.
+
+use aep_protocol::{ActorId, Code, Digest, Nonce, SKEW, SignedCall, Timestamp};
+use aep_store::{Key, Transaction};
+
+use crate::tables::{Chore, NONCES};
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway, sweeper};
+
+/// The use of a call's nonce. It is durable, so that a restart opens no replay.
+pub(crate) struct Spend {
+    actor: ActorId,
+    nonce: Nonce,
+    stale_at: Timestamp,
+}
+
+impl Gateway {
+    /// Checks that `call` is for `action` here and now, by an Actor that has a mailbox here.
+    pub(crate) async fn authenticate(&self, call: &SignedCall, action: &str) -> Result<Spend, Error> {
+        let (actor, now) = (call.actor, self.now());
+        call.check(action, self.id(), now)?;
+        let unknown =
+            || Error::refused(Code::UnknownSender, format!("{actor} is not known here; register it first"));
+        let known = self.known(actor).await?.ok_or_else(unknown)?;
+        known.history.check_grant(&call.key, now)?;
+        if !known.has_mailbox() {
+            return Err(Error::refused(
+                Code::NotPermitted,
+                format!("{actor} has no mailbox here; call its home"),
+            ));
+        }
+        Ok(Spend { actor, nonce: call.nonce, stale_at: (call.created_at + SKEW).next() })
+    }
+}
+
+impl Operation for Spend {
+    type Output = ();
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        let key = (self.actor, self.nonce);
+        if txn.get(&NONCES, &key).await?.is_some() {
+            return Err(Error::refused(
+                Code::Replayed,
+                "this nonce was used before; sign a new request for each call",
+            ));
+        }
+        txn.put(&NONCES, &key, &())?;
+        sweeper::schedule(
+            core,
+            txn,
+            self.stale_at,
+            Digest::of_bytes(&key.to_bytes()),
+            &Chore::ForgetNonce(self.actor, self.nonce),
+        )
+    }
+}

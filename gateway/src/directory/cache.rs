@@ -1,0 +1,48 @@
+use aep_protocol::{ActorId, Digest, History};
+use hashlink::LruCache;
+use parking_lot::Mutex;
+
+use crate::Error;
+
+/// As stored. Parsed, a chain takes about six times as much.
+const MAX_BYTES: usize = 8 << 20;
+
+/// Parsed chains by fingerprint. The store says which fingerprint is current, so no entry is ever stale.
+pub(crate) struct ChainCache(Mutex<Recent>);
+
+struct Recent {
+    chains: LruCache<Digest, (History, usize)>,
+    bytes: usize,
+}
+
+impl Default for ChainCache {
+    fn default() -> Self {
+        Self(Mutex::new(Recent { chains: LruCache::new_unbounded(), bytes: 0 }))
+    }
+}
+
+impl ChainCache {
+    pub(super) fn get(&self, fingerprint: Digest) -> Option<History> {
+        self.0.lock().chains.get(&fingerprint).map(|(history, _)| history.clone())
+    }
+
+    /// Parses a row of `CHAINS`, and keeps the result.
+    pub(super) fn load(&self, actor: ActorId, stored: Option<String>) -> Result<History, Error> {
+        let stored = stored.unwrap_or_default();
+        let history = History::from_stored(&stored)
+            .map_err(|cause| Error::damaged(format!("the Card of {actor}: {cause}")))?;
+        self.keep(&history, stored.len());
+        Ok(history)
+    }
+
+    pub(super) fn keep(&self, history: &History, bytes: usize) {
+        let mut recent = self.0.lock();
+        if recent.chains.insert(history.fingerprint(), (history.clone(), bytes)).is_none() {
+            recent.bytes += bytes;
+        }
+        while recent.bytes > MAX_BYTES && recent.chains.len() > 1 {
+            let freed = recent.chains.remove_lru().map_or(0, |(_, (_, bytes))| bytes);
+            recent.bytes = recent.bytes.saturating_sub(freed);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Adding Card versions and leases to the directory.
+
+use aep_protocol::{ActorId, Card, Code, DAY, History, Kind, Lease, json};
+use aep_store::Transaction;
+
+use super::{Known, history_in};
+use crate::tables::{CHAINS, LEASES, PEERS, Route, STANDINGS, Standing, Topic};
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway, outbox};
+
+impl Gateway {
+    /// Merges versions of `actor` that came from elsewhere. Mail that waits for it follows a move.
+    pub async fn learn(&self, actor: ActorId, cards: Vec<Card>) -> Result<Known, Error> {
+        if let Some(known) = self.known(actor).await?
+            && known.history.merge(&cards, self.now())?.fingerprint() == known.history.fingerprint()
+        {
+            return Ok(known);
+        }
+        self.write(Learn { actor, cards, lease: None }).await
+    }
+
+    /// Merges versions of `actor`, and takes its home's lease as a route, or does neither.
+    pub async fn learn_route(&self, actor: ActorId, cards: Vec<Card>, lease: Lease) -> Result<Known, Error> {
+        self.write(Learn { actor, cards, lease: Some(lease) }).await
+    }
+}
+
+struct Learn {
+    actor: ActorId,
+    cards: Vec<Card>,
+    lease: Option<Lease>,
+}
+
+impl Operation for Learn {
+    type Output = Known;
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<Known, Error> {
+        let mut known = merge(core, txn, self.actor, &self.cards).await?;
+        let Some(lease) = &self.lease else { return Ok(known) };
+        let (issuer, now) = (lease.record().issuer(), core.now());
+        if txn.get(&STANDINGS, &issuer).await?.is_none() {
+            return Err(Error::refused(
+                Code::UnknownSender,
+                "the lease is from a Gateway that is not known here",
+            ));
+        }
+        lease.check(&known.history, &history_in(core, txn, issuer).await?, now)?;
+        let renew_at = now + lease.expires_at().since(now).min(DAY) / 2;
+        known.standing.route = Some(Route { card: lease.card(), renew_at, expires_at: lease.expires_at() });
+        txn.put(&STANDINGS, &self.actor, &known.standing)?;
+        txn.put(&LEASES, &self.actor, &json::encode(lease.record()))?;
+        Ok(known)
+    }
+}
+
+/// Adds versions of `actor` to those held. It writes nothing if they are invalid, or add nothing.
+pub(crate) async fn merge(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    actor: ActorId,
+    cards: &[Card],
+) -> Result<Known, Error> {
+    let before = txn.get(&STANDINGS, &actor).await?;
+    let history = match before {
+        Some(_) => history_in(core, txn, actor).await?.merge(cards, core.now())?,
+        None => History::new(cards, core.now())?,
+    };
+    if history.actor() != actor {
+        return Err(Error::refused(Code::CardInvalid, format!("the Card versions are not those of {actor}")));
+    }
+    let standing = Standing::following(before.as_ref(), &history);
+    if before.as_ref() != Some(&standing) {
+        let stored = history.to_stored();
+        core.chains.keep(&history, stored.len());
+        txn.put(&CHAINS, &actor, &stored)?;
+        txn.put(&STANDINGS, &actor, &standing)?;
+        if let Some(home) = standing.home {
+            outbox::redirect(core, txn, actor, home).await?;
+        }
+        if history.kind() == Kind::Gateway && txn.get(&PEERS, &actor).await?.is_some() {
+            txn.announce(Topic::Peers.bytes());
+        }
+    }
+    Ok(Known { history, hosted: standing.is_hosted_at(core.id), standing })
+}

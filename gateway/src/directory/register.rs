@@ -1,0 +1,63 @@
+use aep_config::Registration;
+use aep_protocol::api::{Register, Registered};
+use aep_protocol::{ActorId, Card, Code, Problem};
+use aep_store::Transaction;
+
+use super::{history_in, merge};
+use crate::tables::STANDINGS;
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway, invites};
+
+impl Gateway {
+    /// The `register` call.
+    pub async fn register(&self, request: Register) -> Result<Registered, Error> {
+        let actor =
+            request.cards.first().map(Card::actor).ok_or_else(|| Problem::malformed("`cards` is empty"))?;
+        self.write(Publish { actor, request }).await
+    }
+}
+
+struct Publish {
+    actor: ActorId,
+    request: Register,
+}
+
+impl Operation for Publish {
+    type Output = Registered;
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<Registered, Error> {
+        let Self { actor, request } = self;
+        let was_known = txn.get(&STANDINGS, actor).await?.is_some();
+        if let Some(expected) = request.if_head {
+            let held = if was_known {
+                history_in(core, txn, *actor).await?.head().ok().map(Card::name)
+            } else {
+                None
+            };
+            if held != Some(expected) {
+                return Err(Error::refused(
+                    Code::HeadMoved,
+                    "`if_head` is not the head held here; resolve the Card and start from that",
+                ));
+            }
+        }
+        let mut known = merge(core, txn, *actor, &request.cards).await?;
+        let asks_to_live_here =
+            *actor != core.id && known.history.home().is_some_and(|home| home.gateway == core.id);
+        // One who lived here may come back: a thief may have moved it away.
+        if asks_to_live_here && !known.standing.admitted {
+            if core.config.registration != Registration::Open {
+                invites::redeem(core, txn, request.invite.as_deref()).await?;
+            }
+            known.standing.admitted = true;
+            txn.put(&STANDINGS, actor, &known.standing)?;
+        } else if !was_known {
+            let detail = format!(
+                "{actor} is not known here, and its Card does not name this Gateway, {}, as its home",
+                core.id
+            );
+            return Err(Error::refused(Code::NotPermitted, detail));
+        }
+        Ok(Registered::new(&known.history, known.standing.is_hosted_at(core.id)))
+    }
+}

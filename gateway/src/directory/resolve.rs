@@ -1,0 +1,62 @@
+use std::time::Duration;
+
+use aep_protocol::api::{Freshness, Resolved};
+use aep_protocol::{ActorId, Code, Lease, Problem, Record, json};
+
+use super::Known;
+use crate::tables::LEASES;
+use crate::{Error, Gateway, Lookup, Remote};
+
+/// Half of what the protocol allows, so that no difference of clocks makes a lease look too long.
+const LEASE_LIFETIME: Duration = Duration::from_hours(12);
+
+impl Gateway {
+    /// The `resolve` call.
+    pub async fn resolve(
+        &self,
+        actor: ActorId,
+        freshness: Freshness,
+        remote: &dyn Remote,
+    ) -> Result<Resolved, Error> {
+        let mut known = self.known(actor).await?;
+        let settled =
+            |known: &Known| known.home() == Some(self.id()) || !known.route_needs_renewal(self.now());
+        let look = match freshness {
+            Freshness::Local => false,
+            Freshness::Fresh => true,
+            _ => !known.as_ref().is_some_and(settled),
+        };
+        let mut lookup = Lookup::NoRoute;
+        if look {
+            lookup = remote.look_up(actor, freshness).await;
+            known = self.known(actor).await?;
+        }
+        match known {
+            Some(known) => Ok(Resolved::new(&known.history, self.lease_for(&known).await?)),
+            None => Err(lookup.into_problem(actor).into()),
+        }
+    }
+
+    async fn lease_for(&self, known: &Known) -> Result<Option<Record>, Error> {
+        let (actor, now) = (known.history.actor(), self.now());
+        if let (true, Ok(head)) = (known.hosted, known.history.head()) {
+            return Ok(Some(
+                Lease::sign(&self.core.signer(), actor, head.name(), now + LEASE_LIFETIME)?.record().clone(),
+            ));
+        }
+        let stored = if known.has_route(now) { LEASES.get(self.store(), &actor).await? } else { None };
+        stored.map(|lease| json::decode(lease.as_bytes()).map_err(Error::damaged)).transpose()
+    }
+}
+
+impl Lookup {
+    /// The refusal for an Actor that this lookup did not find.
+    pub(crate) fn into_problem(self, actor: ActorId) -> Problem {
+        match self {
+            Self::Unreachable(cause) => Problem::unavailable(format!(
+                "{actor} was not found, and a Gateway that may host it did not answer: {cause}"
+            )),
+            _ => Problem::new(Code::NotFound, format!("no Gateway known here hosts {actor}")),
+        }
+    }
+}

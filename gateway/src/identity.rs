@@ -1,0 +1,83 @@
+//! The Gateway as an Actor: its own Card, and what it says about itself.
+
+use aep_ports::Ports;
+use aep_protocol::api::{Description, Limits};
+use aep_protocol::{Draft, GatewayUrl, Genesis, History, Home, Kind, LinkAddress};
+use aep_store::Transaction;
+
+use crate::tables::{self, CHAINS, STANDINGS, Standing};
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway, directory};
+
+const PROFILES: [&str; 2] = ["core.v1", "federation.v1"];
+
+impl Gateway {
+    /// Makes a Gateway's identity, and stores its Card in an empty store. The keys are the caller's to keep.
+    pub async fn create(ports: &Ports, url: &GatewayUrl) -> Result<Genesis, Error> {
+        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
+        let genesis =
+            Genesis::new(Kind::Gateway, ports.clock.now(), &*ports.random, |draft| located(draft, url))?;
+        let history = &genesis.history;
+        let mut txn = Transaction::new(&*ports.store);
+        txn.put(&STANDINGS, &history.actor(), &Standing::following(None, history))?;
+        txn.put(&CHAINS, &history.actor(), &history.to_stored())?;
+        txn.commit().await?;
+        Ok(genesis)
+    }
+
+    /// Publishes a new Card version, unless the head already says all this.
+    pub async fn publish_addresses(&self, url: GatewayUrl, link: LinkAddress) -> Result<(), Error> {
+        self.write(Publish { url, link }).await
+    }
+
+    /// This Gateway's own Card versions.
+    pub async fn own_history(&self) -> Result<History, Error> {
+        let known = self.known(self.id()).await?;
+        Ok(known.ok_or_else(|| Error::damaged("it holds no Card for this Gateway's keys"))?.history)
+    }
+
+    /// The `describe` call.
+    pub async fn describe(&self) -> Result<Description, Error> {
+        let config = self.config();
+        let mut limits = Limits::default();
+        limits.retention_ms = config.retention.as_millis() as u64;
+        limits.mailbox_messages = Some(config.mailbox_messages);
+        limits.mailbox_bytes = Some(config.mailbox_bytes);
+        limits.sender_messages_per_minute =
+            Some(config.sender_messages_per_minute.into()).filter(|rate| *rate > 0);
+        Ok(Description::new(
+            &self.own_history().await?,
+            PROFILES.map(String::from).into(),
+            limits,
+            self.now(),
+        ))
+    }
+}
+
+fn located(draft: Draft, url: &GatewayUrl) -> Draft {
+    let home = Home { gateway: draft.actor(), url: url.clone() };
+    draft.set("home", home).set("profiles", PROFILES)
+}
+
+struct Publish {
+    url: GatewayUrl,
+    link: LinkAddress,
+}
+
+impl Operation for Publish {
+    type Output = ();
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        let history = directory::history_in(core, txn, core.id).await?;
+        let head = history.head()?;
+        let current = head.home().is_some_and(|home| home.url == self.url)
+            && head.link_address().as_ref() == Some(&self.link)
+            && head.list("profiles") == PROFILES;
+        if !current {
+            let draft = located(Draft::after(head), &self.url).set(LinkAddress::MEMBER, &self.link);
+            let card = draft.sign(&[&core.key], core.now().max(head.key_since()), &*core.ports.random)?;
+            directory::merge(core, txn, core.id, &[card]).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! Mailboxes: appending here, reading in `sync`, acknowledging in `ack`.
+
+mod ack;
+mod sync;
+
+use std::time::Duration;
+
+use aep_protocol::{ActorId, Code, Problem};
+use aep_store::Transaction;
+
+use crate::tables::{Chore, ENTRIES, ENVELOPES, Entry, Label, MAILBOXES, Topic};
+use crate::{Core, Error, sweeper};
+
+const RETRY_WHEN_FULL: Duration = Duration::from_secs(5);
+
+/// Only unread mail counts, so that a recipient makes room by reading.
+pub(crate) async fn check_room(core: &Core, txn: &mut Transaction<'_>, label: &Label) -> Result<(), Error> {
+    let unread = txn.get(&MAILBOXES, &label.to).await?.unwrap_or_default().unread;
+    if !unread.has_room(label, core.config.mailbox_messages, core.config.mailbox_bytes) {
+        let detail =
+            format!("the mailbox of {} is full of unread mail; try again when it has read some", label.to);
+        return Err(Problem::new(Code::MailboxFull, detail).retry_after(RETRY_WHEN_FULL).into());
+    }
+    Ok(())
+}
+
+pub(crate) async fn append(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    label: Label,
+    envelope: &String,
+) -> Result<(), Error> {
+    let (to, digest, now) = (label.to, label.digest, core.now());
+    let mut mailbox = txn.get(&MAILBOXES, &to).await?.unwrap_or_default();
+    // Following the clock, in microseconds, keeps a restored backup from using a cursor twice.
+    let cursor = (mailbox.last + 1).max(now.as_millis().saturating_mul(1000));
+    mailbox.last = cursor;
+    mailbox.unread = mailbox.unread.plus(label.usage());
+    let gone_at = label.expires_at.min(now + core.config.retention);
+    txn.put(&MAILBOXES, &to, &mailbox)?;
+    txn.put(&ENTRIES, &(to, cursor), &Entry { label, appended_at: now, gone_at })?;
+    txn.put(&ENVELOPES, &(now, digest), envelope)?;
+    txn.announce(Topic::Mailbox(to).bytes());
+    sweeper::schedule(core, txn, gone_at, digest, &Chore::PurgeEntry { to, cursor })
+}
+
+/// Removes an entry whose time is up, and returns its label.
+pub(crate) async fn purge(
+    txn: &mut Transaction<'_>,
+    to: ActorId,
+    cursor: u64,
+) -> Result<Option<Label>, Error> {
+    let Some(entry) = txn.get(&ENTRIES, &(to, cursor)).await? else { return Ok(None) };
+    let mut mailbox = txn.get(&MAILBOXES, &to).await?.unwrap_or_default();
+    if cursor > mailbox.acked {
+        mailbox.unread = mailbox.unread.minus(entry.label.usage());
+        txn.put(&MAILBOXES, &to, &mailbox)?;
+    }
+    txn.delete(&ENTRIES, &(to, cursor));
+    txn.delete(&ENVELOPES, &(entry.appended_at, entry.label.digest));
+    Ok(Some(entry.label))
+}

@@ -1,0 +1,57 @@
+use aep_protocol::api::{Entry, MAX_BODY_BYTES, Page, SyncParams};
+use aep_protocol::{ActorId, SignedCall};
+use aep_store::Rows;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout_at};
+
+use crate::tables::{ENTRIES, ENVELOPES, MAILBOXES, Topic};
+use crate::{Error, Gateway};
+
+/// The JSON around each envelope in a page, at its longest, and around the page.
+const FRAMING_BYTES: usize = 80;
+
+impl Gateway {
+    /// The `sync` call.
+    pub async fn sync(&self, call: &SignedCall) -> Result<Page, Error> {
+        let spend = self.authenticate(call, "sync").await?;
+        let params = SyncParams::of(call)?;
+        let deadline = Instant::now() + params.wait;
+        self.write(spend).await?;
+        let mail = self.store().watch(&Topic::Mailbox(call.actor).bytes());
+        loop {
+            let page = self.read_page(call.actor, &params).await?;
+            if !page.entries.is_empty()
+                || params.wait.is_zero()
+                || timeout_at(deadline, mail.changed()).await.is_err()
+            {
+                return Ok(page);
+            }
+            // The key may have been revoked while its holder waited.
+            self.authenticate(call, "sync").await?;
+        }
+    }
+
+    async fn read_page(&self, actor: ActorId, params: &SyncParams) -> Result<Page, Error> {
+        let (view, now) = (self.store().snapshot().await?, self.now());
+        let mailbox = MAILBOXES.get(&*view, &actor).await?.unwrap_or_default();
+        let mut after = params.after.unwrap_or(mailbox.acked);
+        let (mut entries, mut bytes) = (Vec::new(), FRAMING_BYTES);
+        // It takes more than one scan only to pass expired entries that the sweeper has yet to reach.
+        while after < mailbox.last {
+            let rows = ENTRIES
+                .scan(&*view, Rows::first(params.limit + 1).under(&actor).from(&(actor, after + 1)))
+                .await?;
+            after = rows.last().map_or(mailbox.last, |((_, cursor), _)| *cursor);
+            for ((_, cursor), entry) in rows.into_iter().filter(|(_, entry)| now < entry.gone_at) {
+                bytes += entry.label.bytes as usize + FRAMING_BYTES;
+                if entries.len() == params.limit || bytes > MAX_BODY_BYTES {
+                    return Ok(Page::new(entries, mailbox.acked, true));
+                }
+                let stored = ENVELOPES.get(&*view, &(entry.appended_at, entry.label.digest)).await?;
+                let envelope = RawValue::from_string(stored.unwrap_or_default()).map_err(Error::damaged)?;
+                entries.push(Entry::new(cursor, entry.appended_at, envelope));
+            }
+        }
+        Ok(Page::new(entries, mailbox.acked, false))
+    }
+}

@@ -1,0 +1,109 @@
+//! The ways out of the outbox: taken by the peer, rejected, or handed to a mailbox here.
+
+use aep_protocol::{ActorId, Code};
+use aep_store::{Rows, Transaction};
+
+use super::{remove, schedule_hand_over};
+use crate::receipts::Receipts;
+use crate::tables::{LANES, Label, OUTBOX, SEEN, STANDINGS};
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway, directory, mailbox};
+
+const HAND_OVER_ENVELOPES: usize = 256;
+const HAND_OVER_BYTES: usize = 1 << 20;
+
+/// The end of an envelope's time in the outbox.
+#[derive(Clone, Copy, Debug)]
+pub enum Fate {
+    /// The recipient's home has it on stable storage.
+    Taken,
+    /// It will never be taken, and its sender gets a `rejected` receipt with this code.
+    Rejected(Code),
+}
+
+impl Gateway {
+    /// Records what `peer` made of envelopes, each named by its recipient and sequence number.
+    pub async fn settle(&self, peer: ActorId, fates: Vec<(ActorId, u64, Fate)>) -> Result<(), Error> {
+        self.write(Settle { peer, fates }).await
+    }
+}
+
+struct Settle {
+    peer: ActorId,
+    fates: Vec<(ActorId, u64, Fate)>,
+}
+
+impl Operation for Settle {
+    type Output = ();
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        let mut receipts = Receipts::default();
+        for &(to, seq, fate) in &self.fates {
+            match fate {
+                Fate::Taken => _ = remove(txn, to, seq).await?,
+                // A former home has no say over mail that has followed its recipient.
+                Fate::Rejected(_)
+                    if txn.get(&LANES, &to).await?.is_none_or(|lane| lane.peer != self.peer) => {}
+                Fate::Rejected(code) => reject(txn, to, seq, code, &mut receipts).await?,
+            }
+        }
+        receipts.post(core, txn).await
+    }
+}
+
+pub(crate) async fn reject(
+    txn: &mut Transaction<'_>,
+    to: ActorId,
+    seq: u64,
+    code: Code,
+    receipts: &mut Receipts,
+) -> Result<(), Error> {
+    if let Some(waiting) = remove(txn, to, seq).await? {
+        forget(txn, waiting.label, code, receipts).await?;
+    }
+    Ok(())
+}
+
+/// A rejected envelope is forgotten, so that its sender can send it again under another key.
+async fn forget(
+    txn: &mut Transaction<'_>,
+    label: Label,
+    code: Code,
+    receipts: &mut Receipts,
+) -> Result<(), Error> {
+    if txn.get(&SEEN, &label.seen_key()).await?.is_some_and(|seen| seen.digest == label.digest) {
+        txn.delete(&SEEN, &label.seen_key());
+    }
+    receipts.rejected(label, code);
+    Ok(())
+}
+
+/// Appends the front of a lane whose recipient has moved here. The mail was let in once, so no quota applies.
+pub(crate) async fn hand_over(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    to: ActorId,
+    receipts: &mut Receipts,
+) -> Result<(), Error> {
+    let Some(lane) = txn.get(&LANES, &to).await?.filter(|lane| lane.peer == core.id) else { return Ok(()) };
+    let hosted = txn.get(&STANDINGS, &to).await?.is_some_and(|standing| standing.is_hosted_at(core.id));
+    let rows =
+        Rows::first(HAND_OVER_ENVELOPES).under(&to).from(&(to, lane.since)).up_to_bytes(HAND_OVER_BYTES);
+    for ((_, seq), waiting) in txn.scan(&OUTBOX, rows).await? {
+        remove(txn, to, seq).await?;
+        // The recipient judges the key at `appended_at`, and it may have been retired while this waited.
+        let (sender, now) = (directory::history_in(core, txn, waiting.label.from).await?, core.now());
+        let judged = aep_protocol::Envelope::parse(waiting.envelope.as_bytes()).and_then(|envelope| {
+            envelope.check_time(now).and_then(|()| sender.check_sender(envelope.key(), now))
+        });
+        match judged {
+            Ok(()) if hosted => mailbox::append(core, txn, waiting.label, &waiting.envelope).await?,
+            Ok(()) => forget(txn, waiting.label, Code::NotFound, receipts).await?,
+            Err(problem) => forget(txn, waiting.label, problem.code, receipts).await?,
+        }
+    }
+    if txn.get(&LANES, &to).await?.is_some() {
+        schedule_hand_over(core, txn, to)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,24 @@
+use aep_protocol::ActorId;
+use aep_protocol::api::Freshness;
+use async_trait::async_trait;
+
+/// What a Gateway needs of other Gateways.
+#[async_trait]
+pub trait Remote: Send + Sync {
+    /// Asks around for an Actor, within a few seconds, and gives the Gateway what it learns.
+    async fn look_up(&self, actor: ActorId, freshness: Freshness) -> Lookup;
+
+    /// Notes that mail came from `gateway` or one of its Actors, so it is likely to be up.
+    fn heard_from(&self, gateway: ActorId);
+}
+
+/// How a lookup ended. The Cards and the lease that it found are in the directory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lookup {
+    /// The Actor's home says that it hosts the Actor.
+    Routed,
+    /// Everyone who could know answered, and there is no route.
+    NoRoute,
+    /// Someone who could know did not answer, for this reason.
+    Unreachable(String),
+}

@@ -1,0 +1,135 @@
+//! Taking mail. Signatures, keys and routes are judged in the caller's task, so that calls use every
+//! core. What depends on other mail is decided by the writer, in `place`.
+
+mod place;
+mod recipients;
+mod senders;
+
+use std::collections::BTreeMap;
+
+use aep_protocol::api::{Submission, Taken};
+use aep_protocol::{ActorId, Card, Code, Envelope, Id, Kind, Problem, Record, json};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use self::place::{Candidate, Place};
+use self::senders::Sender;
+use crate::tables::Waiting;
+use crate::{Error, Gateway, Remote};
+
+const MAX_INVITATIONS: usize = 4;
+const MAX_INVITATION_BYTES: usize = 16 * 1024;
+
+/// How envelopes reached this Gateway.
+#[derive(Debug)]
+pub enum Arrival {
+    /// Over the HTTP binding, from anyone.
+    Http,
+    /// In a session with a listed Gateway, which has counted them against its senders' rates.
+    Session {
+        /// Mail to the recipient of each of these is taken only if that envelope was.
+        follows: Vec<EnvelopeName>,
+    },
+}
+
+/// What a Gateway deduplicates by.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EnvelopeName {
+    /// The sender.
+    pub from: ActorId,
+    /// The recipient.
+    pub to: ActorId,
+    /// The envelope's id.
+    pub id: Id,
+}
+
+/// The Card versions in `records`, by Actor.
+type Offered = BTreeMap<ActorId, Vec<Card>>;
+
+impl Gateway {
+    /// The `send` and `send-batch` calls: one result for each envelope, once all are on stable storage.
+    pub async fn send(
+        &self,
+        submission: Submission,
+        arrival: Arrival,
+        remote: &dyn Remote,
+    ) -> Result<Vec<Result<Taken, Problem>>, Error> {
+        let Submission { envelopes: unverified, cards, records, .. } = submission;
+        let mut offered = Offered::new();
+        for card in cards {
+            offered.entry(card.actor()).or_default().push(card);
+        }
+        let mut envelopes = Vec::with_capacity(unverified.len());
+        for value in unverified {
+            envelopes.push(
+                Envelope::from_value(value)
+                    .and_then(|envelope| envelope.check_time(self.now()).map(|()| envelope)),
+            );
+            tokio::task::coop::consume_budget().await;
+        }
+
+        let over_http = matches!(arrival, Arrival::Http);
+        let senders = self.identify_senders(envelopes.iter().flatten(), &offered, over_http, remote).await?;
+        let judge = |envelope: Envelope| {
+            self.candidate(&envelope, senders.get(&envelope.header().from), &records, over_http)
+        };
+        let mut candidates: Vec<_> = envelopes.into_iter().map(|envelope| envelope.map(judge)).collect();
+        self.route_recipients(&mut candidates, &offered, remote).await?;
+        self.write(Place { candidates, senders, arrival }).await
+    }
+
+    fn candidate(
+        &self,
+        envelope: &Envelope,
+        sender: Option<&Sender>,
+        records: &[Record],
+        over_http: bool,
+    ) -> Candidate {
+        let from = envelope.header().from;
+        let unknown = || {
+            Problem::new(
+                Code::UnknownSender,
+                format!("{from} is not known here; put its Card versions in `records`"),
+            )
+        };
+        let history = sender.ok_or_else(unknown).and_then(|sender| sender.history.clone());
+        let wants_receipt = history.as_ref().is_ok_and(|history| history.kind() != Kind::Gateway);
+        let verdict = history
+            .and_then(|history| history.check_sender(envelope.key(), self.now()))
+            .and_then(|()| if over_http { self.count_against_rate(from) } else { Ok(()) });
+        let may_queue = over_http && sender.is_some_and(|sender| sender.hosted);
+        Candidate {
+            waiting: Waiting::new(envelope, wants_receipt, invitations(envelope, records)),
+            verdict,
+            may_queue,
+        }
+    }
+
+    fn count_against_rate(&self, sender: ActorId) -> Result<(), Problem> {
+        self.core.rates.lock().admit(sender, Instant::now()).map_err(|wait| {
+            let detail = format!(
+                "{sender} may send {} envelopes a minute here",
+                self.config().sender_messages_per_minute
+            );
+            Problem::new(Code::RateLimited, detail).retry_after(wait)
+        })
+    }
+}
+
+/// The records that the recipient's home may need for this envelope. Cards come from the directory.
+fn invitations(envelope: &Envelope, records: &[Record]) -> Vec<String> {
+    let names = |record: &Record, role: &str, actor: ActorId| {
+        record.content()[role].as_str().is_some_and(|text| text.parse().ok() == Some(actor))
+    };
+    let header = envelope.header();
+    let fitting = records.iter().filter(|record| {
+        record.kind() == "invitation"
+            && names(record, "guest", header.from)
+            && names(record, "host", header.to)
+    });
+    fitting
+        .take(MAX_INVITATIONS)
+        .map(json::encode)
+        .filter(|text| text.len() <= MAX_INVITATION_BYTES)
+        .collect()
+}

@@ -1,0 +1,187 @@
+//! Deduplicating each envelope, and putting it in a mailbox or the outbox.
+
+use std::collections::BTreeMap;
+
+use aep_protocol::api::{SendStatus, Taken};
+use aep_protocol::{ActorId, Code, Problem, State};
+use aep_store::Transaction;
+
+use super::Arrival;
+use super::senders::Sender;
+use crate::tables::{LANES, Label, SEEN, STANDINGS, Seen, Waiting};
+use crate::writer::Operation;
+use crate::{Core, Error, directory, mailbox, outbox};
+
+/// The Card versions that one answer's `moved` problems carry, so that a small batch gets no huge answer.
+const MAX_MOVED_CARDS: usize = 1024;
+
+/// An envelope whose signature and times are good.
+pub(super) struct Candidate {
+    pub(super) waiting: Waiting,
+    /// Of keys, rate and route. A duplicate is answered in spite of it.
+    pub(super) verdict: Result<(), Problem>,
+    /// Whether this Gateway forwards for the sender.
+    pub(super) may_queue: bool,
+}
+
+pub(super) struct Place {
+    pub(super) candidates: Vec<Result<Candidate, Problem>>,
+    pub(super) senders: BTreeMap<ActorId, Sender>,
+    pub(super) arrival: Arrival,
+}
+
+/// Whose later envelopes fail with an earlier one, to keep the order: a recipient's, from one sender or all.
+type Held = BTreeMap<(ActorId, Option<ActorId>), Problem>;
+
+impl Operation for Place {
+    type Output = Vec<Result<Taken, Problem>>;
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<Self::Output, Error> {
+        for (&actor, sender) in
+            self.senders.iter().filter(|(_, sender)| !sender.stranger && !sender.unsaved.is_empty())
+        {
+            directory::merge(core, txn, actor, &sender.unsaved).await?;
+        }
+        let mut held = self.awaiting_predecessors(txn).await?;
+        let mut strangers: BTreeMap<_, _> =
+            self.senders.iter().filter(|(_, sender)| sender.stranger).collect();
+        let (mut results, mut moved_cards) = (Vec::with_capacity(self.candidates.len()), 0);
+        for candidate in &self.candidates {
+            let Ok(candidate) =
+                candidate.as_ref().inspect_err(|problem| results.push(Err((*problem).clone())))
+            else {
+                continue;
+            };
+            let label = &candidate.waiting.label;
+            let place = self.place_in_order(label);
+            match put(core, txn, candidate, held.get(&place)).await {
+                Ok(taken) => {
+                    if let Some(sender) = strangers.remove(&label.from) {
+                        directory::merge(core, txn, label.from, &sender.unsaved).await?;
+                    }
+                    results.push(Ok(taken));
+                }
+                Err(Error::Refused(mut problem)) => {
+                    if problem.code.is_retryable() {
+                        held.entry(place).or_insert_with(|| problem.clone());
+                    } else if self.will_return_with_cards(candidate) {
+                        held.entry(place).or_insert_with(out_of_turn);
+                    }
+                    if problem.code == Code::Moved && moved_cards < MAX_MOVED_CARDS {
+                        problem.cards = directory::history_in(core, txn, label.to).await?.cards().to_vec();
+                        moved_cards += problem.cards.len();
+                    }
+                    results.push(Err(problem));
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        Ok(results)
+    }
+}
+
+impl Place {
+    /// A peer keeps one order for all its mail to a mailbox; a batch over HTTP, one for each pair.
+    fn place_in_order(&self, label: &Label) -> (ActorId, Option<ActorId>) {
+        (label.to, matches!(self.arrival, Arrival::Http).then_some(label.from))
+    }
+
+    /// A peer that left out a sender's Card sends the envelope again if the copy here was not enough.
+    fn will_return_with_cards(&self, candidate: &Candidate) -> bool {
+        let introduced =
+            self.senders.get(&candidate.waiting.label.from).is_some_and(|sender| sender.introduced);
+        matches!(self.arrival, Arrival::Session { .. }) && candidate.verdict.is_err() && !introduced
+    }
+
+    async fn awaiting_predecessors(&self, txn: &mut Transaction<'_>) -> Result<Held, Error> {
+        let mut held = Held::new();
+        if let Arrival::Session { follows } = &self.arrival {
+            for name in follows {
+                if txn.get(&SEEN, &(name.from, name.to, name.id.clone())).await?.is_none() {
+                    held.insert((name.to, None), out_of_turn());
+                }
+            }
+        }
+        Ok(held)
+    }
+}
+
+/// Every refusal comes before the first write.
+async fn put(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    candidate: &Candidate,
+    held: Option<&Problem>,
+) -> Result<Taken, Error> {
+    let (waiting, label) = (&candidate.waiting, &candidate.waiting.label);
+    let answer = |queued, duplicate| {
+        Taken::new(if queued { SendStatus::Queued } else { SendStatus::Accepted }, duplicate)
+    };
+    let seen = txn.get(&SEEN, &label.seen_key()).await?.filter(|seen| core.now() < seen.expires_at);
+    if let Some(seen) = seen.as_ref().filter(|seen| seen.digest == label.digest) {
+        return Ok(answer(seen.queued, true));
+    }
+    candidate.verdict.clone()?;
+    if seen.is_some() {
+        return Err(Error::refused(
+            Code::IdConflict,
+            format!("another envelope with the id {} came first; use a new id", label.id),
+        ));
+    }
+    let peer = destination(core, txn, label.to, candidate.may_queue).await?;
+    held.cloned().map_or(Ok(()), Err)?;
+    match peer {
+        Some(peer) => {
+            outbox::check_room(core, txn, peer, label).await?;
+            outbox::enqueue(core, txn, peer, waiting).await?;
+        }
+        None => {
+            mailbox::check_room(core, txn, label).await?;
+            mailbox::append(core, txn, label.clone(), &waiting.envelope).await?;
+        }
+    }
+    txn.put(
+        &SEEN,
+        &label.seen_key(),
+        &Seen { digest: label.digest, queued: peer.is_some(), expires_at: label.expires_at },
+    )?;
+    Ok(answer(peer.is_some(), false))
+}
+
+/// The Gateway in whose queue mail for `to` waits, or `None` for its mailbox here.
+async fn destination(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    to: ActorId,
+    may_queue: bool,
+) -> Result<Option<ActorId>, Error> {
+    let not_found = || Error::refused(Code::NotFound, format!("no Gateway known here hosts {to}"));
+    let standing = txn.get(&STANDINGS, &to).await?.ok_or_else(not_found)?;
+    if standing.state != State::Active {
+        directory::history_in(core, txn, to).await?.head()?;
+    }
+    match standing.home {
+        // Mail that was queued before the recipient moved here goes first.
+        home if standing.is_hosted_at(core.id) => {
+            Ok(if may_queue && txn.get(&LANES, &to).await?.is_some() { home } else { None })
+        }
+        Some(home) if may_queue && home != core.id => Ok(Some(home)),
+        _ if may_queue => Err(not_found()),
+        _ if standing.admitted => Err(Error::refused(
+            Code::Moved,
+            format!("{to} has moved; send to the home that its Card names now"),
+        )),
+        _ => Err(no_relay(to).into()),
+    }
+}
+
+pub(super) fn no_relay(to: ActorId) -> Problem {
+    Problem::new(
+        Code::NotPermitted,
+        format!("{to} does not live here, and this Gateway forwards only for its own Actors"),
+    )
+}
+
+fn out_of_turn() -> Problem {
+    Problem::unavailable("an earlier envelope to this mailbox has not been taken; send them again in order")
+}

@@ -1,0 +1,118 @@
+//! Work that falls due: retention, expiry, and forgetting what no longer matters.
+
+use std::time::Duration;
+
+use aep_protocol::{Code, Digest, MINUTE, Timestamp};
+use aep_store::{Rows, Transaction};
+
+use crate::receipts::Receipts;
+use crate::tables::{CHORES, Chore, INVITES, NONCES, SEEN, SeenKey, Topic};
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway, mailbox, outbox};
+
+const CHORES_PER_COMMIT: usize = 512;
+/// Chores that fall due within this of each other share a commit.
+const SHORTEST_SLEEP: Duration = Duration::from_secs(1);
+const LONGEST_SLEEP: Duration = MINUTE;
+/// How far behind the clock a new chore can land, by the time that it is committed.
+const LATE_COMMIT: Duration = Duration::from_secs(5);
+
+pub(crate) fn schedule(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    due: Timestamp,
+    subject: Digest,
+    chore: &Chore,
+) -> Result<(), Error> {
+    if due < core.now() + LONGEST_SLEEP {
+        txn.announce(Topic::EarlyChore.bytes());
+    }
+    Ok(txn.put(&CHORES, &(due, subject), chore)?)
+}
+
+impl Gateway {
+    /// Does each chore when it falls due. It never ends.
+    pub async fn sweep(self) {
+        let early = self.store().watch(&Topic::EarlyChore.bytes());
+        let (mut floor, mut full_scan_at) = (Timestamp::default(), tokio::time::Instant::now());
+        loop {
+            // Deleted rows slow a scan until they are compacted, so most scans start where the last ended.
+            if full_scan_at <= tokio::time::Instant::now() {
+                (floor, full_scan_at) = (Timestamp::default(), tokio::time::Instant::now() + 10 * MINUTE);
+            }
+            let sleep = self.sweep_due(&mut floor).await.unwrap_or_else(|cause| {
+                tracing::error!(%cause, "sweeping failed, and will be tried again");
+                10 * SHORTEST_SLEEP
+            });
+            _ = tokio::time::timeout(sleep, early.changed()).await;
+        }
+    }
+
+    /// Does all that is due, and says how long to sleep.
+    async fn sweep_due(&self, floor: &mut Timestamp) -> Result<Duration, Error> {
+        loop {
+            let now = self.now();
+            *floor = (now - LATE_COMMIT).min(*floor);
+            let due =
+                CHORES.scan(self.store(), Rows::first(CHORES_PER_COMMIT).from(floor).through(&now)).await?;
+            let Some(((last, _), _)) = due.last() else {
+                let next = CHORES.scan(self.store(), Rows::first(1).from(&now)).await?;
+                *floor = now;
+                return Ok(next
+                    .first()
+                    .map_or(LONGEST_SLEEP, |((due, _), _)| due.since(now))
+                    .clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
+            };
+            let last = *last;
+            self.write(Sweep(due.into_iter().map(|(key, _)| key).collect())).await?;
+            *floor = last;
+        }
+    }
+}
+
+struct Sweep(Vec<(Timestamp, Digest)>);
+
+impl Operation for Sweep {
+    type Output = ();
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        let mut receipts = Receipts::default();
+        for key @ (_, subject) in &self.0 {
+            let Some(chore) = txn.get(&CHORES, key).await? else { continue };
+            txn.delete(&CHORES, key);
+            match chore {
+                Chore::PurgeEntry { to, cursor } => {
+                    if let Some(label) = mailbox::purge(txn, to, cursor).await? {
+                        forget_once_expired(core, txn, label.seen_key(), *subject).await?;
+                    }
+                }
+                Chore::ExpireQueued { seen, seq } => {
+                    outbox::reject(txn, seen.1, seq, Code::Expired, &mut receipts).await?;
+                    forget_once_expired(core, txn, seen, *subject).await?;
+                }
+                Chore::ForgetSeen(seen) => forget_once_expired(core, txn, seen, *subject).await?,
+                Chore::ForgetNonce(actor, nonce) => txn.delete(&NONCES, &(actor, nonce)),
+                Chore::ForgetInvite => txn.delete(&INVITES, subject),
+                Chore::HandOver(to) => outbox::hand_over(core, txn, to, &mut receipts).await?,
+            }
+        }
+        receipts.post(core, txn).await
+    }
+}
+
+/// Deduplication lasts until the envelope expires, even where retention is shorter.
+async fn forget_once_expired(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    key: SeenKey,
+    digest: Digest,
+) -> Result<(), Error> {
+    match txn.get(&SEEN, &key).await?.filter(|seen| seen.digest == digest) {
+        Some(seen) if core.now() < seen.expires_at => {
+            schedule(core, txn, seen.expires_at, digest, &Chore::ForgetSeen(key))?
+        }
+        Some(_) => txn.delete(&SEEN, &key),
+        None => {}
+    }
+    Ok(())
+}
