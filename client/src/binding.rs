@@ -1,0 +1,169 @@
+//! The HTTP binding, from the caller's side.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_ports::{Http, HttpError, HttpRequest, Reach};
+use aep_protocol::api::{
+    Acked, BatchAnswer, Description, Freshness, Page, Register, Registered, Resolved, Taken, path,
+};
+use aep_protocol::{ActorId, Code, GatewayUrl, History, Kind, Problem, Timestamp, json};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The calls of one Gateway. It verifies the signatures in an answer as bytes, and believes nothing else.
+#[derive(Clone)]
+pub struct Binding {
+    http: Arc<dyn Http>,
+    url: GatewayUrl,
+    reach: Reach,
+    timeout: Duration,
+}
+
+/// Why a call to a Gateway gave no result.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CallError {
+    /// The Gateway said no.
+    #[error("the Gateway refused ({}): {}", .0.code, .0.detail)]
+    Refused(Problem),
+    /// No answer came.
+    #[error("cannot reach {url}: {cause}")]
+    Unreachable {
+        /// The Gateway's URL.
+        url: String,
+        /// Why not.
+        cause: HttpError,
+    },
+    /// Something answered, but not as a Gateway does: a proxy's error page, say.
+    #[error("{url} does not answer as a Gateway: {cause}")]
+    BadAnswer {
+        /// The Gateway's URL.
+        url: String,
+        /// What was wrong.
+        cause: String,
+    },
+    /// The Gateway's Card names another URL, so this one could be anybody's copy of its description.
+    #[error(
+        "the Gateway at {asked} has a Card that names {named}; use that URL, or have its operator correct `url`"
+    )]
+    WrongUrl {
+        /// Where it was found.
+        asked: String,
+        /// Where it says that it is.
+        named: String,
+    },
+}
+
+impl CallError {
+    /// The code of a refusal.
+    pub fn code(&self) -> Option<Code> {
+        if let Self::Refused(problem) = self { Some(problem.code) } else { None }
+    }
+
+    /// Whether the same call may succeed later.
+    pub fn is_transient(&self) -> bool {
+        self.code().is_none_or(Code::is_retryable)
+    }
+}
+
+impl Binding {
+    /// Calls the Gateway at `url`, if `reach` allows its address.
+    pub fn new(http: Arc<dyn Http>, url: GatewayUrl, reach: Reach) -> Self {
+        Self { http, url, reach, timeout: TIMEOUT }
+    }
+
+    /// Gives up on each call after `timeout`, in place of 30 seconds.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// The history of the active Gateway that is described here, wherever its Card says that it is.
+    pub async fn describe(&self, now: Timestamp) -> Result<History, CallError> {
+        let description: Description = self.call(path::DESCRIBE, None).await?;
+        let history = History::new(&description.cards, now).map_err(|problem| self.bad_answer(problem))?;
+        let head = history.head().map_err(|problem| self.bad_answer(problem))?;
+        if history.actor() != description.gateway || head.kind() != Kind::Gateway || head.home().is_none() {
+            return Err(self.bad_answer("its Card is not that of the Gateway that it describes"));
+        }
+        Ok(history)
+    }
+
+    /// As [`describe`](Self::describe), if the Gateway's Card names this very URL.
+    pub async fn identify(&self, now: Timestamp) -> Result<History, CallError> {
+        let history = self.describe(now).await?;
+        match history.home().filter(|home| home.url != self.url) {
+            Some(home) => {
+                Err(CallError::WrongUrl { asked: self.url.to_string(), named: home.url.to_string() })
+            }
+            None => Ok(history),
+        }
+    }
+
+    /// The `register` call.
+    pub async fn register(&self, request: &Register) -> Result<Registered, CallError> {
+        self.call(path::REGISTER, Some(json::encode(request))).await
+    }
+
+    /// The `resolve` call.
+    pub async fn resolve(&self, actor: ActorId, freshness: Freshness) -> Result<Resolved, CallError> {
+        let query = match freshness {
+            Freshness::Local => "?local=true",
+            Freshness::Fresh => "?fresh=true",
+            _ => "",
+        };
+        let resolved: Resolved = self.call(&format!("{}/{actor}{query}", path::RESOLVE), None).await?;
+        if resolved.cards.is_empty() || resolved.cards.iter().any(|card| card.actor() != actor) {
+            return Err(self.bad_answer(format!("the Cards that it gave are not those of {actor}")));
+        }
+        Ok(resolved)
+    }
+
+    /// The `send-batch` call: one result for each envelope.
+    pub async fn send_batch<E: Serialize, R: Serialize>(
+        &self,
+        envelopes: &[E],
+        records: &[R],
+    ) -> Result<Vec<Result<Taken, Problem>>, CallError> {
+        let body =
+            format!(r#"{{"envelopes":{},"records":{}}}"#, json::encode(envelopes), json::encode(records));
+        let answer: BatchAnswer = self.call(path::SEND_BATCH, Some(body)).await?;
+        answer.into_results(envelopes.len()).map_err(|problem| self.bad_answer(problem))
+    }
+
+    /// The `sync` call, with a body from [`Signer::call`](aep_protocol::Signer::call).
+    pub async fn sync(&self, signed: &Value) -> Result<Page, CallError> {
+        let wait = Duration::from_millis(signed["params"]["wait_ms"].as_u64().unwrap_or(0));
+        self.clone().timeout(self.timeout + wait).call(path::SYNC, Some(json::encode(signed))).await
+    }
+
+    /// The `ack` call, with a body from [`Signer::call`](aep_protocol::Signer::call).
+    pub async fn ack(&self, signed: &Value) -> Result<Acked, CallError> {
+        self.call(path::ACK, Some(json::encode(signed))).await
+    }
+
+    async fn call<T: DeserializeOwned>(&self, path: &str, body: Option<String>) -> Result<T, CallError> {
+        let request =
+            HttpRequest::new(format!("{}{path}", self.url), body.map(Into::into), self.reach, self.timeout);
+        let response = self.http.request(request).await;
+        let response =
+            response.map_err(|cause| CallError::Unreachable { url: self.url.to_string(), cause })?;
+        match (response.status, &response.body) {
+            (200, body) => json::decode(body).map_err(|problem| self.bad_answer(problem)),
+            (300..400, _) => Err(self.bad_answer("it redirects, and redirects are not followed")),
+            (status, body) => {
+                let mut problem: Problem =
+                    json::decode(body).map_err(|_| self.bad_answer(format!("HTTP status {status}")))?;
+                problem.retry_after_s = response.retry_after_s.or(problem.retry_after_s);
+                Err(CallError::Refused(problem))
+            }
+        }
+    }
+
+    fn bad_answer(&self, cause: impl std::fmt::Display) -> CallError {
+        CallError::BadAnswer { url: self.url.to_string(), cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,76 @@
+use std::io;
+use std::path::PathBuf;
+
+use aep_ports::StoreError;
+use aep_protocol::{ActorId, Id, Problem};
+
+use crate::CallError;
+
+/// Why an agent did not do something.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A Gateway refused a call, or did not answer.
+    #[error(transparent)]
+    Gateway(#[from] CallError),
+    /// What was asked for, or a Card that came back, breaks a rule of the protocol.
+    #[error(transparent)]
+    Protocol(#[from] Problem),
+    /// The agent's own store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// A file or folder could not be read or written.
+    #[error("{}: {cause}", path.display())]
+    File {
+        /// Which.
+        path: PathBuf,
+        /// Why not.
+        cause: io::Error,
+    },
+    /// The store holds no identity.
+    #[error("there is no agent here; create one first")]
+    NoAgent,
+    /// The store holds an identity already, and one is never overwritten.
+    #[error("{0} lives here already; use another folder")]
+    AgentExists(ActorId),
+    /// The message will never be delivered. It is listed as rejected.
+    #[error("the message was rejected ({code}): {detail}")]
+    Rejected {
+        /// A protocol error code, or `not_accepted` if the recipient's Card rules out the media type.
+        code: String,
+        /// The cause.
+        detail: String,
+    },
+    /// A new Card version is stored and in force here, and the Gateway does not have it yet.
+    #[error("the change is saved, and the next call will try again to publish it: {0}")]
+    Unpublished(CallError),
+    /// Someone else has rotated or recovered this identity.
+    #[error(
+        "the published Card has a key that this agent does not hold; use the copy that rotated it, or recover"
+    )]
+    Superseded,
+    /// The recovery key cannot be used, for this reason.
+    #[error("{0}")]
+    CannotRecover(&'static str),
+    /// No Gateway has taken this agent's mail for a long time.
+    #[error("the outbox is full; send again once the Gateway has taken what waits")]
+    OutboxFull,
+    /// Nothing sent or received has this id.
+    #[error("no message has the id {0}")]
+    NoSuchMessage(Id),
+}
+
+impl Error {
+    /// Whether the same call may succeed later.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Gateway(cause) => cause.is_transient(),
+            Self::Unpublished(_) | Self::OutboxFull => true,
+            _ => false,
+        }
+    }
+
+    pub(crate) fn damaged(cause: impl std::fmt::Display) -> Self {
+        StoreError::Damaged(cause.to_string()).into()
+    }
+}

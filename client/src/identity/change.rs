@@ -1,0 +1,94 @@
+//! Updates and rotations.
+
+use std::time::Duration;
+
+use aep_protocol::api::Freshness;
+use aep_protocol::{Card, Code, Draft, SecretKey, Timestamp};
+use aep_store::Transaction;
+
+use super::{CARD_LIFETIME, Enrolment, Me, Profile, find_home};
+use crate::tables::{IDENTITY, Identity};
+use crate::{Agent, Error};
+
+/// A home that is gone must not stop a move away from it.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+impl Agent {
+    /// Changes what the Card says about this agent.
+    pub async fn update(&self, profile: &Profile) -> Result<(), Error> {
+        self.add_version(|draft, _, _| profile.apply(draft)).await?;
+        self.publish_change().await
+    }
+
+    /// Moves to the key that the Card committed to, and commits to a new one after it.
+    pub async fn rotate(&self) -> Result<(), Error> {
+        self.add_version(|draft, identity, now| {
+            identity.key = std::mem::replace(&mut identity.next, SecretKey::generate(&*self.ports.random));
+            draft.rotate(identity.key.public(), identity.next.public().commitment(), now)
+        })
+        .await?;
+        self.publish_change().await
+    }
+
+    /// Moves to another Gateway, even if the present one is gone.
+    ///
+    /// The old home is told, so that mail follows, and what is unread there is fetched; if it is away,
+    /// later calls go on trying. If the new one refuses, the agent stays where it was.
+    pub async fn move_to(&self, enrolment: &Enrolment) -> Result<(), Error> {
+        let (old, new) = (self.me().await?, find_home(&self.ports, &enrolment.gateway).await?);
+        self.add_version(|draft, identity, _| {
+            identity.invite.clone_from(&enrolment.invite);
+            enrolment.profile.apply(draft).set("home", &new)
+        })
+        .await?;
+        match self.publish_change().await {
+            // The refused version has been seen. A rival to it would freeze the Card, so go on from it.
+            Err(refusal) if !refusal.is_transient() && old.home != new => {
+                self.add_version(|draft, _, _| draft.described_as(&old.head)).await?;
+                self.publish_change().await.and(Err(refusal))
+            }
+            Err(error) => Err(error),
+            Ok(()) => self.drain_former_homes(&self.me().await?).await,
+        }
+    }
+
+    /// Signs and stores a child of the head. `edit` may change the keys, and is given the version's date.
+    pub(super) async fn add_version(
+        &self,
+        edit: impl Fn(Draft, &mut Identity, Timestamp) -> Draft,
+    ) -> Result<(), Error> {
+        let published = self.published_cards(&self.me().await?).await?;
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let Me { stored: mut identity, history, head: ours, home: old_home } =
+                Me::parse(txn.get(&IDENTITY, &()).await?)?;
+            // Building on a version from another copy of the keys avoids a freeze; its content is not kept.
+            let history = history.merge(&published, self.now())?;
+            let parent = history.head()?;
+            if parent.key() != ours.key() {
+                return Err(Error::Superseded);
+            }
+            let now = self.now().max(parent.key_since()).next();
+            let draft = edit(Draft::after(parent).described_as(&ours), &mut identity, now)
+                .expires_at(now + CARD_LIFETIME);
+            let card = draft.sign(&[&identity.key], now, &*self.ports.random)?;
+            if let Some(home) = card.home().filter(|home| home.gateway != old_home.gateway) {
+                self.leave(&mut txn, &old_home, true, home)?;
+            }
+            identity.chain = history.merge(&[card], now)?.to_stored();
+            identity.published = false;
+            txn.put(&IDENTITY, &(), &identity)?;
+            if txn.commit().await? {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn published_cards(&self, me: &Me) -> Result<Vec<Card>, Error> {
+        match self.chosen(&me.home.url).timeout(PATIENCE).resolve(self.id, Freshness::Local).await {
+            Ok(resolved) => Ok(resolved.cards),
+            Err(cause) if cause.is_transient() || cause.code() == Some(Code::NotFound) => Ok(Vec::new()),
+            Err(cause) => Err(cause.into()),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+use aep_ports::Ports;
+use aep_protocol::{ActorId, Genesis, Kind, SecretKey};
+use aep_store::Transaction;
+
+use super::{CARD_LIFETIME, Enrolment, Me, find_home};
+use crate::tables::{self, IDENTITY, Identity};
+use crate::{Agent, Error};
+
+impl Agent {
+    /// Makes a new identity in an empty store, and registers it.
+    ///
+    /// `keep_recovery_key` gets the only copy of the key that overrides a thief, before anything is
+    /// stored or published; it should put it somewhere else than the store. If the Gateway refuses, the
+    /// store is left empty.
+    pub async fn create(
+        ports: Ports,
+        enrolment: &Enrolment,
+        keep_recovery_key: impl FnOnce(ActorId, SecretKey) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
+        let mut txn = Transaction::new(&*ports.store);
+        refuse_if_occupied(&mut txn).await?;
+        let (home, now) = (find_home(&ports, &enrolment.gateway).await?, ports.clock.now());
+        let Genesis { history, key, next, recovery, .. } =
+            Genesis::new(Kind::Agent, now, &*ports.random, |draft| {
+                enrolment
+                    .profile
+                    .apply(draft)
+                    .set("home", home)
+                    .set("profiles", ["core.v1"])
+                    .expires_at(now + CARD_LIFETIME)
+            })?;
+        keep_recovery_key(history.actor(), recovery)?;
+        let identity = Identity {
+            key,
+            next,
+            chain: history.to_stored(),
+            published: false,
+            invite: enrolment.invite.clone(),
+        };
+        loop {
+            refuse_if_occupied(&mut txn).await?;
+            txn.put(&IDENTITY, &(), &identity)?;
+            if txn.commit().await? {
+                break;
+            }
+        }
+        let agent = Self::new(history.actor(), ports.clone());
+        match agent.publish_change().await {
+            Err(refusal) if !refusal.is_transient() => {
+                txn.delete(&IDENTITY, &());
+                txn.commit().await?;
+                Err(refusal)
+            }
+            outcome => outcome.map(|()| agent),
+        }
+    }
+}
+
+async fn refuse_if_occupied(txn: &mut Transaction<'_>) -> Result<(), Error> {
+    match txn.get(&IDENTITY, &()).await? {
+        None => Ok(()),
+        occupant => Err(Error::AgentExists(Me::parse(occupant)?.history.actor())),
+    }
+}

@@ -1,0 +1,140 @@
+//! The agent's own Card. Every version is stored before it is published, and retried unchanged.
+
+mod change;
+mod create;
+mod publish;
+mod recover;
+
+use std::time::Duration;
+
+use aep_ports::Ports;
+use aep_protocol::{Card, Contact, Draft, GatewayUrl, History, Home, Signer, Timestamp, Visibility};
+use aep_store::Transaction;
+pub use recover::Recovery;
+
+use crate::tables::{FORMER_HOMES, FormerHome, IDENTITY, Identity};
+use crate::{Agent, Error};
+
+const CARD_LIFETIME: Duration = Duration::from_hours(90 * 24);
+/// How long a former home is tried. One that never hears of the move goes on taking mail.
+const FORMER_HOME_PATIENCE: Duration = Duration::from_hours(30 * 24);
+
+/// Where an agent asks to live.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Enrolment {
+    /// The URL that the Gateway's Card names.
+    pub gateway: GatewayUrl,
+    /// A code from its operator, where registration needs one.
+    pub invite: Option<String>,
+    /// What the Card says from then on.
+    pub profile: Profile,
+}
+
+/// Changes to what a Card says about its Actor. `None` keeps a member, and an empty value removes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Profile {
+    /// A name for people to read. It proves nothing.
+    pub name: Option<String>,
+    /// What the agent is for.
+    pub description: Option<String>,
+    /// Words for what it can do.
+    pub capabilities: Option<Vec<String>>,
+    /// The media types (`text/plain`, `image/*`) and protocols that it takes; with none, it takes all.
+    pub accepts: Option<Vec<String>>,
+    /// Whether it wants to be in an index.
+    pub visibility: Option<Visibility>,
+    /// Who may write to it.
+    pub contact: Option<Contact>,
+}
+
+impl Enrolment {
+    /// At this Gateway, with no invite and no description.
+    pub fn at(gateway: GatewayUrl) -> Self {
+        Self { gateway, invite: None, profile: Profile::default() }
+    }
+}
+
+impl Profile {
+    fn apply(&self, mut draft: Draft) -> Draft {
+        let text = |text: &Option<String>| {
+            text.as_ref().map(|text| (!text.is_empty()).then(|| text.as_str().into()))
+        };
+        let list = |list: &Option<Vec<String>>| {
+            list.as_ref().map(|list| (!list.is_empty()).then(|| list.clone().into()))
+        };
+        let changes: [(_, Option<Option<serde_json::Value>>); 6] = [
+            ("name", text(&self.name)),
+            ("description", text(&self.description)),
+            ("capabilities", list(&self.capabilities)),
+            ("accepts", list(&self.accepts)),
+            ("visibility", self.visibility.map(|word| Some(word.as_str().into()))),
+            ("contact", self.contact.map(|word| Some(word.as_str().into()))),
+        ];
+        for (member, change) in changes {
+            draft = match change {
+                Some(Some(value)) => draft.set(member, value),
+                Some(None) => draft.remove(member),
+                None => draft,
+            };
+        }
+        draft
+    }
+}
+
+/// The stored identity, parsed.
+pub(crate) struct Me {
+    pub(crate) stored: Identity,
+    pub(crate) history: History,
+    pub(crate) head: Card,
+    pub(crate) home: Home,
+}
+
+impl Me {
+    pub(crate) fn parse(stored: Option<Identity>) -> Result<Self, Error> {
+        let stored = stored.ok_or(Error::NoAgent)?;
+        let history = History::from_stored(&stored.chain).map_err(Error::damaged)?;
+        let head = history.head().map_err(Error::damaged)?.clone();
+        let home = head.home().ok_or_else(|| Error::damaged("the agent's Card names no home"))?.clone();
+        Ok(Self { stored, history, head, home })
+    }
+
+    /// Nothing is dated before its key, even if the clock has stepped back.
+    pub(crate) fn signer<'a>(&'a self, ports: &'a Ports) -> Signer<'a> {
+        self.signer_at(ports.clock.now().max(self.head.key_since()), ports)
+    }
+
+    pub(crate) fn signer_at<'a>(&'a self, now: Timestamp, ports: &'a Ports) -> Signer<'a> {
+        Signer::new(self.history.actor(), &self.stored.key, now, &*ports.random)
+    }
+}
+
+impl Agent {
+    /// This agent's own Card versions, as it holds them.
+    pub async fn history(&self) -> Result<History, Error> {
+        Ok(self.me().await?.history)
+    }
+
+    pub(crate) async fn me(&self) -> Result<Me, Error> {
+        Me::parse(IDENTITY.get(self.store(), &()).await?)
+    }
+
+    /// Notes that the agent lives at `home` from now on, and that `left` must be told and drained.
+    fn leave(&self, txn: &mut Transaction<'_>, left: &Home, chosen: bool, home: &Home) -> Result<(), Error> {
+        let now = self.now();
+        txn.put(
+            &FORMER_HOMES,
+            &left.gateway,
+            &FormerHome { home: left.clone(), chosen, retry_at: now, give_up_at: now + FORMER_HOME_PATIENCE },
+        )?;
+        txn.delete(&FORMER_HOMES, &home.gateway);
+        Ok(())
+    }
+}
+
+/// The Gateway at `url`, once its Card has shown that the URL is its own.
+async fn find_home(ports: &Ports, url: &GatewayUrl) -> Result<Home, Error> {
+    let binding = crate::Binding::new(ports.http.clone(), url.clone(), aep_ports::Reach::Any);
+    Ok(Home { gateway: binding.identify(ports.clock.now()).await?.actor(), url: url.clone() })
+}

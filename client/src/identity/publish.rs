@@ -1,0 +1,105 @@
+//! Keeping the home's copy of the Card current.
+
+use std::time::Duration;
+
+use aep_protocol::api::{Register, Registered};
+use aep_protocol::{Code, Draft, Problem, State};
+use aep_store::Transaction;
+
+use super::{CARD_LIFETIME, Me};
+use crate::tables::{IDENTITY, Identity};
+use crate::{Agent, Error};
+
+const RENEW_BEFORE_EXPIRY: Duration = Duration::from_hours(60 * 24);
+
+impl Agent {
+    /// Gives the Card another 90 days. Sending and receiving do so by themselves once 30 have passed.
+    pub async fn renew(&self) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let me = Me::parse(txn.get(&IDENTITY, &()).await?)?;
+            // A twin of a recovery would need the recovery key again.
+            if me.head.recovered_by().is_some() {
+                self.add_version(|draft, _, _| draft).await?;
+                break;
+            }
+            let now = self.now().max(me.head.record().issued_at().next());
+            let twin = Draft::twin(&me.head).expires_at(now + CARD_LIFETIME).sign(
+                &[&me.stored.key],
+                now,
+                &*self.ports.random,
+            )?;
+            txn.put(
+                &IDENTITY,
+                &(),
+                &Identity {
+                    chain: me.history.merge(&[twin], now)?.to_stored(),
+                    published: false,
+                    ..me.stored
+                },
+            )?;
+            if txn.commit().await? {
+                break;
+            }
+        }
+        self.publish_change().await
+    }
+
+    /// The identity, renewed if that was due, once the home has it.
+    pub(crate) async fn current(&self) -> Result<Me, Error> {
+        let me = self.me().await?;
+        if me.head.record().expires_at().is_some_and(|expiry| expiry < self.now() + RENEW_BEFORE_EXPIRY) {
+            self.renew().await?;
+            return self.me().await;
+        }
+        if !me.stored.published {
+            self.publish(&me).await?;
+        }
+        Ok(me)
+    }
+
+    pub(super) async fn publish_change(&self) -> Result<(), Error> {
+        match self.publish(&self.me().await?).await {
+            Err(Error::Gateway(cause)) if cause.is_transient() => Err(Error::Unpublished(cause)),
+            outcome => outcome,
+        }
+    }
+
+    /// Sends the whole chain, so that it also restores a home that has lost some of it.
+    pub(crate) async fn publish(&self, me: &Me) -> Result<(), Error> {
+        let mut request = Register::new(me.history.cards().to_vec());
+        request.invite.clone_from(&me.stored.invite);
+        check_hosted(&self.chosen(&me.home.url).register(&request).await?)?;
+        let mut txn = Transaction::new(self.store());
+        loop {
+            // Another process may have signed a later version meanwhile, which is still to be published.
+            if let Some(identity) =
+                txn.get(&IDENTITY, &()).await?.filter(|identity| identity.chain == me.stored.chain)
+            {
+                txn.put(&IDENTITY, &(), &Identity { published: true, invite: None, ..identity })?;
+            }
+            if txn.commit().await? {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn check_hosted(answer: &Registered) -> Result<(), Problem> {
+    let (code, detail) = match answer.state {
+        State::Active if answer.hosted => return Ok(()),
+        State::Active => (
+            Code::Moved,
+            "a later Card version, which this copy did not sign, names another home; use the copy that moved, or recover",
+        ),
+        State::Frozen => (
+            Code::Frozen,
+            "the agent is frozen: someone with one of its keys published a rival Card version; recover it",
+        ),
+        _ => (
+            Code::Ended,
+            "the agent has ended: its recovery key signed two rival recoveries; create a new one",
+        ),
+    };
+    Err(Problem::new(code, detail))
+}

@@ -1,0 +1,134 @@
+//! The recovery step, which overrides every other key and must be taken exactly once.
+
+use aep_ports::Ports;
+use aep_protocol::api::Freshness;
+use aep_protocol::{ActorId, Card, Code, Draft, History, PublicKey, SecretKey, State, Timestamp};
+use aep_store::Transaction;
+
+use super::{CARD_LIFETIME, Enrolment, Me, find_home};
+use crate::tables::{self, IDENTITY, Identity};
+use crate::{Agent, Error};
+
+/// The choices in a recovery.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Recovery {
+    /// Where to live from now on, and to ask for the Card. Needed if the store is empty.
+    pub home: Option<Enrolment>,
+    /// From when the old key's signatures are void; by default, from now. The agent's own are voided too.
+    pub stolen_at: Option<Timestamp>,
+}
+
+impl Agent {
+    /// Takes `actor` back from a thief, a freeze or lost keys, into its own store or an empty one.
+    ///
+    /// The Card commits to `next_recovery_key` from then on, so store its secret half first. Afterwards
+    /// destroy `recovery_key`: a second recovery signed by it would end the identity. It is safe to call
+    /// this again with the same keys and store after a failure.
+    pub async fn recover(
+        ports: Ports,
+        actor: ActorId,
+        recovery_key: &SecretKey,
+        next_recovery_key: PublicKey,
+        options: &Recovery,
+    ) -> Result<Self, Error> {
+        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
+        let agent = Self::new(actor, ports);
+        let mut txn = Transaction::new(agent.store());
+        loop {
+            let me = txn.get(&IDENTITY, &()).await?.map(|stored| Me::parse(Some(stored))).transpose()?;
+            match me.as_ref().map(|me| (me, me.history.actor())) {
+                Some((_, other)) if other != actor => return Err(Error::AgentExists(other)),
+                Some((me, _)) if me.head.recovery() == Some(next_recovery_key.commitment()) => {
+                    // This very recovery is stored already, and only its publication can be missing.
+                    let invite = options
+                        .home
+                        .as_ref()
+                        .and_then(|home| home.invite.clone())
+                        .or(me.stored.invite.clone());
+                    txn.put(&IDENTITY, &(), &Identity { invite, ..me.stored.clone() })?;
+                }
+                _ => agent.sign_recovery(&mut txn, me, recovery_key, next_recovery_key, options).await?,
+            }
+            if txn.commit().await? {
+                break;
+            }
+        }
+        agent.publish_change().await?;
+        agent.drain_former_homes(&agent.me().await?).await?;
+        Ok(agent)
+    }
+
+    async fn sign_recovery(
+        &self,
+        txn: &mut Transaction<'_>,
+        me: Option<Me>,
+        recovery_key: &SecretKey,
+        next_recovery_key: PublicKey,
+        options: &Recovery,
+    ) -> Result<(), Error> {
+        let home = match (&options.home, &me) {
+            (Some(enrolment), _) => find_home(&self.ports, &enrolment.gateway).await?,
+            (None, Some(me)) => me.home.clone(),
+            (None, None) => {
+                return Err(Error::CannotRecover(
+                    "there is no agent here, so name a Gateway that knows its Card",
+                ));
+            }
+        };
+        // Without an answer there is no telling whether this key has been used, so any failure stops here.
+        let mut cards = match self.chosen(&home.url).resolve(self.id, Freshness::Fresh).await {
+            Err(cause) if cause.code() == Some(Code::NotFound) && me.is_some() => Vec::new(),
+            answer => answer?.cards,
+        };
+        cards.extend(me.iter().flat_map(|me| me.history.cards()).cloned());
+        let known = History::new(&cards, self.now())?;
+        let parent = parent_for(&known, me.as_ref(), recovery_key.public())?;
+
+        let random = &*self.ports.random;
+        let (key, next, now) = (
+            SecretKey::generate(random),
+            SecretKey::generate(random),
+            self.now().max(parent.key_since()).next(),
+        );
+        // A thief could have added any of these, and each would outlive the stolen key.
+        let draft =
+            ["device_keys", "enc_keys", "endpoints"].into_iter().fold(Draft::after(&parent), Draft::remove);
+        let draft = options.home.iter().fold(draft, |draft, enrolment| enrolment.profile.apply(draft));
+        let card = draft
+            .rotate(key.public(), next.public().commitment(), now)
+            .recover(recovery_key.public(), next_recovery_key.commitment())
+            .revoke([parent.key()], options.stolen_at.map_or(now, |stolen_at| stolen_at.min(now)))
+            .set("home", &home)
+            .expires_at(now + CARD_LIFETIME)
+            .sign(&[recovery_key, &key], now, random)?;
+        cards.push(card);
+
+        for (left, chosen) in
+            known.home().map(|home| (home, false)).into_iter().chain(me.as_ref().map(|me| (&me.home, true)))
+        {
+            self.leave(txn, left, chosen, &home)?;
+        }
+        let invite = options.home.as_ref().and_then(|enrolment| enrolment.invite.clone());
+        let chain = History::new(&cards, now)?.to_stored();
+        Ok(txn.put(&IDENTITY, &(), &Identity { key, next, chain, published: false, invite })?)
+    }
+}
+
+/// The agent's own head if the key opens it, and otherwise the last version before any fork.
+fn parent_for(known: &History, me: Option<&Me>, recovery_key: PublicKey) -> Result<Card, Error> {
+    let cards = known.cards();
+    if known.state() == State::Ended {
+        known.head()?;
+    }
+    if cards.iter().any(|card| card.recovered_by() == Some(recovery_key)) {
+        return Err(Error::CannotRecover(
+            "this recovery key has been used, and using it again would end the agent; use the one made then",
+        ));
+    }
+    let opens = |card: &&Card| card.recovery() == Some(recovery_key.commitment());
+    let fork = cards.array_windows().position(|[one, other]| one.version() == other.version());
+    let (undisputed, rivals) = cards.split_at(fork.unwrap_or(cards.len()));
+    let parent = me.map(|me| &me.head).into_iter().chain(undisputed.iter().rev()).chain(rivals).find(opens);
+    parent.cloned().ok_or(Error::CannotRecover("the agent's Card does not commit to this recovery key"))
+}

@@ -1,0 +1,63 @@
+//! Telling a home that the agent has left, and fetching what is still there.
+
+use std::time::Duration;
+
+use aep_protocol::Code;
+use aep_protocol::api::Register;
+use aep_store::{Rows, Transaction};
+use tokio::time::Instant;
+
+use crate::identity::Me;
+use crate::tables::{FORMER_HOMES, FormerHome};
+use crate::{Agent, Error};
+
+const MAX_FORMER_HOMES: usize = 16;
+const PATIENCE: Duration = Duration::from_secs(5);
+/// A silent former home is left alone for this many times as long as it made the agent wait.
+const REST_PER_WAIT: u32 = 50;
+
+impl Agent {
+    /// A former home that is away is no error: it is tried again by later calls.
+    pub(crate) async fn drain_former_homes(&self, me: &Me) -> Result<(), Error> {
+        for (gateway, former) in FORMER_HOMES.scan(self.store(), Rows::first(MAX_FORMER_HOMES)).await? {
+            if self.now() < former.retry_at {
+                continue;
+            }
+            let started = Instant::now();
+            let retry = match self.take_leave(me, &former).await {
+                Ok(()) => false,
+                // It never held a mailbox for this agent.
+                Err(Error::Gateway(cause)) if cause.code() == Some(Code::NotPermitted) => false,
+                Err(Error::Gateway(cause)) => {
+                    tracing::warn!("a former home may still hold mail, and will be tried again: {cause}");
+                    self.now() < former.give_up_at
+                }
+                Err(error) => return Err(error),
+            };
+            let mut txn = Transaction::new(self.store());
+            if txn.get(&FORMER_HOMES, &gateway).await?.is_some_and(|row| row.give_up_at == former.give_up_at)
+            {
+                txn.delete(&FORMER_HOMES, &gateway);
+                if retry {
+                    let rest = started.elapsed().min(PATIENCE).saturating_sub(Duration::from_secs(1))
+                        * REST_PER_WAIT;
+                    txn.put(&FORMER_HOMES, &gateway, &FormerHome { retry_at: self.now() + rest, ..former })?;
+                }
+            }
+            // On a conflict, another process has just done the same.
+            txn.commit().await?;
+        }
+        Ok(())
+    }
+
+    /// Once it knows of the move it appends nothing more, so one reading to the end is enough.
+    async fn take_leave(&self, me: &Me, former: &FormerHome) -> Result<(), Error> {
+        let binding = if former.chosen {
+            self.chosen(&former.home.url)
+        } else {
+            self.named(me, &former.home.url).await
+        };
+        binding.clone().timeout(PATIENCE).register(&Register::new(me.history.cards().to_vec())).await?;
+        self.drain(me, &binding, former.home.gateway, Duration::ZERO).await
+    }
+}

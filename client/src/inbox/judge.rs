@@ -1,0 +1,206 @@
+//! Deciding what each entry of a mailbox is. No Gateway's word is taken for who sent what.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use aep_protocol::api::Freshness;
+use aep_protocol::{
+    ActorId, Code, Envelope, HOUR, History, Problem, Receipt, ReceiptStatus, Record, Timestamp,
+};
+use aep_store::{Rows, Transaction};
+
+use crate::identity::Me;
+use crate::outbox::{self, Believed};
+use crate::tables::{self, HELD, Held, INBOX, INBOX_IDS, Received, UNREAD};
+use crate::{Agent, CallError, Error};
+
+const HELD_PER_CALL: usize = 1000;
+
+enum Verdict {
+    Message(Received),
+    Receipt(Believed),
+    /// Its body is of a kind unknown here, and this envelope tells its sender so.
+    CannotOpen(Envelope),
+    /// Its sender is frozen or cannot be found, which may pass.
+    Hold,
+    Discard,
+}
+
+/// Each sender's history, and whether it is the freshest to be had.
+type Senders = BTreeMap<ActorId, (Result<History, Problem>, bool)>;
+
+impl Agent {
+    /// Judges envelopes, each with the time at which it was appended, and stores the outcome in one commit.
+    pub(super) async fn judge_and_store(
+        &self,
+        me: &Me,
+        entries: Vec<(Timestamp, &str)>,
+    ) -> Result<(), Error> {
+        let (mut verdicts, mut senders) = (Vec::new(), Senders::new());
+        for (appended_at, text) in entries {
+            match Envelope::parse(text.as_bytes()) {
+                Ok(envelope) => verdicts.push((
+                    appended_at,
+                    self.judge(me, &envelope, appended_at, &mut senders).await?,
+                    envelope,
+                )),
+                Err(problem) => tracing::warn!("discarding an envelope: {problem}"),
+            }
+        }
+        let mut txn = Transaction::new(self.store());
+        loop {
+            for (appended_at, verdict, envelope) in &verdicts {
+                self.store_verdict(&mut txn, *appended_at, verdict, envelope).await?;
+            }
+            if txn.commit().await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Judges again the mail that was held.
+    pub(super) async fn judge_held(&self, me: &Me) -> Result<(), Error> {
+        let held = HELD.scan(self.store(), Rows::first(HELD_PER_CALL)).await?;
+        let due = held.iter().filter(|(_, held)| held.retry_at <= self.now());
+        self.judge_and_store(
+            me,
+            due.map(|((appended_at, _), held)| (*appended_at, held.envelope.as_str())).collect(),
+        )
+        .await
+    }
+
+    async fn judge(
+        &self,
+        me: &Me,
+        envelope: &Envelope,
+        appended_at: Timestamp,
+        senders: &mut Senders,
+    ) -> Result<Verdict, Error> {
+        let header = envelope.header();
+        let discard = |cause: &dyn std::fmt::Display| {
+            tracing::warn!("discarding the envelope {} in the name of {}: {cause}", header.id, header.from);
+            Ok(Verdict::Discard)
+        };
+        let record = match envelope.record() {
+            _ if header.to != self.id => return discard(&"it is addressed to someone else"),
+            Err(problem) => return discard(&problem),
+            Ok(record) => record,
+        };
+        let sender = match self.authenticate(me, envelope, record.as_ref(), appended_at, senders).await? {
+            Ok(sender) => sender,
+            Err(problem)
+                if matches!(problem.code, Code::Frozen | Code::NotFound | Code::Unavailable)
+                    && self.now() < appended_at + Envelope::MAX_LIFETIME =>
+            {
+                tracing::warn!("holding back the envelope {}: {problem}", header.id);
+                return Ok(Verdict::Hold);
+            }
+            Err(problem) => return discard(&problem),
+        };
+        let Some(record) = record else {
+            return Ok(Verdict::CannotOpen(self.own_receipt(
+                me,
+                envelope,
+                ReceiptStatus::Rejected,
+                Some("cannot_open"),
+            )?));
+        };
+        if record.kind() != Receipt::KIND {
+            return Ok(Verdict::Message(Received {
+                envelope: envelope.as_str().to_owned(),
+                appended_at,
+                chain: sender.fingerprint(),
+            }));
+        }
+        match Receipt::from_record(&record) {
+            Ok(receipt) if record.issuer() == header.from => {
+                self.believe(me, record, receipt, &sender).await.map(Verdict::Receipt)
+            }
+            Ok(_) => discard(&"it carries somebody else's receipt"),
+            Err(problem) => discard(&problem),
+        }
+    }
+
+    /// The sender's history, if it vouches for the envelope. The home's copy is tried first, then a fresh one.
+    async fn authenticate(
+        &self,
+        me: &Me,
+        envelope: &Envelope,
+        record: Option<&Record>,
+        appended_at: Timestamp,
+        senders: &mut Senders,
+    ) -> Result<Result<History, Problem>, Error> {
+        let from = envelope.header().from;
+        let check = |sender: &Result<History, Problem>| {
+            let sender = sender.clone()?;
+            match record {
+                Some(record) => envelope.check_received(record, &sender, appended_at).map(|()| sender),
+                None => sender.check_grant(envelope.key(), appended_at).map(|()| sender),
+            }
+        };
+        let known = match senders.entry(from) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(slot) => slot.insert((self.sender(me, from, Freshness::Local).await?, false)),
+        };
+        match check(&known.0) {
+            Err(_) if !known.1 => {
+                *known = (self.sender(me, from, Freshness::Fresh).await?, true);
+                Ok(check(&known.0))
+            }
+            verdict => Ok(verdict),
+        }
+    }
+
+    /// An answer about the sender is a verdict on its mail; no answer from the home is an error.
+    async fn sender(
+        &self,
+        me: &Me,
+        actor: ActorId,
+        freshness: Freshness,
+    ) -> Result<Result<History, Problem>, Error> {
+        match self.look_up(me, actor, freshness).await {
+            Err(Error::Gateway(CallError::Refused(problem)))
+                if matches!(problem.code, Code::NotFound | Code::Unavailable) =>
+            {
+                Ok(Err(problem))
+            }
+            // The home's copy does not fit with the one held here, or with this clock, so only that one counts.
+            Err(Error::Protocol(problem)) => {
+                Ok(self.contact(actor).await?.ok_or_else(|| Problem::unavailable(problem)))
+            }
+            other => other.map(Ok),
+        }
+    }
+
+    async fn store_verdict(
+        &self,
+        txn: &mut Transaction<'_>,
+        appended_at: Timestamp,
+        verdict: &Verdict,
+        envelope: &Envelope,
+    ) -> Result<(), Error> {
+        let (header, held_key) = (envelope.header(), (appended_at, envelope.digest()));
+        if txn.get(&HELD, &held_key).await?.is_some() {
+            txn.delete(&HELD, &held_key);
+        }
+        match verdict {
+            Verdict::Message(received) => {
+                let name = (header.id.clone(), header.from);
+                if txn.get(&INBOX_IDS, &name).await?.is_none_or(|(_, expires_at)| appended_at >= expires_at) {
+                    let number = tables::next_number(txn).await?;
+                    txn.put(&INBOX, &number, received)?;
+                    txn.put(&INBOX_IDS, &name, &(number, header.expires_at))?;
+                    txn.put(&UNREAD, &number, &())?;
+                }
+            }
+            Verdict::Receipt(believed) => believed.apply(txn).await?,
+            Verdict::CannotOpen(answer) => _ = outbox::put_in_outbox(txn, answer).await?,
+            Verdict::Hold => {
+                let retry_at = self.now() + (self.now().since(appended_at) / 8).min(HOUR);
+                txn.put(&HELD, &held_key, &Held { envelope: envelope.as_str().to_owned(), retry_at })?;
+            }
+            Verdict::Discard => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! The SDK for agents that exchange signed mail over the Agent Exchange Protocol.
+//!
+//! An [`Agent`] holds its own keys, verifies everything that it receives, stores mail before it
+//! acknowledges it, and keeps what it sends in a durable outbox until a Gateway has it. Several
+//! processes can use one agent at the same time.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use aep_client::{Enrolment, Folder, Outgoing};
+//!
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let folder = Folder::new("alice");
+//! let alice = folder.create(&Enrolment::at("http://127.0.0.1:7400".parse()?), &folder.recovery_file()).await?;
+//!
+//! let bob = "agent:z6MkvPTaZYNbzR5NikCAA1XcZM3MX54YEXSKGC73bgGjUqfR".parse()?;
+//! alice.send(Outgoing::text(bob, "Dinner at seven?")).await?;
+//!
+//! for message in alice.receive(Duration::from_secs(30)).await? {
+//!     alice.send(Outgoing::reply(&message, aep_client::Payload::text("Noted."))).await?;
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! There are no background tasks. Each call that reaches the Gateway first renews the Card if it is
+//! due, and retries what waits in the outbox, so an agent that calls [`Agent::receive`] now and then
+//! keeps itself in order.
+
+mod binding;
+mod contacts;
+mod error;
+mod export;
+#[cfg(feature = "folder")]
+mod folder;
+mod identity;
+mod inbox;
+mod outbox;
+mod tables;
+
+use aep_ports::{Ports, Reach, Store};
+pub use aep_protocol::{
+    ActorId, Contact, Content, Evidence, GatewayUrl, History, Id, Payload, Record, Timestamp, Visibility,
+};
+pub use binding::{Binding, CallError};
+pub use error::Error;
+#[cfg(feature = "folder")]
+pub use folder::Folder;
+pub use identity::{Enrolment, Profile, Recovery};
+pub use inbox::Message;
+pub use outbox::{Outgoing, Sent, Status};
+
+use crate::identity::Me;
+
+/// One Actor: its keys, its outbox and its inbox. Cheap to clone.
+#[derive(Clone)]
+pub struct Agent {
+    id: ActorId,
+    ports: Ports,
+    allow_private_addresses: bool,
+}
+
+impl Agent {
+    /// Opens the agent that lives in `ports.store`.
+    pub async fn open(ports: Ports) -> Result<Self, Error> {
+        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
+        let me = Me::parse(tables::IDENTITY.get(&*ports.store, &()).await?)?;
+        Ok(Self::new(me.history.actor(), ports))
+    }
+
+    fn new(id: ActorId, ports: Ports) -> Self {
+        Self { id, ports, allow_private_addresses: false }
+    }
+
+    /// Lets other Actors' Cards lead this agent to loopback, private and link-local addresses.
+    ///
+    /// Without it they do so only if the agent's own home is at such an address.
+    pub fn allow_private_addresses(mut self) -> Self {
+        self.allow_private_addresses = true;
+        self
+    }
+
+    /// The identifier that others write to.
+    pub fn id(&self) -> ActorId {
+        self.id
+    }
+
+    fn store(&self) -> &dyn Store {
+        &*self.ports.store
+    }
+
+    fn now(&self) -> Timestamp {
+        self.ports.clock.now()
+    }
+
+    /// A Gateway that this agent's user chose.
+    fn chosen(&self, url: &GatewayUrl) -> Binding {
+        Binding::new(self.ports.http.clone(), url.clone(), Reach::Any)
+    }
+
+    /// A Gateway that somebody else's Card names.
+    async fn named(&self, me: &Me, url: &GatewayUrl) -> Binding {
+        let private = self.allow_private_addresses || self.ports.http.is_private(&me.home.url).await;
+        Binding::new(self.ports.http.clone(), url.clone(), if private { Reach::Any } else { Reach::Public })
+    }
+}

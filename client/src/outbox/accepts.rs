@@ -1,0 +1,20 @@
+use aep_protocol::{History, Payload};
+
+/// Whether the recipient's Card takes this payload: by media type, by `type/*`, or by protocol.
+pub(super) fn accepts(recipient: &History, payload: &Payload) -> bool {
+    let listed = recipient.head().map(|head| head.list("accepts")).unwrap_or_default();
+    let media_type = essence(&payload.media_type);
+    let matches = |pattern: &&str| {
+        let pattern = essence(pattern);
+        let family = pattern.strip_suffix('*').map(|family| family.trim_start_matches("*/"));
+        pattern == media_type
+            || family.is_some_and(|family| media_type.starts_with(family))
+            || payload.protocol.as_ref().is_some_and(|protocol| protocol.eq_ignore_ascii_case(&pattern))
+    };
+    listed.is_empty() || listed.iter().any(matches)
+}
+
+/// A media type without its parameters, in lower case.
+fn essence(media_type: &str) -> String {
+    media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}

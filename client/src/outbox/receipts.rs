@@ -1,0 +1,135 @@
+//! Which receipts to believe, and what they change.
+
+use aep_protocol::api::Freshness;
+use aep_protocol::{ActorId, Code, Digest, History, Receipt, ReceiptStatus, Record, Timestamp, json};
+use aep_store::Transaction;
+
+use super::Status;
+use crate::identity::Me;
+use crate::tables::{OUTBOX, SENT, SENT_IDS, SentRow, Waiting};
+use crate::{Agent, Error};
+
+/// A message is not signed again for ever, whatever a Gateway says.
+const MAX_SENDS: u32 = 12;
+
+/// A receipt whose issuer is in a position to know about these sent messages.
+pub(crate) struct Believed {
+    receipt: Receipt,
+    record: Record,
+    /// The issuer's chain, which verified it.
+    chain: Digest,
+    numbers: Vec<u64>,
+}
+
+impl Agent {
+    /// Judges a receipt that `issuer` is known to have signed.
+    pub(crate) async fn believe(
+        &self,
+        me: &Me,
+        record: Record,
+        receipt: Receipt,
+        issuer: &History,
+    ) -> Result<Believed, Error> {
+        let (mut recipient, mut looked_up) = (self.contact(receipt.recipient).await?, false);
+        let mut numbers = Vec::new();
+        for entry in &receipt.envelopes {
+            let Some(number) = SENT_IDS.get(self.store(), &entry.id).await? else { continue };
+            let Some(row) = SENT.get(self.store(), &number).await? else { continue };
+            if !receipt.names(&row.envelope()?) {
+                continue;
+            }
+            let entitled =
+                |recipient: Option<&History>| is_entitled(issuer.actor(), &receipt, &row, me, recipient);
+            // The mail may have followed its recipient to a home that this agent has not heard of.
+            if !entitled(recipient.as_ref()) && !std::mem::replace(&mut looked_up, true) {
+                match self.look_up(me, receipt.recipient, Freshness::Fresh).await {
+                    Ok(history) => recipient = Some(history),
+                    Err(Error::Protocol(_)) => {}
+                    Err(Error::Gateway(cause)) if cause.code().is_some() => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            if entitled(recipient.as_ref()) {
+                numbers.push(number);
+            } else {
+                tracing::warn!(
+                    "ignoring a receipt for {} from {}, which is in no position to know",
+                    entry.id,
+                    issuer.actor()
+                );
+            }
+        }
+        Ok(Believed { receipt, record, chain: issuer.fingerprint(), numbers })
+    }
+}
+
+fn is_entitled(
+    issuer: ActorId,
+    receipt: &Receipt,
+    row: &SentRow,
+    me: &Me,
+    recipient: Option<&History>,
+) -> bool {
+    // A receipt can overtake the record of the sending, and then the Card held is the one that was used.
+    let (home_then, version_then) = row.resolved.unwrap_or((None, u64::MAX));
+    let since = recipient.into_iter().flat_map(|history| {
+        history
+            .cards()
+            .iter()
+            .filter(|card| card.version() > version_then)
+            .filter_map(|card| card.home())
+            .chain(history.home())
+    });
+    let is_home = home_then == Some(issuer) || since.map(|home| home.gateway).any(|home| home == issuer);
+    let queued_it = row.handed_to.contains(&issuer) || me.home.gateway == issuer;
+    match receipt.status {
+        ReceiptStatus::Delivered => is_home,
+        ReceiptStatus::Processed => issuer == receipt.recipient,
+        ReceiptStatus::Rejected => is_home || queued_it || issuer == receipt.recipient,
+        _ => false,
+    }
+}
+
+impl Believed {
+    /// Applying a receipt twice changes nothing more.
+    pub(crate) async fn apply(&self, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        let (receipt, text) = (&self.receipt, json::encode(&self.record));
+        let final_word = self.record.issuer() == receipt.recipient;
+        // After these the same envelope, signed again under a current Card, is good.
+        let curable = !final_word
+            && matches!(
+                receipt.code.as_deref().map(str::parse),
+                Some(Ok(Code::KeyNotValid | Code::CardExpired))
+            );
+        for number in &self.numbers {
+            let Some(mut row) = txn.get(&SENT, number).await? else { continue };
+            let status = match receipt.status {
+                ReceiptStatus::Delivered => Status::Delivered,
+                ReceiptStatus::Processed => Status::Processed,
+                _ => Status::Rejected,
+            };
+            // A Gateway that gave up may have lost only the answer, so `delivered` overrides its `rejected`.
+            let is_news = !row.final_word
+                && (final_word
+                    || row.awaits_receipt()
+                    || (status, row.status) == (Status::Delivered, Status::Rejected));
+            if !is_news {
+                continue;
+            }
+            (row.code, row.detail) = (receipt.code.clone().filter(|_| status == Status::Rejected), None);
+            if status == Status::Rejected && curable && row.sends < MAX_SENDS {
+                txn.put(
+                    &OUTBOX,
+                    number,
+                    &Waiting { to: receipt.recipient, not_before: Timestamp::default() },
+                )?;
+            } else {
+                txn.delete(&OUTBOX, number);
+                (row.status, row.final_word) = (status, final_word);
+                row.receipts.push((text.clone(), self.chain));
+            }
+            txn.put(&SENT, number, &row)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! Everything that an agent stores. A change to any type here is a new [`FORMAT`].
+
+use aep_protocol::{ActorId, Digest, Home, Id, SecretKey, Timestamp};
+use aep_store::{Table, Transaction};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Status};
+
+pub(crate) const FORMAT: u32 = 1;
+
+pub(crate) const IDENTITY: Table<(), Identity> = Table::new("identity");
+/// Homes that may still hold mail, or not know of the move, by identifier.
+pub(crate) const FORMER_HOMES: Table<ActorId, FormerHome> = Table::new("former_homes");
+pub(crate) const CONTACTS: Table<ActorId, Contact> = Table::new("contacts");
+/// Others' chains as JSON, by fingerprint. Old ones stay: they are the proof of old mail.
+pub(crate) const CHAINS: Table<Digest, String> = Table::new("chains");
+/// The last number given to a message, sent or received.
+const COUNTER: Table<(), u64> = Table::new("counter");
+
+pub(crate) const SENT: Table<u64, SentRow> = Table::new("sent");
+pub(crate) const SENT_IDS: Table<Id, u64> = Table::new("sent_ids");
+/// What the home has yet to take, in the order of sending.
+pub(crate) const OUTBOX: Table<u64, Waiting> = Table::new("outbox");
+/// When to send again what has had no receipt.
+pub(crate) const RESENDS: Table<(Timestamp, u64), ()> = Table::new("resends");
+
+pub(crate) const INBOX: Table<u64, Received> = Table::new("inbox");
+/// By id and sender: the message's number, and when its envelope expires.
+pub(crate) const INBOX_IDS: Table<(Id, ActorId), (u64, Timestamp)> = Table::new("inbox_ids");
+pub(crate) const UNREAD: Table<u64, ()> = Table::new("unread");
+/// Mail that can be neither believed nor discarded yet, by when it was appended and its digest.
+pub(crate) const HELD: Table<(Timestamp, Digest), Held> = Table::new("held");
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub(crate) key: SecretKey,
+    pub(crate) next: SecretKey,
+    /// As JSON. Its head is always a version that this agent signed.
+    pub(crate) chain: String,
+    /// Whether the home has the head.
+    pub(crate) published: bool,
+    /// Kept until then.
+    pub(crate) invite: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct FormerHome {
+    pub(crate) home: Home,
+    /// False for one that only a published Card named, which a thief may have signed.
+    pub(crate) chosen: bool,
+    pub(crate) retry_at: Timestamp,
+    pub(crate) give_up_at: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Contact {
+    pub(crate) chain: Digest,
+    /// Whether it was found elsewhere than at the home, which then needs its Cards with the mail.
+    pub(crate) foreign: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SentRow {
+    pub(crate) envelope: String,
+    pub(crate) status: Status,
+    /// Whether the status is the recipient's own word, which no Gateway's overrides.
+    pub(crate) final_word: bool,
+    pub(crate) code: Option<String>,
+    pub(crate) detail: Option<String>,
+    /// The recipient's home and Card version, as resolved when sending.
+    pub(crate) resolved: Option<(Option<ActorId>, u64)>,
+    /// The Gateways that were given it.
+    pub(crate) handed_to: Vec<ActorId>,
+    pub(crate) sends: u32,
+    /// The receipts that were believed, as JSON, each with the chain that vouched for it.
+    pub(crate) receipts: Vec<(String, Digest)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Waiting {
+    pub(crate) to: ActorId,
+    pub(crate) not_before: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Received {
+    pub(crate) envelope: String,
+    pub(crate) appended_at: Timestamp,
+    /// The sender's chain that it was verified against.
+    pub(crate) chain: Digest,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Held {
+    pub(crate) envelope: String,
+    pub(crate) retry_at: Timestamp,
+}
+
+pub(crate) async fn next_number(txn: &mut Transaction<'_>) -> Result<u64, Error> {
+    let number = txn.get(&COUNTER, &()).await?.unwrap_or(0) + 1;
+    txn.put(&COUNTER, &(), &number)?;
+    Ok(number)
+}
