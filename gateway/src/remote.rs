@@ -14,6 +14,7 @@ pub trait Remote: Send + Sync {
 
 /// How a lookup ended. The Cards and the lease that it found are in the directory.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Lookup {
     /// The Actor's home says that it hosts the Actor.
     Routed,
@@ -21,4 +22,6 @@ pub enum Lookup {
     NoRoute,
     /// Someone who could know did not answer, for this reason.
     Unreachable(String),
+    /// The Actor's home is at an address that this Gateway may not dial, as this says.
+    Forbidden(String),
 }

@@ -76,6 +76,9 @@ impl Gateway {
                 Code::NotFound,
                 format!("the Card of {to} names no Gateway that says it hosts it"),
             )),
+            (Some(_), Lookup::Forbidden(cause)) => {
+                Err(Error::refused(Code::NotPermitted, format!("the home of {to} is out of reach: {cause}")))
+            }
             // With its home away the mail is queued, and stays here until that home gives a lease.
             (Some(_), _) => Ok(()),
         }

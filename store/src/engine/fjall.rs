@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::Path;
 use std::thread::JoinHandle;
 
@@ -24,6 +25,8 @@ pub struct FjallStore {
     commits: mpsc::Sender<Commit>,
     /// Declared after `commits`, whose drop is what ends the thread.
     _writer: JoinOnDrop,
+    /// Declared last, to be closed after the database.
+    lock: Option<File>,
 }
 
 /// Bulky values live apart, so that compacting the small rows does not rewrite them.
@@ -61,7 +64,13 @@ impl FjallStore {
         let writer = std::thread::Builder::new().name("aep-commit".into());
         let writer =
             writer.spawn(move || writer_disk.write_groups(waiting, &writer_notices)).map_err(failed)?;
-        Ok(Self { disk, notices, commits, _writer: JoinOnDrop(Some(writer)) })
+        Ok(Self { disk, notices, commits, _writer: JoinOnDrop(Some(writer)), lock: None })
+    }
+
+    /// Keeps a locked file open for exactly as long as the store is.
+    pub fn holding(mut self, lock: File) -> Self {
+        self.lock = Some(lock);
+        self
     }
 }
 

@@ -1,0 +1,83 @@
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+
+/// When to try again: twice as late after each failure, up to a ceiling, less up to half as jitter.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Backoff {
+    ceiling: Duration,
+    failures: u32,
+    /// When the last try failed, and when the next may start.
+    rest: Option<(Instant, Instant)>,
+}
+
+impl Backoff {
+    pub(crate) const fn up_to(ceiling: Duration) -> Self {
+        Self { ceiling, failures: 0, rest: None }
+    }
+
+    /// Notes a failure, and returns when to try again. `jitter` is any random number.
+    pub(crate) fn fail(&mut self, now: Instant, jitter: u64) -> Instant {
+        let full = FIRST_DELAY.saturating_mul(1 << self.failures.min(20)).min(self.ceiling);
+        let retry_at = now + full - full * (jitter % 512) as u32 / 1024;
+        self.failures = self.failures.saturating_add(1);
+        self.rest = Some((now, retry_at));
+        retry_at
+    }
+
+    pub(crate) fn reset(&mut self) {
+        *self = Self::up_to(self.ceiling);
+    }
+
+    /// Starts again from the first delay, and ends the rest at most `gap` after the last failure.
+    ///
+    /// The gap keeps a peer that calls all the time, and never answers, from being retried in a loop.
+    pub(crate) fn hurry(&mut self, gap: Duration) -> bool {
+        let before = self.rest;
+        self.failures = 0;
+        self.rest = before.map(|(failed_at, retry_at)| (failed_at, retry_at.min(failed_at + gap)));
+        self.rest != before
+    }
+
+    /// The end of the present rest, if there is one.
+    pub(crate) fn resting_until(&self, now: Instant) -> Option<Instant> {
+        self.rest.map(|(_, retry_at)| retry_at).filter(|retry_at| now < *retry_at)
+    }
+
+    pub(crate) fn failures(&self) -> u32 {
+        self.failures
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use aep_protocol::MINUTE;
+
+    use super::*;
+
+    #[test]
+    fn delays_double_up_to_the_ceiling_and_jitter_takes_off_at_most_half() {
+        let now = Instant::now();
+        let delays = |jitter| {
+            let mut backoff = Backoff::up_to(5 * MINUTE);
+            (0..100).map(|_| backoff.fail(now, jitter) - now).collect::<Vec<_>>()
+        };
+        let (longest, shortest) = (delays(0), delays(511));
+        assert_eq!(longest[..3], [500, 1000, 2000].map(Duration::from_millis));
+        assert_eq!((longest[10], longest[99]), (5 * MINUTE, 5 * MINUTE));
+        assert!(shortest.iter().zip(&longest).all(|(short, long)| *long / 2 < *short && short < long));
+    }
+
+    #[test]
+    fn contact_ends_a_long_rest_but_leaves_the_gap() {
+        let (now, gap) = (Instant::now(), Duration::from_secs(1));
+        let mut backoff = Backoff::up_to(5 * MINUTE);
+        (0..20).for_each(|_| _ = backoff.fail(now, 0));
+        assert!(backoff.hurry(gap));
+        assert_eq!(backoff.resting_until(now), Some(now + gap));
+        assert_eq!(backoff.resting_until(now + gap), None);
+        assert_eq!(backoff.fail(now, 0), now + FIRST_DELAY);
+    }
+}

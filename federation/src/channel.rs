@@ -1,0 +1,163 @@
+//! The two ways to another Gateway: a session, or its HTTP binding.
+
+use std::time::Duration;
+
+use aep_client::{Binding, CallError};
+use aep_gateway::{Error, Gateway};
+use aep_ports::{HttpError, LinkError, Reach};
+use aep_protocol::api::{BatchAnswer, Freshness, Resolved, Taken};
+use aep_protocol::{ActorId, Code, GatewayUrl, Problem};
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use crate::Federation;
+use crate::frame::{self, Call, Cargo, Order, Request};
+use crate::peer::Peer;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// How long mail waits for a session that is being opened for the first time, before it takes HTTP.
+const FIRST_DIAL_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub(crate) enum Channel {
+    Session { gateway: ActorId, peer_id: String },
+    Http(Binding),
+}
+
+/// Why another Gateway gave no result.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    /// It was not reached, or something else answered.
+    #[error("{0}")]
+    Silent(String),
+    /// It is at this address, which may not be dialled.
+    #[error(
+        "{0} is a loopback, private or link-local address, which this Gateway dials only with \
+         `allow_private_addresses = true` in its aep.toml"
+    )]
+    Forbidden(String),
+    /// It said no, or said something that does not hold.
+    #[error("{}: {}", .0.code, .0.detail)]
+    Refused(Problem),
+}
+
+pub(crate) fn binding(gateway: &Gateway, url: &GatewayUrl) -> Binding {
+    let reach = if gateway.config().allow_private_addresses { Reach::Any } else { Reach::Public };
+    Binding::new(gateway.ports().http.clone(), url.clone(), reach).timeout(TIMEOUT)
+}
+
+impl Federation {
+    /// The session if there is one, and otherwise the URL that the Gateway's own Card names.
+    pub(crate) async fn channel(&self, peer: &Peer) -> Result<Channel, Failure> {
+        peer.until(FIRST_DIAL_PATIENCE, |state| !state.first_dial).await;
+        match self.session(peer) {
+            Some(peer_id) => Ok(Channel::Session { gateway: peer.id, peer_id }),
+            None => Ok(Channel::Http(binding(&self.gateway, &self.url_of(peer.id).await?))),
+        }
+    }
+
+    pub(crate) async fn url_of(&self, gateway: ActorId) -> Result<GatewayUrl, Failure> {
+        let known = self.gateway.known(gateway).await?;
+        let url = known.and_then(|known| Some(known.history.home()?.url.clone()));
+        url.ok_or_else(|| Failure::Silent(format!("no active Card of the Gateway {gateway} is known here")))
+    }
+
+    /// Fetches a Gateway's Card from a URL that may or may not be its own.
+    pub(crate) async fn fetch_card(&self, gateway: ActorId, url: &GatewayUrl) -> Result<(), Failure> {
+        let history = binding(&self.gateway, url).describe(self.gateway.ports().clock.now()).await?;
+        if history.actor() != gateway {
+            return Err(Failure::Silent(format!(
+                "{url} is now the Gateway {}, not {gateway}",
+                history.actor()
+            )));
+        }
+        self.gateway.learn(gateway, history.cards().to_vec()).await?;
+        Ok(())
+    }
+
+    /// What the Gateway itself holds about `actor`, if anything.
+    pub(crate) async fn resolve(
+        &self,
+        channel: &Channel,
+        actor: ActorId,
+    ) -> Result<Option<Resolved>, Failure> {
+        let answer = match channel {
+            Channel::Session { gateway, peer_id } => {
+                self.request(*gateway, peer_id, &Call::Lookup { actor }, &Cargo::None {}).await
+            }
+            Channel::Http(binding) => binding.resolve(actor, Freshness::Local).await.map_err(Failure::from),
+        };
+        match answer {
+            Err(Failure::Refused(problem)) if problem.code == Code::NotFound => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    pub(crate) async fn forward(
+        &self,
+        channel: &Channel,
+        order: Order,
+        envelopes: &[Box<RawValue>],
+        records: &[Box<RawValue>],
+    ) -> Result<Vec<Result<Taken, Problem>>, Failure> {
+        match channel {
+            Channel::Session { gateway, peer_id } => {
+                let cargo = Cargo::Mail { envelopes, records };
+                let answer: BatchAnswer =
+                    self.request(*gateway, peer_id, &Call::Forward(order), &cargo).await?;
+                answer.into_results(envelopes.len()).map_err(nonsense)
+            }
+            Channel::Http(binding) => Ok(binding.send_batch(envelopes, records).await?),
+        }
+    }
+
+    pub(crate) async fn request<T: DeserializeOwned>(
+        &self,
+        gateway: ActorId,
+        peer_id: &str,
+        call: &Call,
+        cargo: &Cargo<'_>,
+    ) -> Result<T, Failure> {
+        let sent = self.link.request(peer_id, Request::encode(self.gateway.id(), gateway, call, cargo));
+        let answer = tokio::time::timeout(TIMEOUT, sent).await.map_err(|_| Failure::timed_out(TIMEOUT))??;
+        frame::decode_answer(&answer).map_err(nonsense)?.map_err(Failure::Refused)
+    }
+}
+
+fn nonsense(problem: Problem) -> Failure {
+    Failure::Silent(format!("the peer's answer makes no sense: {problem}"))
+}
+
+impl Failure {
+    pub(crate) fn timed_out(after: Duration) -> Self {
+        Self::Silent(format!("no answer within {} s", after.as_secs()))
+    }
+}
+
+impl From<CallError> for Failure {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::Refused(problem) => Self::Refused(problem),
+            CallError::Unreachable { cause: HttpError::PrivateAddress(host), .. } => Self::Forbidden(host),
+            other => Self::Silent(other.to_string()),
+        }
+    }
+}
+
+impl From<LinkError> for Failure {
+    fn from(error: LinkError) -> Self {
+        match error {
+            LinkError::PrivateAddress(host) => Self::Forbidden(host),
+            other => Self::Silent(other.to_string()),
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(problem) => Self::Refused(problem),
+            own_fault => Self::Silent(own_fault.into_problem().detail),
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Draining the outbox: one courier for each Gateway that mail waits for.
+//!
+//! All that a courier holds can be lost at any time. An envelope leaves the outbox only once the peer has
+//! it on stable storage, and the peer deduplicates, so a new courier simply starts from the front.
+
+mod lanes;
+mod pack;
+mod parcel;
+mod route;
+mod window;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_gateway::Error;
+use aep_protocol::{ActorId, Digest, MINUTE};
+use hashlink::LruCache;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use self::lanes::{Lanes, Setback};
+use self::parcel::Report;
+use self::window::Window;
+use crate::Federation;
+use crate::channel::Failure;
+use crate::peer::Peer;
+
+const MAX_LANES: usize = 16_384;
+const LANES_PER_READ: usize = 1024;
+const MAX_TOLD_SENDERS: usize = 4096;
+/// How long a courier outlasts its queue, so that steady mail does not introduce its senders again.
+const LINGER: Duration = MINUTE;
+/// From this many failures in a row, others are asked whether the peer's Actors have moved.
+const FAILURES_BEFORE_SEARCH: u32 = 2;
+const ACTORS_PER_SEARCH: usize = 64;
+const STORE_RETRY: Duration = Duration::from_secs(5);
+
+struct Courier {
+    federation: Federation,
+    peer: Arc<Peer>,
+    lanes: Lanes,
+    /// The last lane change that was read.
+    ticket: u64,
+    /// When to read them all again, if some lanes were forgotten to make room.
+    reread_at: Option<Instant>,
+    window: Window,
+    /// The last frame's number, and whether it went over HTTP.
+    number: u64,
+    over_http: bool,
+    /// The chain that the peer is known to hold of each sender.
+    told: LruCache<ActorId, Digest>,
+    jobs: JoinSet<Done>,
+    lookups: usize,
+    searching: bool,
+    /// The last Actor searched for, so that each gets its turn.
+    searched: Option<ActorId>,
+}
+
+enum Done {
+    Frame(Report),
+    Lookup(ActorId, Result<(), Failure>),
+    Search,
+}
+
+impl Federation {
+    pub(crate) async fn run_couriers(self) {
+        let new_queue = self.gateway.watch_queues();
+        let (mut couriers, mut served) = (JoinSet::new(), BTreeMap::new());
+        loop {
+            let queues = match self.gateway.queues().await {
+                Ok(queues) => queues,
+                Err(cause) => {
+                    tracing::error!(%cause, "the outbox could not be read");
+                    sleep(STORE_RETRY).await;
+                    continue;
+                }
+            };
+            for (peer, _) in &queues {
+                served.entry(*peer).or_insert_with(|| couriers.spawn(self.clone().serve_queue(*peer)).id());
+            }
+            // A busy queue empties and fills all the time, and each time every queue is read.
+            sleep(Duration::from_micros(50) * queues.len() as u32).await;
+            tokio::select! {
+                biased;
+                Some(ended) = couriers.join_next_with_id() => {
+                    let task = ended.map_or_else(|failure| failure.id(), |(task, ())| task);
+                    served.retain(|_, courier| *courier != task);
+                }
+                () = new_queue.changed() => {}
+            }
+        }
+    }
+
+    async fn serve_queue(self, peer: ActorId) {
+        let courier = Courier {
+            peer: self.peer(peer),
+            lanes: Lanes::default(),
+            ticket: 0,
+            reread_at: None,
+            window: Window::new(),
+            // Far from those of an earlier courier, which the peer may still remember.
+            number: self.gateway.ports().random.number() >> 12,
+            over_http: false,
+            told: LruCache::new(MAX_TOLD_SENDERS),
+            jobs: JoinSet::new(),
+            lookups: 0,
+            searching: false,
+            searched: None,
+            federation: self,
+        };
+        if let Err(cause) = courier.run().await {
+            tracing::error!(gateway = %peer, %cause, "forwarding failed, and will start again");
+            sleep(STORE_RETRY).await;
+        }
+    }
+}
+
+impl Courier {
+    async fn run(mut self) -> Result<(), Error> {
+        let (queue, peer) = (self.federation.gateway.watch_queue(self.peer.id), self.peer.clone());
+        loop {
+            let caught_up = self.read_changes().await?;
+            let resting = peer.read(|state| state.delivery.resting_until(Instant::now())).is_some();
+            let mut sent = false;
+            if !resting && self.has_room() && self.lanes.has_ready(Instant::now()) {
+                self.send_frame().await?;
+                sent = true;
+            }
+            let idle = self.lanes.len() == 0 && self.jobs.is_empty() && self.reread_at.is_none();
+            if idle && peer.read(|state| state.delivery_error.is_some()) {
+                peer.change(|state| state.delivery_error = None);
+            }
+            let can_send = !resting && self.has_room();
+            let wake_at = if sent || !caught_up {
+                None
+            } else {
+                let lane = self.lanes.next_wake().filter(|_| can_send);
+                let reread = self.reread_at.filter(|_| self.lanes.len() < MAX_LANES);
+                Some(lane.into_iter().chain(reread).min().unwrap_or(Instant::now() + LINGER))
+            };
+            tokio::select! {
+                biased;
+                Some(done) = self.jobs.join_next() => match done {
+                    Ok(done) => self.conclude(done),
+                    // Its lanes would wait for it for ever, so let a new courier start over.
+                    Err(_) => return Ok(()),
+                },
+                () = queue.changed() => {}
+                () = peer.rest(|state| state.delivery), if resting => {}
+                () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => if idle {
+                    return Ok(());
+                },
+                () = tokio::task::coop::consume_budget(), if wake_at.is_none() => {}
+            }
+        }
+    }
+
+    /// Reads some of the changed lanes. It answers whether there are no more that it has room for.
+    async fn read_changes(&mut self) -> Result<bool, Error> {
+        if self.lanes.len() >= MAX_LANES {
+            if !self.lanes.forget_resting() {
+                return Ok(true);
+            }
+            self.reread_at.get_or_insert(Instant::now() + MINUTE);
+        }
+        let changes = self.federation.gateway.lane_changes(self.peer.id, self.ticket, LANES_PER_READ).await?;
+        for change in &changes {
+            self.ticket = change.ticket;
+            self.lanes.changed(change.recipient, change.since);
+        }
+        if changes.len() < LANES_PER_READ && self.reread_at.take_if(|at| *at <= Instant::now()).is_some() {
+            self.ticket = 0;
+            return Ok(false);
+        }
+        Ok(changes.len() < LANES_PER_READ)
+    }
+
+    fn conclude(&mut self, done: Done) {
+        let (now, jitter) = (Instant::now(), self.federation.gateway.ports().random.number());
+        match done {
+            Done::Frame(Report { bytes, failure, lanes, senders, delay }) => {
+                self.window.ended(bytes, failure.is_none());
+                lanes.into_iter().for_each(|(to, setback)| self.lanes.end_frame(to, setback, now, jitter));
+                for (sender, chain) in senders {
+                    _ = match chain {
+                        Some(chain) => self.told.insert(sender, chain),
+                        None => self.told.remove(&sender),
+                    };
+                }
+                match failure {
+                    Some(failure) => self.peer_failed(&failure, now, jitter),
+                    None => self.peer.change(|state| {
+                        state.delivery.reset();
+                        state.delivered_over_http = self.over_http;
+                        state.delivery_error = delay.map(|problem| Failure::Refused(problem).to_string());
+                    }),
+                }
+            }
+            Done::Lookup(to, outcome) => {
+                self.lookups -= 1;
+                let setback = match outcome {
+                    Ok(()) => None,
+                    // The peer is there, so this is trouble for one recipient only.
+                    Err(failure @ Failure::Refused(_)) => {
+                        self.peer.change(|state| state.delivery_error = Some(format!("{to}: {failure}")));
+                        Some(Setback::Reroute)
+                    }
+                    Err(failure) => {
+                        self.peer_failed(&failure, now, jitter);
+                        Some(Setback::Repeat)
+                    }
+                };
+                self.lanes.end_lookup(to, setback, now, jitter);
+            }
+            Done::Search => self.searching = false,
+        }
+    }
+
+    fn peer_failed(&mut self, failure: &Failure, now: Instant, jitter: u64) {
+        let cause = failure.to_string();
+        let failures = self.peer.change(|state| {
+            if state.delivery_error.as_ref() != Some(&cause) {
+                tracing::warn!(gateway = %self.peer.id, cause, "mail waits");
+            }
+            (state.delivery_error, state.delivered_over_http) = (Some(cause), false);
+            // A whole window that fails together is one failure.
+            if state.delivery.resting_until(now).is_none() {
+                state.delivery.fail(now, jitter);
+            }
+            state.delivery.failures()
+        });
+        if failures >= FAILURES_BEFORE_SEARCH && !std::mem::replace(&mut self.searching, true) {
+            let later = self.lanes.recipients().filter(|actor| Some(*actor) > self.searched);
+            let earlier = self.lanes.recipients().take_while(|actor| Some(*actor) <= self.searched);
+            let actors: Vec<_> = later.chain(earlier).take(ACTORS_PER_SEARCH).collect();
+            self.searched = actors.last().copied();
+            let federation = self.federation.clone();
+            self.jobs.spawn(async move {
+                federation.search_for(actors).await;
+                Done::Search
+            });
+        }
+    }
+}

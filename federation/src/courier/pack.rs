@@ -1,0 +1,110 @@
+//! Filling the window from the lanes whose turn it is.
+
+use aep_gateway::{Error, Known};
+use aep_protocol::{ActorId, History, Timestamp};
+
+use super::lanes::Route;
+use super::parcel::Parcel;
+use super::{Courier, Done};
+use crate::channel::Channel;
+
+/// Lookups in flight for lanes that need a route.
+const MAX_LOOKUPS: usize = 32;
+
+impl Courier {
+    /// Whether a frame or a lookup could start now, if a lane were ready.
+    pub(super) fn has_room(&self) -> bool {
+        // Nothing keeps the order between two HTTP requests, or between one and a frame.
+        let in_order =
+            self.window.is_empty() || (!self.over_http && self.federation.session(&self.peer).is_some());
+        let lookups = if self.peer.read(|state| state.delivery.failures()) > 0 { 1 } else { MAX_LOOKUPS };
+        in_order && self.window.room().is_some() && self.lookups < lookups
+    }
+
+    /// Sends one frame, unless every lane that had a turn needs a lookup first.
+    pub(super) async fn send_frame(&mut self) -> Result<(), Error> {
+        let channel = self.federation.channel(&self.peer).await;
+        let over_http = !matches!(channel, Ok(Channel::Session { .. }));
+        if over_http && !self.window.is_empty() {
+            return Ok(());
+        }
+        self.number += 1;
+        let (mut parcel, mut packed) = (Parcel::numbered(self.number), Vec::new());
+        let (gateway, room) = (self.federation.gateway.clone(), self.window.room().unwrap_or(0));
+        let mut full = false;
+        while !full
+            && self.lookups < MAX_LOOKUPS
+            && let Some((to, lane)) = self.lanes.take_turn()
+        {
+            let Some(known) = gateway.known(to).await?.filter(|known| known.home() == Some(self.peer.id))
+            else {
+                // The lane has followed its recipient to another queue.
+                lane.has_more = false;
+                self.lanes.put_back(to);
+                continue;
+            };
+            let unrouted = channel.is_err() || needs_lookup(lane.route, &known, gateway.ports().clock.now());
+            let limit = if unrouted || lane.is_probing() { 1 } else { parcel.free_places() };
+            let read = gateway.read_lane(to, lane.next, limit, room.saturating_sub(parcel.bytes())).await?;
+            lane.has_more = !read.is_empty();
+            if unrouted && lane.has_more {
+                // A peer that has been failing is probed with one lookup.
+                full = self.peer.read(|state| state.delivery.failures()) > 0;
+                self.start_lookup(to);
+                continue;
+            }
+            let start = lane.next;
+            for queued in read {
+                let from = queued.name.from;
+                let sender = if parcel.introduces(from) { None } else { gateway.known(from).await? };
+                let is_news =
+                    |sender: &History| over_http || self.told.get(&from) != Some(&sender.fingerprint());
+                let sender = sender.map(|known| known.history).filter(is_news);
+                if !parcel.add(lane, queued, sender.as_ref(), room) {
+                    full = true;
+                    break;
+                }
+            }
+            full |= parcel.free_places() == 0 || parcel.bytes() >= room;
+            if lane.next == start {
+                self.lanes.put_back(to);
+            } else {
+                packed.push(to);
+            }
+        }
+        // Only now, so that no lane gets two turns in one frame.
+        packed.into_iter().for_each(|to| self.lanes.start_job(to));
+        if let (Ok(channel), false) = (channel, parcel.is_empty()) {
+            self.window.sent(parcel.bytes());
+            self.over_http = over_http;
+            let (federation, peer) = (self.federation.clone(), self.peer.id);
+            self.jobs.spawn(async move { Done::Frame(parcel.deliver(&federation, peer, &channel).await) });
+        }
+        Ok(())
+    }
+
+    fn start_lookup(&mut self, to: ActorId) {
+        let Some(lane) = self.lanes.get(to) else { return };
+        // A second lookup in a row means that the first gave a lease which is already over.
+        let (again, from) = (lane.route == Route::Checked, lane.next);
+        lane.route = Route::Asking;
+        self.lanes.start_job(to);
+        self.lookups += 1;
+        let (federation, peer) = (self.federation.clone(), self.peer.id);
+        self.jobs.spawn(async move {
+            if again {
+                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            }
+            Done::Lookup(to, federation.route_lane(peer, to, from).await)
+        });
+    }
+}
+
+/// Mail leaves only on a lease. One that is past half of its life is renewed first.
+fn needs_lookup(route: Route, known: &Known, now: Timestamp) -> bool {
+    match route {
+        Route::Checked => !known.has_route(now),
+        Route::Trusted => known.route_needs_renewal(now),
+        Route::Doubted | Route::Asking => true,
+    }
+}

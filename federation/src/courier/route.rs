@@ -1,0 +1,39 @@
+//! Lookups on behalf of mail that waits.
+
+use aep_gateway::Fate;
+use aep_protocol::api::{Freshness, MAX_BATCH};
+use aep_protocol::{ActorId, Code};
+use futures::StreamExt;
+
+use crate::Federation;
+use crate::channel::Failure;
+
+const REJECTED_BYTES_PER_COMMIT: usize = 4 << 20;
+const SEARCHES_AT_ONCE: usize = 8;
+
+impl Federation {
+    /// Gets a route for `to`. If its home, `peer`, says that there is none, its mail from `seq` on is rejected.
+    pub(super) async fn route_lane(&self, peer: ActorId, to: ActorId, mut seq: u64) -> Result<(), Failure> {
+        let hosted = self.find(to, Freshness::Cached).await;
+        // If it has moved, a failure was not this peer's.
+        let Some(known) = self.gateway.known(to).await?.filter(|known| known.home() == Some(peer)) else {
+            return Ok(());
+        };
+        if hosted? {
+            return Ok(());
+        }
+        let fate = Fate::Rejected(known.history.head().err().map_or(Code::NotFound, |problem| problem.code));
+        loop {
+            let doomed = self.gateway.read_lane(to, seq, MAX_BATCH, REJECTED_BYTES_PER_COMMIT).await?;
+            let Some(last) = doomed.last() else { return Ok(()) };
+            seq = last.seq + 1;
+            self.gateway.settle(peer, doomed.iter().map(|queued| (to, queued.seq, fate)).collect()).await?;
+        }
+    }
+
+    /// Asks other Gateways whether these Actors have left a home that does not answer. Their mail follows.
+    pub(super) async fn search_for(&self, actors: Vec<ActorId>) {
+        let search = |actor| async move { _ = self.find(actor, Freshness::Fresh).await };
+        futures::stream::iter(actors).for_each_concurrent(SEARCHES_AT_ONCE, search).await;
+    }
+}

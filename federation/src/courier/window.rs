@@ -1,0 +1,72 @@
+/// With a peer's lookups, this stays below the 100 requests that a connection carries at once.
+const MAX_FRAMES: usize = 32;
+const MAX_BYTES: usize = 8 << 20;
+const FIRST_BYTES: usize = 1 << 20;
+/// Well within the 1 MiB that a proxy commonly allows a body.
+const FRAME_BYTES: usize = 512 << 10;
+/// Each answered byte makes room for this many more.
+const GROWTH: usize = 3;
+
+/// How much may be unanswered at once, so that distance does not cap throughput.
+///
+/// After a failure it shrinks to one envelope. A dead peer then costs little, a slow link is not asked
+/// for more than it carries in time, and an envelope that spoils its frame is found.
+#[derive(Debug)]
+pub(super) struct Window {
+    allowed_bytes: usize,
+    bytes: usize,
+    frames: usize,
+}
+
+impl Window {
+    pub(super) fn new() -> Self {
+        Self { allowed_bytes: FIRST_BYTES, bytes: 0, frames: 0 }
+    }
+
+    /// The bytes that the next frame may reach, if one may be sent.
+    pub(super) fn room(&self) -> Option<usize> {
+        let free = self.allowed_bytes.saturating_sub(self.bytes);
+        (free > 0 && self.frames < MAX_FRAMES).then_some(free.min(FRAME_BYTES))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.frames == 0
+    }
+
+    pub(super) fn sent(&mut self, bytes: usize) {
+        (self.bytes, self.frames) = (self.bytes + bytes, self.frames + 1);
+    }
+
+    pub(super) fn ended(&mut self, bytes: usize, answered: bool) {
+        (self.bytes, self.frames) = (self.bytes - bytes, self.frames - 1);
+        self.allowed_bytes = if answered { (self.allowed_bytes + GROWTH * bytes).min(MAX_BYTES) } else { 1 };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fill(window: &mut Window) -> Vec<usize> {
+        std::iter::from_fn(|| window.room().inspect(|bytes| window.sent(*bytes))).collect()
+    }
+
+    #[test]
+    fn it_opens_with_each_answer_up_to_its_limit_and_closes_on_a_failure() {
+        let mut window = Window::new();
+        let mut rounds = Vec::new();
+        for answered in [true, true, true, false, true] {
+            let frames = fill(&mut window);
+            rounds.push(frames.iter().sum::<usize>());
+            frames.into_iter().for_each(|bytes| window.ended(bytes, answered));
+        }
+        assert_eq!(rounds, [1 << 20, 4 << 20, 8 << 20, 8 << 20, 1]);
+    }
+
+    #[test]
+    fn small_frames_are_limited_by_their_number() {
+        let mut window = Window::new();
+        (0..MAX_FRAMES).for_each(|_| window.sent(100));
+        assert_eq!(window.room(), None);
+    }
+}

@@ -1,0 +1,172 @@
+//! What a session carries: one JSON request, and one JSON answer to it. `docs/federation.md` has the rules.
+
+use aep_gateway::EnvelopeName;
+use aep_ports::Bytes;
+use aep_protocol::api::{MAX_BATCH, MAX_BODY_BYTES, Submission};
+use aep_protocol::{ActorId, Card, Code, Problem, json};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// The value of `v` in every frame.
+pub const VERSION: u64 = 1;
+
+/// A request, as it was received.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// The Gateway that says it sent this. Its Card must name the connection's peer id.
+    pub from: ActorId,
+    /// The Gateway that it is meant for.
+    pub to: ActorId,
+    /// What it asks.
+    pub call: Call,
+    /// The rest of the frame, left unverified until the sender has been checked.
+    rest: Value,
+}
+
+/// What a request asks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Call {
+    /// Opens a session. It carries the sender's `cards`, and is answered with the receiver's.
+    Hello,
+    /// Asks what the receiver itself holds about an Actor. It is answered as `resolve` is.
+    Lookup {
+        /// About whom.
+        actor: ActorId,
+    },
+    /// Carries `envelopes` and `records`. It is answered as `send-batch` is.
+    Forward(Order),
+}
+
+/// What keeps each mailbox's order, though frames overtake each other.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Order {
+    /// This frame's name.
+    pub number: u64,
+    /// The frames that the receiver should finish first.
+    pub after: Vec<u64>,
+    /// The last unanswered envelope of each mailbox that this frame continues.
+    pub follows: Vec<EnvelopeName>,
+}
+
+/// The signed things that a request carries, or the answer to `hello`.
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Cargo<'a> {
+    /// With `lookup`.
+    None {},
+    /// With `hello`.
+    Cards {
+        /// The Gateway's own versions.
+        cards: &'a [Card],
+    },
+    /// With `forward`.
+    Mail {
+        /// In the order in which they are to be appended.
+        envelopes: &'a [Box<RawValue>],
+        /// Senders' Card versions, and invitations.
+        records: &'a [Box<RawValue>],
+    },
+}
+
+/// The Cards in a `hello`, or in its answer.
+#[derive(Debug, Deserialize)]
+pub(crate) struct Greeting {
+    pub(crate) cards: Vec<Card>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Heading<C> {
+    from: ActorId,
+    to: ActorId,
+    #[serde(flatten)]
+    call: C,
+}
+
+#[derive(Serialize)]
+struct Versioned<A, B> {
+    v: u64,
+    #[serde(flatten)]
+    first: A,
+    #[serde(flatten)]
+    second: B,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Outcome<T> {
+    Ok(T),
+    Error(Problem),
+}
+
+impl Request {
+    /// The bytes of a request.
+    pub fn encode(from: ActorId, to: ActorId, call: &Call, cargo: &Cargo<'_>) -> Bytes {
+        json::encode(&Versioned { v: VERSION, first: Heading { from, to, call }, second: cargo }).into()
+    }
+
+    /// Parses a request strictly. It verifies no signature.
+    pub fn decode(bytes: &[u8]) -> Result<Self, Problem> {
+        if bytes.len() > MAX_BODY_BYTES {
+            return Err(Problem::new(Code::TooLarge, format!("a frame has at most {MAX_BODY_BYTES} bytes")));
+        }
+        let mut members = versioned(bytes)?;
+        let rest =
+            ["cards", "envelopes", "records"].into_iter().filter_map(|name| members.remove_entry(name));
+        let rest = rest.collect();
+        let Heading { from, to, call } =
+            serde_json::from_value(members.into()).map_err(Problem::malformed)?;
+        match &call {
+            Call::Forward(order) if order.after.len().max(order.follows.len()) > MAX_BATCH => Err(
+                Problem::new(Code::TooLarge, format!("`after` and `follows` have at most {MAX_BATCH} items")),
+            ),
+            _ => Ok(Self { from, to, call, rest }),
+        }
+    }
+
+    /// The envelopes and records of a `forward`.
+    pub fn into_submission(self) -> Result<Submission, Problem> {
+        Submission::from_batch(self.rest)
+    }
+
+    /// The Card versions of a `hello`.
+    pub fn into_cards(self) -> Result<Vec<Card>, Problem> {
+        serde_json::from_value(self.rest).map(|Greeting { cards }| cards).map_err(Problem::malformed)
+    }
+}
+
+/// The bytes of an answer.
+pub fn encode_answer(outcome: Result<impl Serialize, Problem>) -> Bytes {
+    let first = outcome.map_or_else(Outcome::Error, Outcome::Ok);
+    json::encode(&Versioned { v: VERSION, first, second: Cargo::None {} }).into()
+}
+
+/// Parses an answer. The outer error is a frame that is not one, and the inner is the peer's refusal.
+pub fn decode_answer<T: DeserializeOwned>(bytes: &[u8]) -> Result<Result<T, Problem>, Problem> {
+    let mut members = versioned(bytes)?;
+    members.retain(|name, _| name == "ok" || name == "error");
+    Ok(match serde_json::from_value(members.into()).map_err(Problem::malformed)? {
+        Outcome::Ok(answer) => Ok(answer),
+        Outcome::Error(problem) => Err(problem),
+    })
+}
+
+fn versioned(bytes: &[u8]) -> Result<serde_json::Map<String, Value>, Problem> {
+    match json::parse(bytes)? {
+        Value::Object(members) => match members.get("v").and_then(Value::as_u64) {
+            Some(VERSION) => Ok(members),
+            Some(other) => Err(Problem::new(
+                Code::UnsupportedVersion,
+                format!("the frame has version {other}, and this Gateway speaks {VERSION}"),
+            )),
+            None => Err(Problem::malformed("a frame has a version in `v`")),
+        },
+        _ => Err(Problem::malformed("a frame is a JSON object")),
+    }
+}

@@ -1,0 +1,90 @@
+//! Answering peers. Each frame is checked against the list, so delisting needs no session to be found.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_gateway::{Arrival, Error};
+use aep_ports::{Bytes, LinkEvent};
+use aep_protocol::api::{BatchAnswer, Freshness};
+use aep_protocol::{Code, Problem};
+use tokio::task::JoinSet;
+
+use crate::Federation;
+use crate::frame::{Call, Cargo, Order, Request, encode_answer};
+use crate::peer::Peer;
+
+/// How long a frame waits for those that it overtook. After that, `follows` keeps the order by refusing.
+const REORDER_PATIENCE: Duration = Duration::from_secs(10);
+
+impl Federation {
+    pub(crate) async fn answer_peers(self) {
+        let mut answering = JoinSet::new();
+        while let Some(event) = self.link.next_event().await {
+            while answering.try_join_next().is_some() {}
+            match event {
+                LinkEvent::Request { peer_id, frame, reply } => {
+                    let this = self.clone();
+                    answering.spawn(async move {
+                        let answer = this.answer(&peer_id, frame).await;
+                        reply(
+                            answer.unwrap_or_else(|error| encode_answer(Err::<(), _>(error.into_problem()))),
+                        );
+                    });
+                }
+                LinkEvent::Disconnected { peer_id } => {
+                    let lost = self.all_listed().into_iter().map(|listed| listed.peer);
+                    for peer in
+                        lost.filter(|peer| peer.read(|state| state.session.as_ref() == Some(&peer_id)))
+                    {
+                        peer.change(|state| state.session = None);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    async fn answer(&self, peer_id: &str, frame: Bytes) -> Result<Bytes, Error> {
+        let request = Request::decode(&frame)?;
+        drop(frame);
+        let peer = self.sender_of(&request, peer_id)?;
+        let busy = |_| Problem::unavailable("too many frames are in flight; keep a smaller window");
+        let _turn = peer.inbound.try_acquire().map_err(busy)?;
+        peer.session_opened(peer_id);
+        peer.made_contact();
+        match request.call.clone() {
+            Call::Hello => {
+                self.gateway.learn(peer.id, request.into_cards()?).await?;
+                // It has just started or reconnected, whatever this side believed.
+                peer.change(|state| state.delivery.reset());
+                Ok(encode_answer(Ok(Cargo::Cards { cards: self.gateway.own_history().await?.cards() })))
+            }
+            Call::Lookup { actor } => {
+                Ok(encode_answer(Ok(self.gateway.resolve(actor, Freshness::Local, self).await?)))
+            }
+            Call::Forward(Order { number, after, follows }) => {
+                let taken = async {
+                    let submission = request.into_submission()?;
+                    peer.until(REORDER_PATIENCE, |state| state.has_finished(&after)).await;
+                    self.gateway.send(submission, Arrival::Session { follows }, self).await
+                };
+                let results = taken.await;
+                peer.finish_frame(number);
+                Ok(encode_answer(Ok(BatchAnswer::new(results?))))
+            }
+        }
+    }
+
+    fn sender_of(&self, request: &Request, peer_id: &str) -> Result<Arc<Peer>, Problem> {
+        if request.to != self.gateway.id() {
+            return Err(Problem::new(Code::NotPermitted, format!("this Gateway is not {}", request.to)));
+        }
+        let listed = self.listed(request.from);
+        let named =
+            listed.filter(|listed| listed.address.as_ref().is_some_and(|card| card.peer_id == peer_id));
+        named.map(|listed| listed.peer).ok_or_else(|| {
+            let detail = format!("{} is not listed here with this connection's peer id", request.from);
+            Problem::new(Code::NotPermitted, detail)
+        })
+    }
+}

@@ -1,0 +1,127 @@
+//! Keeping a session open to each listed Gateway.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_protocol::{ActorId, LinkAddress};
+use futures::future::join;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::Federation;
+use crate::channel::Failure;
+use crate::frame::{Call, Cargo, Greeting};
+use crate::peer::Peer;
+use crate::roster::Listed;
+
+const DIAL_TIMEOUT: Duration = Duration::from_secs(15);
+/// A dial that takes longer may be going to an address that the peer has left.
+const SLOW_DIAL: Duration = Duration::from_secs(1);
+/// A link reports a lost connection at once. This is for a report that was dropped under load.
+const SESSION_CHECK: Duration = Duration::from_mins(1);
+const STORE_RETRY: Duration = Duration::from_secs(5);
+
+impl Federation {
+    /// Runs one keeper for each listed Gateway, and a new one when its address changes.
+    pub(crate) async fn keep_sessions(self) {
+        let list = self.gateway.watch_peers();
+        let mut tasks = JoinSet::new();
+        let mut keepers = BTreeMap::<ActorId, (Listed, AbortHandle)>::new();
+        loop {
+            if let Err(cause) = self.read_list().await {
+                tracing::error!(%cause, "the list of peers could not be read");
+                sleep(STORE_RETRY).await;
+                continue;
+            }
+            let mut outdated = std::mem::take(&mut keepers);
+            for listed in self.all_listed() {
+                let id = listed.peer.id;
+                let unchanged = outdated.get(&id).is_some_and(|(kept, _)| kept.address == listed.address);
+                let kept = if unchanged { outdated.remove(&id) } else { None };
+                let start = || tasks.spawn(self.clone().keep(listed.peer.clone(), listed.address.clone()));
+                let keeper = kept.map_or_else(start, |(_, keeper)| keeper);
+                keepers.insert(id, (listed, keeper));
+            }
+            outdated.into_values().for_each(|(_, keeper)| keeper.abort());
+            while tasks.try_join_next().is_some() {}
+            list.changed().await;
+        }
+    }
+
+    async fn keep(self, peer: Arc<Peer>, address: Option<LinkAddress>) {
+        loop {
+            peer.rest(|state| state.dialling).await;
+            let mut cause = "the connection was lost".to_owned();
+            if self.session(&peer).is_none()
+                && let Err(failure) = self.open_session_or_refresh(&peer, address.as_ref()).await
+            {
+                cause = failure.to_string();
+            }
+            // The peer may have opened one meanwhile, even if this side could not.
+            while self.session(&peer).is_some() {
+                cause = "the connection was lost".to_owned();
+                peer.until(SESSION_CHECK, |state| state.session.is_none()).await;
+            }
+            let jitter = self.gateway.ports().random.number();
+            peer.change(|state| {
+                if state.session_error.as_ref() != Some(&cause) {
+                    tracing::warn!(gateway = %peer.id, cause, "no session");
+                }
+                (state.session, state.first_dial, state.session_error) = (None, false, Some(cause));
+                state.dialling.fail(Instant::now(), jitter);
+            });
+        }
+    }
+
+    /// If the dial fails or drags, the peer's URL is asked whether its Card names another address by now.
+    async fn open_session_or_refresh(
+        &self,
+        peer: &Peer,
+        address: Option<&LinkAddress>,
+    ) -> Result<(), Failure> {
+        let refresh = async {
+            let fetched = async { self.fetch_card(peer.id, &self.url_of(peer.id).await?).await };
+            if let Ok(Err(cause)) = timeout(DIAL_TIMEOUT, fetched).await {
+                tracing::debug!(gateway = %peer.id, %cause, "its Card could not be refreshed");
+            }
+        };
+        let mut opening = pin!(self.open_session(peer, address));
+        match timeout(SLOW_DIAL, &mut opening).await {
+            Ok(Ok(())) => Ok(()),
+            Ok(failed) => {
+                peer.change(|state| state.first_dial = false);
+                refresh.await;
+                failed
+            }
+            Err(_) => {
+                peer.change(|state| state.first_dial = false);
+                join(opening, refresh).await.0
+            }
+        }
+    }
+
+    async fn open_session(&self, peer: &Peer, address: Option<&LinkAddress>) -> Result<(), Failure> {
+        let address =
+            address.ok_or_else(|| Failure::Silent("its Card names no address for sessions".into()))?;
+        timeout(DIAL_TIMEOUT, self.link.connect(address))
+            .await
+            .map_err(|_| Failure::timed_out(DIAL_TIMEOUT))??;
+        let own = self.gateway.own_history().await?;
+        let greeted =
+            self.request(peer.id, &address.peer_id, &Call::Hello, &Cargo::Cards { cards: own.cards() }).await;
+        let Greeting { cards } = greeted.map_err(|failure| {
+            tracing::debug!(gateway = %peer.id, %failure, "hello failed");
+            match failure {
+                Failure::Silent(_) => Failure::Silent(
+                    "it answers but drops the session; does its operator list this Gateway?".into(),
+                ),
+                refusal => refusal,
+            }
+        })?;
+        peer.session_opened(&address.peer_id);
+        self.gateway.learn(peer.id, cards).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! What is remembered about one other Gateway, for as long as some task deals with it.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use aep_protocol::{ActorId, MINUTE};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore};
+
+use crate::backoff::Backoff;
+
+const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
+/// With a courier's window, this stays below the 100 requests that a connection carries at once.
+const MAX_LOOKUPS: usize = 32;
+const MAX_INBOUND_FRAMES: usize = 96;
+const FINISHED_FRAMES_KEPT: usize = 256;
+
+pub(crate) struct Peer {
+    pub(crate) id: ActorId,
+    pub(crate) lookups: Semaphore,
+    pub(crate) inbound: Semaphore,
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+pub(crate) struct State {
+    /// The peer id of its connection, once each side has shown that it lists the other.
+    pub(crate) session: Option<String>,
+    /// Whether a session is likely in a moment: it is listed, and no try has ended yet.
+    pub(crate) first_dial: bool,
+    pub(crate) dialling: Backoff,
+    pub(crate) delivery: Backoff,
+    pub(crate) session_error: Option<String>,
+    pub(crate) delivery_error: Option<String>,
+    /// Whether the last mail for it was taken over HTTP.
+    pub(crate) delivered_over_http: bool,
+    /// The numbers of its last `forward` frames that were dealt with.
+    finished: VecDeque<u64>,
+}
+
+impl Peer {
+    pub(crate) fn new(id: ActorId) -> Self {
+        let state = State {
+            session: None,
+            first_dial: false,
+            dialling: Backoff::up_to(LONGEST_BACKOFF),
+            delivery: Backoff::up_to(LONGEST_BACKOFF),
+            session_error: None,
+            delivery_error: None,
+            delivered_over_http: false,
+            finished: VecDeque::new(),
+        };
+        Self {
+            id,
+            lookups: Semaphore::new(MAX_LOOKUPS),
+            inbound: Semaphore::new(MAX_INBOUND_FRAMES),
+            state: Mutex::new(state),
+            changed: Notify::new(),
+        }
+    }
+
+    pub(crate) fn read<T>(&self, read: impl FnOnce(&State) -> T) -> T {
+        read(&self.state.lock())
+    }
+
+    /// Changes the state, and wakes all who wait on it.
+    pub(crate) fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.state.lock());
+        self.changed.notify_waiters();
+        result
+    }
+
+    /// Waits for the state to satisfy `holds`, at most for `patience`.
+    pub(crate) async fn until(&self, patience: Duration, holds: impl Fn(&State) -> bool) {
+        let waiting = async {
+            loop {
+                let changed = self.changed.notified();
+                if self.read(&holds) {
+                    return;
+                }
+                changed.await;
+            }
+        };
+        _ = tokio::time::timeout(patience, waiting).await;
+    }
+
+    /// Waits out a back-off, which contact may shorten meanwhile.
+    pub(crate) async fn rest(&self, backoff: impl Fn(&State) -> Backoff) {
+        let until = |state: &State| backoff(state).resting_until(tokio::time::Instant::now());
+        while let Some(end) = self.read(until) {
+            let left = end.saturating_duration_since(tokio::time::Instant::now());
+            self.until(left, |state| until(state) != Some(end)).await;
+        }
+    }
+
+    pub(crate) fn session_opened(&self, peer_id: &str) {
+        if self.read(|state| state.session.as_deref() != Some(peer_id)) {
+            tracing::info!(gateway = %self.id, "session open");
+            self.change(|state| {
+                (state.session, state.first_dial, state.session_error) = (Some(peer_id.into()), false, None);
+                state.dialling.reset();
+                state.delivery.reset();
+            });
+        }
+    }
+
+    /// The peer is up, so waiting for it any longer would be wasted.
+    pub(crate) fn made_contact(&self) {
+        let mut state = self.state.lock();
+        // Mail over HTTP says little about QUIC, so it earns fewer dials.
+        if state.delivery.hurry(Duration::from_secs(1)) | state.dialling.hurry(MINUTE / 2) {
+            self.changed.notify_waiters();
+        }
+    }
+
+    pub(crate) fn finish_frame(&self, number: u64) {
+        self.change(|state| {
+            state.finished.truncate(FINISHED_FRAMES_KEPT - 1);
+            state.finished.push_front(number);
+        });
+    }
+}
+
+impl State {
+    pub(crate) fn has_finished(&self, frames: &[u64]) -> bool {
+        frames.iter().all(|number| self.finished.contains(number))
+    }
+}

@@ -1,0 +1,69 @@
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use aep_config::ConfigError;
+use aep_ports::StoreError;
+
+/// Why a Gateway could not be made, started or administered.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The Gateway refused, or its store failed.
+    #[error(transparent)]
+    Gateway(#[from] aep_gateway::Error),
+    /// A setting cannot be used.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A file of the folder cannot be read, written or understood.
+    #[error("{}: {cause}", path.display())]
+    File {
+        /// Which.
+        path: PathBuf,
+        /// Why not.
+        cause: io::Error,
+    },
+    /// The folder has no keys.
+    #[error("{} holds no Gateway; make one with `aep init`", .0.display())]
+    NoGateway(PathBuf),
+    /// A new Gateway would overwrite this file.
+    #[error("{} exists already, and is never overwritten; use another folder", .0.display())]
+    Occupied(PathBuf),
+    /// Another process holds the folder's lock.
+    #[error("{} is in use by another aep process; stop that one first", .0.display())]
+    InUse(PathBuf),
+    /// The folder was written by a later release.
+    #[error("the folder has format {found}, and this release reads up to {supported}; upgrade aep")]
+    NewerFormat {
+        /// The folder's format version.
+        found: u32,
+        /// The latest version that this release knows.
+        supported: u32,
+    },
+    /// A socket could not be opened.
+    #[error("cannot listen at {address}: {cause}; free that address, or change `{setting}` in aep.toml")]
+    Listen {
+        /// The setting that names the address.
+        setting: &'static str,
+        /// Its value.
+        address: SocketAddr,
+        /// Why not.
+        cause: io::Error,
+    },
+    /// The running Gateway's admin channel did not answer.
+    #[error("the folder is in use, and its Gateway does not answer: {0}")]
+    AdminUnreachable(String),
+    /// A task that should run for ever has ended.
+    #[error("a task of the Gateway ended ({0}); this is a bug, and a restart loses nothing")]
+    TaskEnded(String),
+}
+
+impl From<StoreError> for Error {
+    fn from(cause: StoreError) -> Self {
+        Self::Gateway(cause.into())
+    }
+}
+
+pub(crate) fn at<E: Into<io::Error>>(path: &Path) -> impl FnOnce(E) -> Error {
+    move |cause| Error::File { path: path.to_owned(), cause: cause.into() }
+}

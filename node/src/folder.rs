@@ -1,0 +1,171 @@
+//! A Gateway's folder: its settings, keys and store.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_config::{Config, ConfigError};
+use aep_gateway::Gateway;
+use aep_ports::Ports;
+use aep_protocol::{ActorId, SecretKey};
+use aep_store::FjallStore;
+use aep_system::{RecoveryFile, SystemRandom, private_file};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use crate::Error;
+use crate::error::at;
+
+/// Of the folder's layout and of `keys.json`. The store has a version of its own.
+const FORMAT: u32 = 1;
+pub(crate) const LOCK_POLL: Duration = Duration::from_millis(25);
+
+/// The folder that holds one Gateway.
+#[derive(Clone, Debug)]
+pub struct Folder {
+    path: PathBuf,
+    variables: Vec<(String, String)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Keys {
+    format: u32,
+    pub(crate) gateway: ActorId,
+    pub(crate) key: SecretKey,
+    /// The key that the Card commits to for its next rotation.
+    next: SecretKey,
+    /// Behind the peer id. It is not the Card's key, so that it signs nothing but handshakes.
+    pub(crate) link: SecretKey,
+}
+
+/// Held by the one process that has the store open. The system lets go of it when that process ends.
+pub(crate) struct Lock(File);
+
+impl Folder {
+    /// The folder at `path`, which need not exist yet.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), variables: Vec::new() }
+    }
+
+    /// Lets those of `variables` that start with `AEP_` override the settings.
+    pub fn with_variables(self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        Self { variables: variables.into_iter().collect(), ..self }
+    }
+
+    /// The file with the settings.
+    pub fn config_file(&self) -> PathBuf {
+        self.path.join("aep.toml")
+    }
+
+    /// Where the recovery key is put, for the operator to take away.
+    pub fn recovery_file(&self) -> PathBuf {
+        self.path.join("recovery.key")
+    }
+
+    /// Makes a new Gateway here. It overwrites nothing.
+    pub async fn create(&self, config: &Config) -> Result<ActorId, Error> {
+        let url = config.public_url()?;
+        private_file::create_folder(&self.path).map_err(at(&self.path))?;
+        let lock = self.try_lock()?;
+        let files = [self.keys_file(), self.config_file(), self.recovery_file(), self.store_folder()];
+        if let Some(existing) = files.into_iter().find(|file| file.exists()) {
+            return Err(Error::Occupied(existing));
+        }
+        let lock = lock.ok_or_else(|| Error::InUse(self.path.clone()))?;
+        private_file::create_folder(&self.store_folder()).map_err(at(&self.store_folder()))?;
+        let ports = self.ports(lock)?;
+        let genesis = Gateway::create(&ports, &url).await?;
+        let gateway = genesis.history.actor();
+        let recovery = RecoveryFile::new(gateway, genesis.recovery);
+        recovery.create(&self.recovery_file()).map_err(at(&self.recovery_file()))?;
+        private_file::create(&self.config_file(), &config.to_toml()).map_err(at(&self.config_file()))?;
+        // Last, since this file is what makes the folder a Gateway.
+        let link = SecretKey::generate(&SystemRandom);
+        let keys = Keys { format: FORMAT, gateway, key: genesis.key, next: genesis.next, link };
+        let text = serde_json::to_string_pretty(&keys).map_err(at(&self.keys_file()))?;
+        private_file::create(&self.keys_file(), &(text + "\n")).map_err(at(&self.keys_file()))?;
+        Ok(gateway)
+    }
+
+    /// The settings, with the variables over them.
+    pub fn config(&self) -> Result<Config, Error> {
+        self.keys()?;
+        let path = self.config_file();
+        let text = std::fs::read_to_string(&path).map_err(at(&path))?;
+        Config::load(&text, self.variables.clone()).map_err(|error| match error {
+            ConfigError::Line { .. } => at(&path)(io::Error::other(error)),
+            other => other.into(),
+        })
+    }
+
+    pub(crate) fn keys(&self) -> Result<Keys, Error> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let path = self.keys_file();
+        let text = match std::fs::read_to_string(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                return Err(Error::NoGateway(self.path.clone()));
+            }
+            read => read.map_err(at(&path))?,
+        };
+        match serde_json::from_str(&text).map_err(at(&path))? {
+            Versioned { format } if format > FORMAT => {
+                Err(Error::NewerFormat { found: format, supported: FORMAT })
+            }
+            _ => serde_json::from_str(&text).map_err(at(&path)),
+        }
+    }
+
+    pub(crate) fn try_lock(&self) -> Result<Option<Lock>, Error> {
+        let path = self.path.join("lock");
+        let file = File::options().create(true).append(true).open(&path).map_err(at(&path))?;
+        match file.try_lock() {
+            Ok(()) => {
+                // Whoever wrote it is gone, and someone else may have its port by now.
+                _ = std::fs::remove_file(self.admin_file());
+                Ok(Some(Lock(file)))
+            }
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(at(&path)(cause)),
+        }
+    }
+
+    /// Waits a little, since the holder may be a short command, or a Gateway that is stopping.
+    pub(crate) async fn lock(&self, patience: Duration) -> Result<Lock, Error> {
+        let deadline = Instant::now() + patience;
+        loop {
+            match self.try_lock()? {
+                Some(lock) => return Ok(lock),
+                None if Instant::now() >= deadline => return Err(Error::InUse(self.path.clone())),
+                None => sleep(LOCK_POLL).await,
+            }
+        }
+    }
+
+    pub(crate) fn ports(&self, Lock(lock): Lock) -> Result<Ports, Error> {
+        // Opening would make an empty store, and hide that the real one is missing.
+        let store = self.store_folder();
+        std::fs::metadata(&store).map_err(at(&store))?;
+        Ok(aep_system::ports(Arc::new(FjallStore::open(&store)?.holding(lock))))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn admin_file(&self) -> PathBuf {
+        self.path.join("admin.json")
+    }
+
+    fn keys_file(&self) -> PathBuf {
+        self.path.join("keys.json")
+    }
+
+    fn store_folder(&self) -> PathBuf {
+        self.path.join("store")
+    }
+}

@@ -1,0 +1,62 @@
+use std::time::Duration;
+
+use aep_protocol::api::MAX_BODY_BYTES;
+use aep_protocol::{Code, Problem};
+use axum::body::HttpBody;
+use axum::extract::{FromRequest, Request};
+use futures::StreamExt;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
+
+use super::{Api, Refusal};
+
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+/// Many clients read no answer until they have sent everything, so a body that is too large is read to
+/// its end, and thrown away, if that is quick.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A request's body, whatever its `Content-Type`, with its share of the memory set aside for bodies.
+pub(super) struct Body {
+    pub(super) bytes: Vec<u8>,
+    share: Option<OwnedSemaphorePermit>,
+}
+
+impl FromRequest<Api> for Body {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, api: &Api) -> Result<Self, Refusal> {
+        let too_large = || {
+            Problem::new(Code::TooLarge, format!("a request has at most {MAX_BODY_BYTES} bytes; split it"))
+        };
+        let declared = request.body().size_hint().lower();
+        let mut chunks = request.into_body().into_data_stream();
+        let reading = async {
+            if declared > MAX_BODY_BYTES as u64 {
+                return Err(too_large());
+            }
+            let mut body = Self { bytes: Vec::new(), share: None };
+            while let Some(chunk) = chunks.next().await {
+                let chunk =
+                    chunk.map_err(|cause| Problem::malformed(format!("the body broke off: {cause}")))?;
+                if body.bytes.len() + chunk.len() > MAX_BODY_BYTES {
+                    return Err(too_large());
+                }
+                let more = api.body_bytes.clone().try_acquire_many_owned(chunk.len() as u32);
+                let more = more.map_err(|_| Problem::unavailable("this Gateway is busy; try again"))?;
+                match &mut body.share {
+                    Some(share) => share.merge(more),
+                    None => body.share = Some(more),
+                }
+                body.bytes.extend_from_slice(&chunk);
+            }
+            Ok(body)
+        };
+        let slow =
+            |_| Problem::unavailable(format!("the body took over {} s to arrive", READ_TIMEOUT.as_secs()));
+        let read = timeout(READ_TIMEOUT, reading).await.map_err(slow)?;
+        if read.is_err() {
+            _ = timeout(DISCARD_TIMEOUT, async { while let Some(Ok(_)) = chunks.next().await {} }).await;
+        }
+        Ok(read?)
+    }
+}

@@ -1,0 +1,107 @@
+//! One handler for each call. Their comments and attributes are the OpenAPI document.
+
+use aep_gateway::Arrival;
+use aep_protocol::api::{
+    Acked, BatchAnswer, Description, Freshness, ListAnswer, Page, Register, Registered, Resolved, Submission,
+    Taken, path,
+};
+use aep_protocol::{Code, Problem, SignedCall};
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::body::Body;
+use super::document::{AckCall, Refusals, Send, SyncCall};
+use super::{Answer, Api, Json};
+
+/// Who this Gateway is, and its limits.
+#[utoipa::path(get, path = path::DESCRIBE, responses((status = 200, description = "Its Card versions", body = Description), Refusals))]
+pub(super) async fn describe(State(api): State<Api>) -> Answer<Description> {
+    Ok(Json(api.gateway.describe().await?))
+}
+
+/// Publish one Actor's Card versions.
+///
+/// If the head names this Gateway, the Actor is hosted here, subject to the registration policy.
+#[utoipa::path(post, path = path::REGISTER, request_body = Register, responses((status = 200, description = "They are stored", body = Registered), Refusals))]
+pub(super) async fn register(State(api): State<Api>, body: Body) -> Answer<Registered> {
+    Ok(Json(api.gateway.register(Register::parse(&body.bytes)?).await?))
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default)]
+pub(super) struct Effort {
+    /// Ask the Actor's home and, as a second path, other Gateways.
+    fresh: bool,
+    /// Ask nobody: answer from what is held here.
+    local: bool,
+}
+
+/// Find an Actor's Card versions, and its home's lease.
+#[utoipa::path(
+    get,
+    path = "/aep/v1/resolve/{actor}",
+    params(("actor" = aep_protocol::ActorId, Path, description = "Whose Card to find"), Effort),
+    responses((status = 200, description = "Its Card versions", body = Resolved), Refusals),
+)]
+pub(super) async fn resolve(
+    State(api): State<Api>,
+    actor: Result<Path<String>, PathRejection>,
+    effort: Result<Query<Effort>, QueryRejection>,
+) -> Answer<Resolved> {
+    let (Path(actor), Query(effort)) =
+        (actor.map_err(Problem::malformed)?, effort.map_err(Problem::malformed)?);
+    if actor.starts_with('@') || actor.to_ascii_lowercase().ends_with(".agent") {
+        return Err(Problem::new(
+            Code::NotFound,
+            "this Gateway knows no handles; give an Actor's identifier",
+        )
+        .into());
+    }
+    let freshness = match effort {
+        Effort { local: true, .. } => Freshness::Local,
+        Effort { fresh: true, .. } => Freshness::Fresh,
+        _ => Freshness::Cached,
+    };
+    Ok(Json(api.gateway.resolve(actor.parse()?, freshness, &api.federation).await?))
+}
+
+/// Send one envelope.
+#[utoipa::path(post, path = path::SEND, request_body = Send, responses((status = 200, description = "It is on stable storage", body = Taken), Refusals))]
+pub(super) async fn send(State(api): State<Api>, body: Body) -> Answer<Taken> {
+    let mut results =
+        api.gateway.send(Submission::parse_one(&body.bytes)?, Arrival::Http, &api.federation).await?;
+    Ok(Json(results.pop().ok_or_else(|| Problem::malformed("`envelope` is missing"))??))
+}
+
+/// Send up to 256 envelopes, in order.
+#[utoipa::path(post, path = path::SEND_BATCH, request_body = Submission, responses((status = 200, description = "A result for each", body = BatchAnswer), Refusals))]
+pub(super) async fn send_batch(State(api): State<Api>, body: Body) -> Answer<BatchAnswer> {
+    let submission = Submission::parse_batch(&body.bytes)?;
+    Ok(Json(BatchAnswer::new(api.gateway.send(submission, Arrival::Http, &api.federation).await?)))
+}
+
+/// Read the caller's mailbox, and wait for mail if asked to.
+#[utoipa::path(post, path = path::SYNC, request_body = SyncCall, responses((status = 200, description = "A page of entries", body = Page), Refusals))]
+pub(super) async fn sync(State(api): State<Api>, body: Body) -> Answer<Page> {
+    let call = SignedCall::parse(&body.bytes)?;
+    tokio::select! {
+        biased;
+        page = api.gateway.sync(&call) => Ok(Json(page?)),
+        _ = api.stopping.acquire() => Err(Problem::unavailable("this Gateway is stopping; try again").into()),
+    }
+}
+
+/// Acknowledge everything up to a cursor. The senders get `delivered` receipts.
+#[utoipa::path(post, path = path::ACK, request_body = AckCall, responses((status = 200, description = "It is on stable storage", body = Acked), Refusals))]
+pub(super) async fn ack(State(api): State<Api>, body: Body) -> Answer<Acked> {
+    Ok(Json(api.gateway.ack(&SignedCall::parse(&body.bytes)?).await?))
+}
+
+/// The Gateways that this one lists, itself among them.
+#[utoipa::path(get, path = path::GATEWAY_LIST, responses((status = 200, description = "The signed list", body = ListAnswer), Refusals))]
+pub(super) async fn gateway_list(State(api): State<Api>) -> Answer<ListAnswer> {
+    Ok(Json(api.gateway.gateway_list().await?))
+}

@@ -1,0 +1,81 @@
+//! The OpenAPI document, and the shapes that exist only to be described in it.
+#![expect(dead_code, reason = "only the schemas of these shapes are used")]
+
+use std::sync::LazyLock;
+
+use aep_protocol::api::{AckParams, SyncParams};
+use aep_protocol::{Envelope, Problem, Record, SignedCall};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use utoipa::{IntoResponses, OpenApi, ToSchema};
+
+use super::calls;
+
+pub(super) const PATH: &str = "/openapi.json";
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "AEP Gateway",
+        version = "1",
+        description = "The HTTP binding of the Agent Exchange Protocol. Bodies are I-JSON of at most 4 MiB.",
+    ),
+    paths(
+        calls::describe,
+        calls::register,
+        calls::resolve,
+        calls::send,
+        calls::send_batch,
+        calls::sync,
+        calls::ack,
+        calls::gateway_list,
+    ),
+    components(schemas(Problem))
+)]
+struct Document;
+
+/// The body of `send`.
+#[derive(ToSchema)]
+pub(super) struct Send {
+    envelope: Envelope,
+    /// What the Gateway may lack: Card versions of the sender or the recipient.
+    #[schema(required = false)]
+    records: Vec<Record>,
+}
+
+/// A signed call whose `action` is `sync`.
+#[derive(ToSchema)]
+pub(super) struct SyncCall {
+    #[serde(flatten)]
+    call: SignedCall,
+    params: SyncParams,
+}
+
+/// A signed call whose `action` is `ack`.
+#[derive(ToSchema)]
+pub(super) struct AckCall {
+    #[serde(flatten)]
+    call: SignedCall,
+    params: AckParams,
+}
+
+#[derive(IntoResponses)]
+pub(super) enum Refusals {
+    /// Refused. Only 429 is worth a retry as it is, after `Retry-After`.
+    #[response(status = "4XX", content_type = "application/problem+json")]
+    Refused(Problem),
+    /// Something that the answer needs is away. Retry after `Retry-After`.
+    #[response(status = 503, content_type = "application/problem+json")]
+    Unavailable(Problem),
+}
+
+/// The OpenAPI document of the HTTP binding, as JSON.
+pub fn openapi() -> &'static str {
+    static TEXT: LazyLock<String> =
+        LazyLock::new(|| Document::openapi().to_pretty_json().unwrap_or_default() + "\n");
+    &TEXT
+}
+
+pub(super) async fn serve() -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/json")], openapi())
+}

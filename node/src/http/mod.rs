@@ -1,0 +1,60 @@
+//! The HTTP binding: bytes in, a call of the Gateway, bytes out.
+
+mod answer;
+mod body;
+mod calls;
+mod document;
+
+use std::sync::Arc;
+
+use aep_federation::Federation;
+use aep_gateway::Gateway;
+use aep_protocol::api::path;
+use aep_protocol::{Code, Problem};
+pub(crate) use answer::{Answer, Json, Refusal};
+use axum::Router;
+use axum::routing::{get, post};
+pub use document::openapi;
+use tokio::sync::Semaphore;
+
+/// The bytes of request bodies that are held at once.
+const MAX_BODIES_BYTES: usize = 256 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Api {
+    pub(crate) gateway: Gateway,
+    pub(crate) federation: Federation,
+    body_bytes: Arc<Semaphore>,
+    /// It has no permits, and is closed when the Gateway stops.
+    stopping: Arc<Semaphore>,
+}
+
+impl Api {
+    pub(crate) fn new(gateway: Gateway, federation: Federation) -> Self {
+        let (body_bytes, stopping) = (Semaphore::new(MAX_BODIES_BYTES).into(), Semaphore::new(0).into());
+        Self { gateway, federation, body_bytes, stopping }
+    }
+
+    pub(crate) fn router(&self) -> Router {
+        let no_such_call = format!("there is no such call; {} lists them", document::PATH);
+        let wrong_method = format!("this call takes another method; see {}", document::PATH);
+        Router::new()
+            .route(path::DESCRIBE, get(calls::describe))
+            .route(path::REGISTER, post(calls::register))
+            .route(&format!("{}/{{actor}}", path::RESOLVE), get(calls::resolve))
+            .route(path::SEND, post(calls::send))
+            .route(path::SEND_BATCH, post(calls::send_batch))
+            .route(path::SYNC, post(calls::sync))
+            .route(path::ACK, post(calls::ack))
+            .route(path::GATEWAY_LIST, get(calls::gateway_list))
+            .route(document::PATH, get(document::serve))
+            .fallback(async move || Refusal(Problem::new(Code::NotFound, no_such_call)))
+            .method_not_allowed_fallback(async move || Refusal(Problem::malformed(wrong_method)))
+            .with_state(self.clone())
+    }
+
+    /// Answers every waiting `sync` now, so that stopping need not wait for them.
+    pub(crate) fn end_waits(&self) {
+        self.stopping.close();
+    }
+}
