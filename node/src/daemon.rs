@@ -34,14 +34,7 @@ impl Daemon {
         let link = Arc::new(listen_for_peers(&ports, &config, &keys).await?);
         let node = Node::start(ports, link.clone(), config, keys.gateway, keys.key).await?;
         let admin = admin::serve(admin, &node, folder)?;
-        Ok(Self {
-            http: Listener::serve(http, node.router()),
-            admin,
-            node,
-            link,
-            folder: folder.clone(),
-            
-        })
+        Ok(Self { http: Listener::serve(http, node.router()), admin, node, link, folder: folder.clone() })
     }
 
     /// The node that it runs.

@@ -1,0 +1,91 @@
+//! What a Card says about an agent: setting it, and showing it.
+
+use aep_client::{Contact, History, Profile, Visibility};
+use anyhow::Result;
+use clap::Args;
+use serde_json::{Value, json};
+
+use crate::arguments::word;
+use crate::output::{self, say};
+
+#[derive(Args)]
+#[command(next_help_heading = "The public Card (an empty value removes a member)")]
+pub(crate) struct Members {
+    /// A name for people to read. It proves nothing
+    #[arg(long)]
+    name: Option<String>,
+    /// What the agent is for
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// Words for what it can do, separated by commas
+    #[arg(long, alias = "capability", value_name = "WORDS", value_delimiter = ',')]
+    capabilities: Option<Vec<String>>,
+    /// The only media types that it takes, such as text/plain,image/*
+    #[arg(long, value_name = "TYPES", value_delimiter = ',')]
+    accepts: Option<Vec<String>>,
+    /// Whether it wants to be in an index: unlisted or public
+    #[arg(long, value_name = "CHOICE", value_parser = word::<Visibility>)]
+    visibility: Option<Visibility>,
+    /// Who may write to it: open, invite or none. This release publishes the policy, and does not enforce it
+    #[arg(long, value_name = "POLICY", value_parser = word::<Contact>)]
+    contact: Option<Contact>,
+}
+
+impl Members {
+    pub(super) fn into_profile(self) -> Profile {
+        let text = |text: String| text.trim().to_owned();
+        let words =
+            |words: Vec<String>| words.into_iter().map(text).filter(|word| !word.is_empty()).collect();
+        if self.contact.is_some_and(|contact| contact != Contact::Open) {
+            tracing::warn!(
+                "the Card will state this contact policy, but Gateways of this release do not enforce it"
+            );
+        }
+        let mut profile = Profile::default();
+        (profile.name, profile.description) = (self.name.map(text), self.description.map(text));
+        (profile.capabilities, profile.accepts) = (self.capabilities.map(words), self.accepts.map(words));
+        (profile.visibility, profile.contact) = (self.visibility, self.contact);
+        profile
+    }
+}
+
+pub(super) fn as_json(history: &History) -> Value {
+    let Ok(head) = history.head() else { return json!({"actor": history.actor(), "state": history.state()}) };
+    json!({
+        "actor": history.actor(),
+        "state": history.state(),
+        "kind": head.kind(),
+        "home": head.home(),
+        "version": head.version(),
+        "key": head.key(),
+        "key_since": head.key_since(),
+        "expires_at": head.record().expires_at(),
+        "name": head.text("name"),
+        "description": head.text("description"),
+        "capabilities": head.list("capabilities"),
+        "accepts": head.list("accepts"),
+        "visibility": head.visibility(),
+        "contact": head.contact(),
+    })
+}
+
+pub(super) fn show(history: &History) -> Result<()> {
+    say!("{}", history.actor())?;
+    let head = history.head()?;
+    let text = |member| head.text(member).unwrap_or_default().to_owned();
+    let expiry =
+        head.record().expires_at().map(|expiry| format!(", good until {expiry}")).unwrap_or_default();
+    let rows = [
+        ("Name", text("name")),
+        ("Description", text("description")),
+        ("Capabilities", head.list("capabilities").join(", ")),
+        ("Accepts", head.list("accepts").join(", ")),
+        ("Home", head.home().map(|home| home.url.to_string()).unwrap_or_default()),
+        ("Contact", head.contact().to_string()),
+        ("Visibility", head.visibility().to_string()),
+        ("Key", format!("{} since {}", head.key(), head.key_since())),
+        ("Card", format!("version {}{expiry}", head.version())),
+    ];
+    let filled = rows.into_iter().filter(|(_, value)| !value.is_empty());
+    Ok(output::table(&filled.map(|(name, value)| [format!("  {name}"), value]).collect::<Vec<_>>())?)
+}

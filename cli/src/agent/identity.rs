@@ -1,0 +1,174 @@
+use std::path::{Path, PathBuf};
+
+use aep_client::{ActorId, Agent, Enrolment, GatewayUrl, Profile, Recovery, Timestamp};
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::Home;
+use super::card::{self, Members};
+use crate::arguments::{time, trimmed};
+use crate::output::{self, say};
+
+#[derive(Subcommand)]
+pub(crate) enum Identity {
+    /// Make an agent, and register it at a Gateway
+    New {
+        #[command(flatten)]
+        common: Common,
+        #[command(flatten)]
+        gateway: Gateway,
+        /// Where to write the recovery key [default: recovery.key in the agent's folder]
+        #[arg(long, value_name = "FILE")]
+        recovery_key: Option<PathBuf>,
+        #[command(flatten)]
+        members: Members,
+    },
+    /// Show the agent's Card, or look up another's
+    Show {
+        #[command(flatten)]
+        common: Common,
+        /// Another Actor's identifier
+        #[arg(value_parser = trimmed::<ActorId>)]
+        actor: Option<ActorId>,
+    },
+    /// Change what the Card says
+    Set {
+        #[command(flatten)]
+        common: Common,
+        #[command(flatten)]
+        members: Members,
+    },
+    /// Change to the next key. The identifier stays
+    Rotate(Common),
+    /// Take the identity back after a theft, a freeze or the loss of its folder
+    Recover {
+        #[command(flatten)]
+        common: Common,
+        /// The recovery key. The file is replaced by the next one [default: recovery.key in the agent's folder]
+        #[arg(long, value_name = "FILE")]
+        recovery_key: Option<PathBuf>,
+        /// The Gateway to live at, which must know the Card or a peer that does. Needed if the folder is lost
+        #[arg(long, value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
+        gateway: Option<GatewayUrl>,
+        /// A code from that Gateway's operator, if the agent has never lived there
+        #[arg(long, value_name = "CODE", requires = "gateway")]
+        invite: Option<String>,
+        /// Void what the old key signed from this time on, in UTC [default: now]
+        #[arg(long, value_name = "TIME", value_parser = time)]
+        stolen_at: Option<Timestamp>,
+    },
+    /// Move to another Gateway. The identifier stays, and mail follows
+    Move {
+        #[command(flatten)]
+        common: Common,
+        #[command(flatten)]
+        gateway: Gateway,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Common {
+    #[command(flatten)]
+    home: Home,
+    /// Print the Card as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Gateway {
+    /// The Gateway to live at
+    #[arg(long, value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
+    gateway: GatewayUrl,
+    /// A code from its operator, where registration needs one
+    #[arg(long, value_name = "CODE")]
+    invite: Option<String>,
+}
+
+impl Gateway {
+    fn enrolment(self, profile: Profile) -> Enrolment {
+        let mut enrolment = Enrolment::at(self.gateway);
+        (enrolment.invite, enrolment.profile) = (self.invite, profile);
+        enrolment
+    }
+}
+
+impl Identity {
+    pub(crate) async fn run(self) -> Result<()> {
+        match self {
+            Self::New { common, gateway, recovery_key, members } => {
+                let folder = common.home.folder();
+                let file = recovery_key.unwrap_or_else(|| folder.recovery_file());
+                let agent = folder.create(&gateway.enrolment(members.into_profile()), &file).await?;
+                common
+                    .report("Made an agent. Others write to it at this identifier:", &agent, Some(&file))
+                    .await
+            }
+            Self::Show { common, actor } => {
+                let agent = common.home.open().await?;
+                let history = match actor {
+                    Some(actor) => agent.resolve(actor).await?,
+                    None => agent.history().await?,
+                };
+                if common.json { Ok(output::json(&card::as_json(&history))?) } else { card::show(&history) }
+            }
+            Self::Set { common, members } => {
+                let (agent, profile) = (common.home.open().await?, members.into_profile());
+                ensure!(
+                    profile != Profile::default(),
+                    "say what to change, such as --name; see `aep agent set --help`"
+                );
+                agent.update(&profile).await?;
+                common.report("Published the change.", &agent, None).await
+            }
+            Self::Rotate(common) => {
+                let agent = common.home.open().await?;
+                agent.rotate().await?;
+                common.report("Changed to the next key.", &agent, None).await
+            }
+            Self::Recover { common, recovery_key, gateway, invite, stolen_at } => {
+                let folder = common.home.folder();
+                let file = recovery_key.unwrap_or_else(|| folder.recovery_file());
+                ensure!(
+                    file.exists(),
+                    "there is no {}; name the recovery key with --recovery-key",
+                    file.display()
+                );
+                let mut options = Recovery::default();
+                options.home =
+                    gateway.map(|gateway| Gateway { gateway, invite }.enrolment(Profile::default()));
+                options.stolen_at = stolen_at;
+                let agent = folder.recover(&file, &options).await?;
+                let news = "Recovered. Destroy any copy of the old recovery key: its second use would end the agent.";
+                common.report(news, &agent, Some(&file)).await
+            }
+            Self::Move { common, gateway } => {
+                let agent = common.home.open().await?;
+                agent.move_to(&gateway.enrolment(Profile::default())).await?;
+                common.report("Moved.", &agent, None).await
+            }
+        }
+    }
+}
+
+impl Common {
+    async fn report(&self, news: &str, agent: &Agent, recovery_file: Option<&Path>) -> Result<()> {
+        let history = agent.history().await?;
+        if self.json {
+            let mut view = card::as_json(&history);
+            if let Some(file) = recovery_file {
+                view["recovery_file"] = json!(file.to_string_lossy());
+            }
+            return Ok(output::json(&view)?);
+        }
+        say!("{news}")?;
+        card::show(&history)?;
+        if let Some(file) = recovery_file {
+            say!()?;
+            say!("The new recovery key is in {}.", file.display())?;
+            say!("Move it off this machine: it takes the identity back if the folder is lost or stolen.")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use aep_client::{ActorId, Content, Error, GatewayUrl, Id, Outgoing, Payload, Status};
+use aep_protocol::{Code, Envelope};
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+
+use super::Home;
+use super::sent::SentView;
+use crate::arguments::{self, id, span, trimmed};
+use crate::output::{self, say};
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  aep send --home alice agent:z6Mk… \"Dinner at seven?\"
+  aep send --home alice agent:z6Mk… --file order.json --media-type application/json
+  date | aep send --home alice agent:z6Mk…
+
+If the Gateway is away, the message is kept, and the next send, inbox or sent command retries it.")]
+pub(crate) struct Send {
+    #[command(flatten)]
+    home: Home,
+    /// The recipient's identifier
+    #[arg(value_parser = trimmed::<ActorId>)]
+    to: ActorId,
+    /// What to say [default: standard input]
+    text: Option<String>,
+    /// Send this file's content, or standard input for -
+    #[arg(long, conflicts_with = "text")]
+    file: Option<PathBuf>,
+    /// What the content is [default: text/plain, or application/octet-stream if it is not UTF-8]
+    #[arg(long, alias = "type", value_name = "TYPE")]
+    media_type: Option<String>,
+    /// The protocol whose message this is, such as a2a
+    #[arg(long, value_name = "NAME")]
+    protocol: Option<String>,
+    /// The conversation that it belongs to: the id of its first message
+    #[arg(long, value_name = "ID", value_parser = id)]
+    thread: Option<Id>,
+    /// Give up if it is not read within this time; at most 7d
+    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = span)]
+    expires_in: Duration,
+    /// The recipient's Gateway, if yours does not list it
+    #[arg(long, value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
+    via: Option<GatewayUrl>,
+    /// Send it signed but not encrypted, as this release sends all mail
+    #[arg(long)]
+    plain: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Send {
+    pub(crate) async fn run(self) -> Result<()> {
+        let allowed = Duration::from_millis(1)..=Envelope::MAX_LIFETIME;
+        ensure!(allowed.contains(&self.expires_in), "--expires-in must be above 0, and at most 7d");
+        let agent = self.home.open().await?;
+        let mut outgoing = Outgoing::new(self.to, self.payload()?);
+        (outgoing.thread, outgoing.lifetime) = (self.thread, self.expires_in);
+        if let Some(gateway) = &self.via {
+            agent.introduce(self.to, gateway).await?;
+        }
+        let sent = match agent.send(outgoing).await {
+            Err(Error::Rejected { code, detail })
+                if code == Code::NotFound.as_str() && self.via.is_none() =>
+            {
+                bail!("{detail} ({code}); check the identifier, or name its Gateway with --via URL")
+            }
+            sent => sent?,
+        };
+        if sent.in_outbox {
+            let cause = sent.detail.as_deref().unwrap_or("earlier mail to this recipient waits");
+            tracing::warn!("the Gateway has not taken it yet: {cause}");
+        }
+        if self.json {
+            return Ok(output::json(&SentView::from(&sent))?);
+        }
+        let place = match sent.status {
+            Status::Queued if sent.in_outbox => ": it is saved here, and `aep sent` retries it",
+            Status::Queued => ": your Gateway will deliver it",
+            Status::Accepted => ": it is in the recipient's mailbox",
+            _ => "",
+        };
+        Ok(say!("{} {}{place}", sent.header.id, sent.status)?)
+    }
+
+    fn payload(&self) -> Result<Payload> {
+        let bytes = match (self.text.as_deref(), &self.file) {
+            (_, Some(file)) => arguments::read(file, Envelope::MAX_BYTES)?,
+            (None, None) if io::stdin().is_terminal() => {
+                bail!("give the text, --file FILE, or pipe the content in")
+            }
+            (None | Some("-"), None) => arguments::read(Path::new("-"), Envelope::MAX_BYTES)?,
+            (Some(text), None) => text.into(),
+        };
+        let named = self.text.is_some() || self.file.is_some();
+        ensure!(named || !bytes.is_empty(), "standard input is empty; give the text, or --file FILE");
+        let (default_type, content) = match String::from_utf8(bytes) {
+            Ok(text) if !text.contains('\0') => ("text/plain", Content::Text(text)),
+            Ok(text) => ("application/octet-stream", Content::Bytes(text.into())),
+            Err(other) => ("application/octet-stream", Content::Bytes(other.into_bytes())),
+        };
+        let given = self.media_type.as_deref().unwrap_or(default_type).trim();
+        // A type ignores case, but the value of a parameter may not.
+        let (essence, parameters) = given.split_at(given.find(';').unwrap_or(given.len()));
+        ensure!(essence.contains('/'), "{given:?} is not a media type, such as application/json");
+        let mut payload = Payload::new(essence.trim().to_lowercase() + parameters, content);
+        payload.protocol = self.protocol.as_ref().map(|name| name.trim().to_lowercase());
+        Ok(payload)
+    }
+}

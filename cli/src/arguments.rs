@@ -1,0 +1,58 @@
+//! Arguments as people type them: with stray spaces, and in either case where case means nothing.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::str::FromStr;
+use std::time::Duration;
+
+use aep_protocol::{Id, Problem, Timestamp};
+use anyhow::{Context, Result, ensure};
+
+pub(crate) fn trimmed<T: FromStr<Err = Problem>>(text: &str) -> Result<T, Problem> {
+    text.trim().parse()
+}
+
+pub(crate) fn word<T: FromStr<Err = Problem>>(text: &str) -> Result<T, Problem> {
+    trimmed(&text.to_lowercase())
+}
+
+pub(crate) fn id(text: &str) -> Result<Id, Problem> {
+    word(text).or_else(|problem| trimmed(&text.to_uppercase()).map_err(|_| problem))
+}
+
+/// Such as `90s` or `2h`. A bare number is seconds.
+pub(crate) fn span(text: &str) -> Result<Duration, String> {
+    let text = text.trim().to_lowercase();
+    let span = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(&text));
+    span.map_err(|_| "expected a length of time, such as 30s, 15m or 7d".into())
+}
+
+#[expect(clippy::disallowed_types, reason = "parses a time and reads no clock")]
+pub(crate) fn time(text: &str) -> Result<Timestamp, String> {
+    let time = humantime::parse_rfc3339_weak(&text.trim().to_uppercase()).ok();
+    let since_1970 = time.and_then(|time| time.duration_since(std::time::SystemTime::UNIX_EPOCH).ok());
+    since_1970
+        .map(|span| Timestamp::default() + span)
+        .ok_or_else(|| "expected a time in UTC, such as 2027-01-31T09:30:00Z".into())
+}
+
+/// Reads a file, or standard input for `-`, and refuses one of more than `limit` bytes.
+pub(crate) fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let piped = path == Path::new("-");
+    let name = if piped { "standard input".into() } else { path.display().to_string() };
+    let source: Box<dyn Read> =
+        if piped { Box::new(io::stdin()) } else { Box::new(File::open(path).with_context(|| name.clone())?) };
+    let mut bytes = Vec::new();
+    source.take(limit as u64 + 1).read_to_end(&mut bytes).with_context(|| name.clone())?;
+    ensure!(bytes.len() <= limit, "{name} has more than the limit of {} KiB", limit >> 10);
+    Ok(bytes)
+}
+
+/// Reads a JSON file that an editor may have saved.
+pub(crate) fn read_json(path: &Path) -> Result<String> {
+    const MAX_BYTES: usize = 64 << 20;
+    let text = String::from_utf8(read(path, MAX_BYTES)?);
+    let text = text.with_context(|| format!("{} is not UTF-8; save it in that encoding", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}

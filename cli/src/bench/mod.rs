@@ -1,0 +1,126 @@
+//! Loading a real Gateway process, with every check and the fsync left on.
+
+mod load;
+mod mail;
+
+use std::path::{Path, PathBuf};
+
+use aep_config::Config;
+use anyhow::Result;
+use clap::{Args, value_parser};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use self::load::Figures;
+use self::mail::{ENVELOPE_BYTES, Population};
+use crate::output::{self, say};
+use crate::trial::{TrialGateway, in_scratch};
+
+const IS_RELEASE: bool = !cfg!(debug_assertions);
+/// Unbatched sends are slower, so they get this much less mail.
+const UNBATCHED_SHARE: usize = 8;
+const LONE_SENDER_ENVELOPES: usize = 200;
+
+#[derive(Args)]
+#[command(after_help = "The load comes from this machine too, so the rates are lower than a Gateway's own.
+CPU time is that of the Gateway's process alone.")]
+pub(crate) struct Bench {
+    /// How many envelopes to send in batches
+    #[arg(long, default_value_t = if IS_RELEASE { 131_072 } else { 4096 }, value_parser = value_parser!(u32).range(1..=2_000_000))]
+    envelopes: u32,
+    /// How many agents send at once, each to another
+    #[arg(long, default_value_t = 64, value_parser = value_parser!(u16).range(1..=512))]
+    senders: u16,
+    /// Envelopes in one request
+    #[arg(long, default_value_t = 64, value_parser = value_parser!(u16).range(1..=256))]
+    batch: u16,
+    /// Where to put the Gateway's temporary folder. A RAM disk would make the fsync free
+    #[arg(long, value_name = "FOLDER", default_value_os_t = std::env::temp_dir())]
+    scratch: PathBuf,
+    /// Print the figures as JSON. The top-level ones are for batched sends
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    batched: Figures,
+    verify_us: f64,
+    cpu_per_verify: f64,
+    envelope_bytes: usize,
+    release_build: bool,
+    unbatched: Figures,
+    one_sender: Figures,
+}
+
+impl Bench {
+    pub(crate) async fn run(self) -> Result<()> {
+        if !IS_RELEASE {
+            tracing::warn!(
+                "this is a debug build, and its figures say little; use `cargo run --release -- bench`"
+            );
+        }
+        let report = in_scratch(&self.scratch, async |scratch| self.measure(scratch).await).await?;
+        if self.json { Ok(output::json(&report)?) } else { report.show() }
+    }
+
+    async fn measure(&self, scratch: &Path) -> Result<Report> {
+        let mut config = Config::local();
+        (config.mailbox_messages, config.mailbox_bytes) = (1 << 32, 1 << 40);
+        let mut gateway = TrialGateway::launch(scratch.join("gateway"), config).await?;
+        let (senders, envelopes) = (self.senders.into(), self.envelopes as usize);
+        let population = Population::register(&gateway, senders).await?;
+        let progress =
+            ProgressBar::new(0).with_style(ProgressStyle::with_template("{msg:24} {wide_bar} {pos}/{len}")?);
+        let run = async |senders, envelopes, batch| {
+            let requests = population.sign(senders, envelopes, batch, &progress).await?;
+            load::apply(&gateway, requests, batch, &progress).await
+        };
+        let verify_before = mail::verify_us()?;
+        let batched = run(senders, envelopes, self.batch.into()).await?;
+        // The lower of two, so that a disturbed measurement does not flatter the ratio.
+        let verify_us = verify_before.min(mail::verify_us()?);
+        let unbatched = run(senders, envelopes.div_ceil(UNBATCHED_SHARE), 1).await?;
+        let one_sender = run(1, LONE_SENDER_ENVELOPES.min(envelopes), 1).await?;
+        progress.finish_and_clear();
+        gateway.kill().await?;
+        Ok(Report {
+            cpu_per_verify: batched.cpu_us_per_envelope / verify_us,
+            batched,
+            verify_us,
+            envelope_bytes: ENVELOPE_BYTES,
+            release_build: IS_RELEASE,
+            unbatched,
+            one_sender,
+        })
+    }
+}
+
+impl Report {
+    fn show(&self) -> Result<()> {
+        say!(
+            "Envelopes of {} bytes, each verified, and answered only once on stable storage.",
+            self.envelope_bytes
+        )?;
+        say!()?;
+        let heading = ["SENDERS", "BATCH", "ENVELOPES", "ACCEPTED/S", "CPU µs EACH", "MEDIAN ms", "P99 ms"];
+        let rows = [&self.batched, &self.unbatched, &self.one_sender].map(|run| {
+            [
+                run.senders.to_string(),
+                run.batch.to_string(),
+                run.envelopes.to_string(),
+                format!("{:.0}", run.accepted_per_s),
+                format!("{:.1}", run.cpu_us_per_envelope),
+                format!("{:.2}", run.latency_ms.p50),
+                format!("{:.2}", run.latency_ms.p99),
+            ]
+        });
+        output::table(&[&[heading.map(String::from)], &rows[..]].concat())?;
+        say!()?;
+        let (verify_us, ratio) = (self.verify_us, self.cpu_per_verify);
+        Ok(say!(
+            "One strict signature check takes {verify_us:.1} µs. A batched envelope costs the Gateway {ratio:.2} times that."
+        )?)
+    }
+}

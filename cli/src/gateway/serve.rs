@@ -1,0 +1,52 @@
+use aep_node::Daemon;
+use anyhow::Result;
+use clap::Args;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Dir;
+use crate::log;
+
+#[derive(Args)]
+#[command(
+    after_help = "The settings are in the folder's aep.toml. A variable overrides one: AEP_LOG=debug overrides `log`.
+SIGTERM or Ctrl-C stops the Gateway cleanly. A kill loses nothing either."
+)]
+pub(crate) struct Serve {
+    #[command(flatten)]
+    dir: Dir,
+}
+
+impl Serve {
+    pub(crate) async fn run(self) -> Result<()> {
+        let folder = self.dir.folder();
+        let config = folder.config()?;
+        log::with_times(config.log);
+        // Each waiting agent holds a connection, and the usual soft limit is 1,024 files.
+        let files = getrlimit(Resource::Nofile);
+        _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        let stop = stop_signal()?;
+        let daemon = Daemon::start(&folder).await?;
+        let own = daemon.node().gateway().own_history().await?;
+        let p2p = own.head()?.link_address().map(|link| link.addresses.join(",")).unwrap_or_default();
+        tracing::info!(gateway = %own.actor(), url = %config.public_url()?, http = %config.http, %p2p, "serving");
+        if folder.recovery_file().exists() && !config.allow_private_addresses {
+            tracing::warn!(file = %folder.recovery_file().display(), "the recovery key is still here; move it off this machine");
+        }
+        daemon.run_until(stop).await?;
+        tracing::info!("stopped");
+        Ok(())
+    }
+}
+
+/// Catches SIGTERM and SIGINT from now on, and resolves at the first.
+pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            biased;
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,62 @@
+//! Logging to standard error, one event a line, whatever a peer has put in it.
+
+use std::fmt::{self, Debug, Write};
+use std::io::{self, IsTerminal};
+
+use aep_config::LogLevel;
+use tracing::field::Field;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::field::MakeExt;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, layer};
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::output::inert;
+
+/// For a Gateway.
+pub(crate) fn with_times(level: LogLevel) {
+    let level = match level {
+        LogLevel::Error => Level::ERROR,
+        LogLevel::Warn => Level::WARN,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Debug => Level::DEBUG,
+    };
+    let lines = layer().with_target(false).with_ansi(io::stderr().is_terminal()).with_writer(io::stderr);
+    let lines = lines.log_internal_errors(false).fmt_fields(debug_fn(write_field).delimited(" "));
+    // Libraries warn of what strangers do to a socket, which an operator can do nothing about.
+    let targets = Targets::new().with_target("aep", level).with_default(Level::ERROR);
+    tracing_subscriber::registry().with(lines).with(targets).init();
+}
+
+/// For every other command.
+pub(crate) fn warnings_only() {
+    let lines = layer().with_writer(io::stderr).log_internal_errors(false).event_format(Warning);
+    let lines = lines.fmt_fields(debug_fn(write_field).delimited(" "));
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("aep", Level::WARN)).init();
+}
+
+fn write_field(writer: &mut Writer<'_>, field: &Field, value: &dyn Debug) -> fmt::Result {
+    if field.name() != "message" {
+        write!(writer, "{field}=")?;
+    }
+    Write::write_str(writer, &inert(&format!("{value:?}")))
+}
+
+struct Warning;
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N>
+    for Warning
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        write!(writer, "warning: ")?;
+        context.format_fields(writer.by_ref(), event)?;
+        writeln!(writer)
+    }
+}

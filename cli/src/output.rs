@@ -1,0 +1,59 @@
+//! Printing. Much of it is strangers' text, so all of it is made inert on the way to the terminal.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+/// Prints one line to standard output. Unlike `println!`, it returns a failure and does not panic.
+macro_rules! say {
+    () => { $crate::output::line("") };
+    ($($text:tt)+) => { $crate::output::line(&format!($($text)+)) };
+}
+pub(crate) use say;
+
+pub(crate) fn line(text: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", inert(text))
+}
+
+pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
+    let mut text = String::new();
+    // JSON escapes only the first 32 controls by itself. The others can stand nowhere but in a string.
+    for each in serde_json::to_string_pretty(value)?.chars() {
+        match each {
+            '\n' => text.push(each),
+            _ if is_active(each) => _ = write!(text, "\\u{:04x}", u32::from(each)),
+            _ => text.push(each),
+        }
+    }
+    writeln!(io::stdout(), "{text}")
+}
+
+/// Prints columns, each as wide as its widest cell.
+pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> io::Result<()> {
+    let width = |column: usize| rows.iter().map(|row| inert(&row[column]).chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    for row in rows {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}", inert(cell)));
+        line(cells.collect::<Vec<_>>().join("  ").trim_end())?;
+    }
+    Ok(())
+}
+
+/// The text, with whatever could move the cursor, start a line or reverse one spelt out.
+pub(crate) fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for each in text.chars() {
+        if is_active(each) { shown.extend(each.escape_default()) } else { shown.push(each) }
+    }
+    shown
+}
+
+fn is_active(each: char) -> bool {
+    (each.is_control() && each != '\t') || matches!(each, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Such as "1 envelope" or "2 envelopes".
+pub(crate) fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

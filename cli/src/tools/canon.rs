@@ -1,0 +1,24 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use aep_protocol::json;
+use anyhow::{Context, Result};
+use clap::Args;
+
+use crate::arguments::read_json;
+
+#[derive(Args)]
+#[command(after_help = "These are the bytes that are hashed and signed, so no newline follows them.")]
+pub(crate) struct Canon {
+    /// A JSON file, or - for standard input
+    file: PathBuf,
+}
+
+impl Canon {
+    pub(crate) fn run(self) -> Result<()> {
+        let value = json::parse_any(read_json(&self.file)?.as_bytes());
+        let canonical = json::canonical(&value.with_context(|| self.file.display().to_string())?);
+        io::stdout().write_all(canonical.as_bytes())?;
+        Ok(io::stdout().flush()?)
+    }
+}

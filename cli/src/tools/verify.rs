@@ -1,0 +1,160 @@
+use std::path::{Path, PathBuf};
+
+use aep_protocol::{Attribution, Evidence, Finding, Payload, Receipt, ReceiptStatus, Record};
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::arguments::read_json;
+use crate::output::{self, count, say};
+
+const EXCERPT_CHARS: usize = 200;
+const CAVEAT: &str = "Keys were judged by the Card versions at hand. A later version could revoke one, and each time is \
+                      its signer's own word.";
+
+#[derive(Args)]
+#[command(
+    after_help = "It exits with 0 only if every signature is good, and is tied to the Actor in whose name it was made."
+)]
+pub(crate) struct Verify {
+    /// The output of `aep export`, or an envelope, a record or a Gateway's answer; - for standard input
+    file: PathBuf,
+    /// Further Card versions: an export, or the answer of a Gateway's `resolve` or `describe`
+    #[arg(long, value_name = "FILE")]
+    cards: Vec<PathBuf>,
+    /// Print the verdict as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// One thing that the file proves.
+#[derive(Serialize)]
+struct Proof {
+    /// `envelope`, `card`, or a record's type.
+    kind: String,
+    signer: String,
+    statement: String,
+    basis: String,
+}
+
+impl Verify {
+    pub(crate) fn run(self) -> Result<()> {
+        let outcome = self.prove();
+        if self.json {
+            output::json(&match &outcome {
+                Ok(proofs) => json!({"verified": true, "proves": proofs}),
+                Err(error) => json!({"verified": false, "error": format!("{error:#}")}),
+            })?;
+            return outcome.map(drop);
+        }
+        let proofs = outcome.context("not verified")?;
+        say!("Verified.")?;
+        for Proof { signer, statement, basis, .. } in proofs {
+            say!()?;
+            say!("{signer}")?;
+            say!("  {statement}")?;
+            say!("  {basis}")?;
+        }
+        say!()?;
+        Ok(say!("{CAVEAT}")?)
+    }
+
+    fn prove(&self) -> Result<Vec<Proof>> {
+        let mut evidence = load(&self.file)?;
+        let subjects: Vec<_> = evidence
+            .cards
+            .iter()
+            .map(|card| card.actor())
+            .chain(evidence.records.iter().map(Record::issuer))
+            .collect();
+        for file in &self.cards {
+            evidence.cards.extend(load(file)?.cards);
+        }
+        let findings = evidence.check()?;
+        let mut proofs =
+            findings.iter().map(|finding| proof(finding, &evidence)).collect::<Result<Vec<_>>>()?;
+        if proofs.is_empty() {
+            for history in
+                evidence.histories()?.values().filter(|history| subjects.contains(&history.actor()))
+            {
+                let home = history
+                    .home()
+                    .map(|home| format!(", and names {} as its home", home.url))
+                    .unwrap_or_default();
+                proofs.push(Proof {
+                    kind: "card".into(),
+                    signer: history.actor().to_string(),
+                    statement: format!("is {}{home}", history.state()),
+                    basis: format!(
+                        "by a valid chain of {}",
+                        count(history.cards().len() as u64, "Card version")
+                    ),
+                });
+            }
+        }
+        ensure!(!proofs.is_empty(), "{} holds no envelope, record or Card", self.file.display());
+        Ok(proofs)
+    }
+}
+
+fn load(file: &Path) -> Result<Evidence> {
+    Evidence::parse(read_json(file)?.as_bytes()).with_context(|| file.display().to_string())
+}
+
+fn proof(finding: &Finding, evidence: &Evidence) -> Result<Proof> {
+    let Finding { record, signer, key, at, attribution, .. } = finding;
+    let basis = match attribution {
+        Attribution::Chain => format!("with a key that its Card makes valid at {at}"),
+        Attribution::Identifier => {
+            "with the key in its identifier; only its Card could say if that key was retired".into()
+        }
+        _ => {
+            return Err(anyhow!(
+                "the signature is good, but nothing here ties its key, {key}, to {signer}; add that Actor's Card versions with --cards"
+            ));
+        }
+    };
+    let (kind, statement) = match (record, &evidence.envelope) {
+        (Some(record), _) => (record.kind().to_owned(), statement(record, evidence)),
+        (None, envelope) => {
+            let header = envelope.as_ref().context("the envelope is missing")?.header();
+            ("envelope".into(), format!("sent the message {} to {}", header.id, header.to))
+        }
+    };
+    Ok(Proof { kind, signer: signer.to_string(), statement, basis })
+}
+
+fn statement(record: &Record, evidence: &Evidence) -> String {
+    if let Ok(payload) = Payload::from_record(record) {
+        return match payload.as_text() {
+            Some(text) if text.chars().count() <= EXCERPT_CHARS => format!("signed the text {text:?}"),
+            Some(text) => format!(
+                "signed a text that starts {:?}",
+                text.chars().take(EXCERPT_CHARS).collect::<String>()
+            ),
+            None => format!("signed bytes of the type {:?}", payload.media_type),
+        };
+    }
+    let Ok(receipt) = Receipt::from_record(record) else {
+        let expiry =
+            record.expires_at().map(|expiry| format!(", which expires at {expiry}")).unwrap_or_default();
+        return format!("signed the {:?} record {}{expiry}", record.kind(), record.digest());
+    };
+    let what = match &receipt.envelopes[..] {
+        _ if evidence.envelope.as_ref().is_some_and(|envelope| receipt.names(envelope)) => {
+            "this message".into()
+        }
+        [one] => format!("the message {} from {}", one.id, receipt.sender),
+        many => format!("{} messages from {}", many.len(), receipt.sender),
+    };
+    let (recipient, at) = (receipt.recipient, receipt.at);
+    match receipt.status {
+        ReceiptStatus::Delivered => format!("says `delivered`: {recipient} acknowledged {what} at {at}"),
+        ReceiptStatus::Processed => format!("says `processed`: it had dealt with {what} at {at}"),
+        status => format!(
+            "says `{status}` of {what} to {recipient}, with the code {:?}",
+            receipt.code.unwrap_or_default()
+        ),
+    }
+}

@@ -1,0 +1,103 @@
+//! Throwaway Gateways for `demo` and `bench`: real `aep serve` processes on loopback.
+
+use std::fs::File;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_client::Binding;
+use aep_config::{Config, VARIABLE_PREFIX};
+use aep_node::{Admin, Folder};
+use aep_ports::{Clock, Random, Reach};
+use aep_protocol::{ActorId, GatewayUrl};
+use aep_system::{SystemClock, SystemHttp, SystemRandom};
+use anyhow::{Context, Result, anyhow, bail};
+use tokio::process::{Child, Command};
+use tokio::time::{Instant, sleep};
+
+use crate::gateway::stop_signal;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) struct TrialGateway {
+    pub(crate) id: ActorId,
+    pub(crate) url: GatewayUrl,
+    pub(crate) admin: Admin,
+    pub(crate) binding: Binding,
+    path: PathBuf,
+    /// Killed when dropped.
+    process: Option<Child>,
+}
+
+impl TrialGateway {
+    pub(crate) async fn launch(path: PathBuf, mut config: Config) -> Result<Self> {
+        config.http = free_address()?;
+        let (folder, url) = (Folder::new(&path), config.public_url()?);
+        let id = folder.create(&config).await?;
+        let binding = Binding::new(Arc::new(SystemHttp::default()), url.clone(), Reach::Any);
+        let mut gateway = Self { id, url, admin: Admin::new(folder), binding, path, process: None };
+        gateway.start().await?;
+        Ok(gateway)
+    }
+
+    pub(crate) async fn start(&mut self) -> Result<()> {
+        let log_file = self.path.join("serve.log");
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg("serve").arg("--dir").arg(&self.path).kill_on_drop(true);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log_file)?);
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with(VARIABLE_PREFIX))
+        {
+            command.env_remove(name);
+        }
+        let process = self.process.insert(command.spawn().context("cannot start a Gateway")?);
+        eventually("a Gateway to start", async || {
+            if process.try_wait()?.is_some() {
+                bail!("a Gateway did not start: {}", std::fs::read_to_string(&log_file)?.trim());
+            }
+            let described = self.binding.describe(SystemClock.now()).await;
+            Ok(described.ok().filter(|history| history.actor() == self.id).map(drop))
+        })
+        .await
+    }
+
+    /// With SIGKILL, so that it has no chance to tidy up.
+    pub(crate) async fn kill(&mut self) -> Result<()> {
+        Ok(self.process.take().context("the Gateway is not running")?.kill().await?)
+    }
+}
+
+/// Runs `trial` in a temporary folder under `parent`, and removes it afterwards, even on Ctrl-C.
+pub(crate) async fn in_scratch<T>(parent: &Path, trial: impl AsyncFnOnce(&Path) -> Result<T>) -> Result<T> {
+    let interrupted = stop_signal()?;
+    let scratch = tempfile::Builder::new().prefix("aep-trial-").tempdir_in(parent)?;
+    tokio::select! {
+        biased;
+        () = interrupted => Err(anyhow!("interrupted")),
+        outcome = trial(scratch.path()) => outcome,
+    }
+}
+
+pub(crate) async fn eventually<T>(
+    awaited: &str,
+    mut check: impl AsyncFnMut() -> Result<Option<T>>,
+) -> Result<T> {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        if let Some(found) = check().await? {
+            return Ok(found);
+        }
+        sleep(Duration::from_millis(20)).await;
+    }
+    bail!("waited {} s for {awaited}", PATIENCE.as_secs())
+}
+
+/// Below the ports that the system hands to outgoing connections, so that it stays free over a restart.
+fn free_address() -> Result<SocketAddr> {
+    let random: &dyn Random = &SystemRandom;
+    let ports = std::iter::repeat_with(|| 10_000 + (random.number() % 20_000) as u16).take(100);
+    let mut addresses = ports.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+    addresses.find(|address| TcpListener::bind(address).is_ok()).context("no port on 127.0.0.1 is free")
+}
