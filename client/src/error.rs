@@ -41,6 +41,14 @@ pub enum Error {
         /// The cause.
         detail: String,
     },
+    /// The message is in the outbox, and no retry will get it out until the cause is mended.
+    #[error("{cause}. The message {id} is saved, and will be sent once that is mended")]
+    Stuck {
+        /// The message's id.
+        id: Id,
+        /// Such as a frozen identity.
+        cause: Box<Error>,
+    },
     /// A new Card version is stored and in force here, and the Gateway does not have it yet.
     #[error("the change is saved, and the next call will try again to publish it: {0}")]
     Unpublished(CallError),

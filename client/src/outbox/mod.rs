@@ -112,9 +112,10 @@ impl Agent {
             Sent { status: Status::Rejected, code, detail, .. } => {
                 Err(Error::Rejected { code: code.unwrap_or_default(), detail: detail.unwrap_or_default() })
             }
-            sent if sent.in_outbox => {
-                Ok(Sent { detail: delay.map(|error| error.to_string()).or(sent.detail.clone()), ..sent })
-            }
+            sent if sent.in_outbox => match delay {
+                Some(cause) if !cause.is_transient() => Err(Error::Stuck { id, cause: cause.into() }),
+                _ => Ok(Sent { detail: delay.map(|error| error.to_string()).or(sent.detail.clone()), ..sent }),
+            },
             sent => Ok(sent),
         }
     }

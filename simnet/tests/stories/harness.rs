@@ -1,0 +1,204 @@
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_client::{Agent, Binding, CallError, Outgoing, Sent};
+use aep_node::PeerStatus;
+use aep_ports::Reach;
+use aep_protocol::api::{Entry, MAX_BATCH, Register, Taken};
+use aep_protocol::{
+    ActorId, Card, Code, Draft, Envelope, Genesis, History, Home, Kind, Payload, Receipt, SecretKey, Signer,
+};
+pub(crate) use aep_simnet::{Error, Host, World};
+use serde_json::json;
+pub(crate) use tokio::time::{Instant, sleep};
+
+pub(crate) const SECOND: Duration = Duration::from_secs(1);
+pub(crate) const MILLISECOND: Duration = Duration::from_millis(1);
+
+pub(crate) fn story(story: impl AsyncFnOnce(World) -> Result<(), Error>) {
+    assert_eq!(aep_simnet::run(1, story).map_err(|error| error.to_string()), Ok(()));
+}
+
+pub(crate) fn binding(world: &World, host: &Host) -> Binding {
+    Binding::new(world.agent_ports(Arc::default()).http, host.url().clone(), Reach::Any)
+}
+
+pub(crate) fn home(host: &Host) -> Home {
+    Home { gateway: host.id(), url: host.url().clone() }
+}
+
+pub(crate) async fn status(at: &Host, of: &Host) -> Result<PeerStatus, Error> {
+    let peers = at.node()?.federation().peers().await?;
+    Ok(peers.into_iter().find(|peer| peer.gateway == of.id()).ok_or("not listed")?)
+}
+
+pub(crate) async fn texts(agent: &Agent, wait: Duration) -> Result<Vec<String>, Error> {
+    Ok(agent.receive(wait).await?.iter().map(|message| message.text().unwrap_or_default().into()).collect())
+}
+
+pub(crate) async fn say(from: &Agent, to: &Agent, text: &str) -> Result<Sent, Error> {
+    Ok(from.send(Outgoing::text(to.id(), text)).await?)
+}
+
+/// What has become of a message by now.
+pub(crate) async fn fate(sender: &Agent, sent: &Sent) -> Result<Sent, Error> {
+    sender.fetch().await?;
+    Ok(sender.sent_message(&sent.header.id).await?)
+}
+
+pub(crate) fn refusal<T>(outcome: Result<T, CallError>) -> Option<Code> {
+    outcome.err()?.code()
+}
+
+/// An Actor that speaks the wire itself, so that no retry of the SDK's hides what a Gateway does.
+pub(crate) struct Bare {
+    pub(crate) id: ActorId,
+    pub(crate) key: SecretKey,
+    pub(crate) next: SecretKey,
+    pub(crate) history: History,
+    pub(crate) at: Binding,
+    gateway: ActorId,
+    world: World,
+}
+
+impl Bare {
+    /// Its Card names `host`, which does not know it yet.
+    pub(crate) fn unregistered(world: &World, host: &Host) -> Result<Self, Error> {
+        let Genesis { history, key, next, .. } =
+            Genesis::new(Kind::Agent, world.now(), world.random(), |card| card.set("home", home(host)))?;
+        let (id, at) = (history.actor(), binding(world, host));
+        Ok(Self { id, key, next, history, at, gateway: host.id(), world: world.clone() })
+    }
+
+    pub(crate) async fn at(world: &World, host: &Host) -> Result<Self, Error> {
+        let actor = Self::unregistered(world, host)?;
+        actor.at.register(&actor.registration()).await?;
+        Ok(actor)
+    }
+
+    pub(crate) fn registration(&self) -> Register {
+        Register::new(self.history.cards().to_vec())
+    }
+
+    pub(crate) fn signer(&self) -> Signer<'_> {
+        Signer::new(self.id, &self.key, self.world.now(), self.world.random())
+    }
+
+    /// Signs a child of the head, and neither keeps nor publishes it.
+    pub(crate) fn draft(&self, edit: impl FnOnce(Draft) -> Draft) -> Result<Card, Error> {
+        Ok(edit(Draft::after(self.history.head()?)).sign(
+            &[&self.key],
+            self.world.now(),
+            self.world.random(),
+        )?)
+    }
+
+    pub(crate) async fn update(&mut self, edit: impl FnOnce(Draft) -> Draft) -> Result<(), Error> {
+        self.history = self.history.merge(&[self.draft(edit)?], self.world.now())?;
+        self.at.register(&self.registration()).await?;
+        Ok(())
+    }
+
+    pub(crate) async fn rotate(&mut self) -> Result<(), Error> {
+        self.key = std::mem::replace(&mut self.next, SecretKey::generate(self.world.random()));
+        let (key, next, now) = (self.key.public(), self.next.public().commitment(), self.world.now());
+        self.update(|card| card.rotate(key, next, now)).await
+    }
+
+    /// Tells the new home, and not the old.
+    pub(crate) async fn move_to(&mut self, host: &Host) -> Result<(), Error> {
+        (self.at, self.gateway) = (binding(&self.world, host), host.id());
+        self.update(|card| card.set("home", home(host))).await
+    }
+
+    pub(crate) fn envelope(&self, to: ActorId, text: &str) -> Result<Envelope, Error> {
+        self.envelope_for(to, text, Envelope::MAX_LIFETIME)
+    }
+
+    pub(crate) fn envelope_for(
+        &self,
+        to: ActorId,
+        text: &str,
+        lifetime: Duration,
+    ) -> Result<Envelope, Error> {
+        let signer = self.signer();
+        let header = aep_protocol::Header { expires_at: signer.now() + lifetime, ..signer.header(to) };
+        Ok(Envelope::sign(&header, &Payload::text(text).sign(&signer)?, &self.key)?)
+    }
+
+    pub(crate) fn numbered(&self, to: ActorId, numbers: Range<usize>) -> Result<Vec<Envelope>, Error> {
+        numbers.map(|number| self.envelope(to, &number.to_string())).collect()
+    }
+
+    pub(crate) async fn offer(&self, envelopes: &[Envelope]) -> Result<Vec<Result<Taken, Code>>, Error> {
+        let mut results = Vec::new();
+        for batch in envelopes.chunks(MAX_BATCH) {
+            let answered = self.at.send_batch::<_, Card>(batch, &[]).await?;
+            results.extend(answered.into_iter().map(|result| result.map_err(|problem| problem.code)));
+        }
+        Ok(results)
+    }
+
+    /// Sends envelopes that must all be taken.
+    pub(crate) async fn post(&self, envelopes: &[Envelope]) -> Result<(), Error> {
+        match self.offer(envelopes).await?.into_iter().find_map(Result::err) {
+            Some(code) => Err(format!("an envelope was refused: {code}").into()),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) async fn write(&self, to: ActorId, text: &str) -> Result<Result<Taken, Code>, Error> {
+        Ok(self.offer(&[self.envelope(to, text)?]).await?[0])
+    }
+
+    pub(crate) fn call(&self, action: &str, params: serde_json::Value) -> serde_json::Value {
+        self.signer().call(self.gateway, action, &params)
+    }
+
+    /// The whole mailbox, acknowledged or not.
+    pub(crate) async fn entries(&self) -> Result<Vec<Entry>, Error> {
+        let mut entries = Vec::<Entry>::new();
+        loop {
+            let after = entries.last().map_or(0, |entry| entry.cursor);
+            let page = self.at.sync(&self.call("sync", json!({"after": after, "limit": 1000}))).await?;
+            entries.extend(page.entries);
+            if !page.more {
+                return Ok(entries);
+            }
+        }
+    }
+
+    /// The canonical form of everything in the mailbox.
+    pub(crate) async fn mail(&self) -> Result<Vec<String>, Error> {
+        let canonical =
+            |entry: Entry| Ok(aep_protocol::json::canonical(&serde_json::from_str(entry.envelope.get())?));
+        self.entries().await?.into_iter().map(canonical).collect()
+    }
+
+    pub(crate) async fn ack_all(&self) -> Result<(), Error> {
+        let cursor = self.entries().await?.last().map_or(0, |entry| entry.cursor);
+        self.at.ack(&self.call("ack", json!({"cursor": cursor}))).await?;
+        Ok(())
+    }
+
+    /// Each receipt in the mailbox, with its issuer.
+    pub(crate) async fn receipts(&self) -> Result<Vec<(ActorId, Receipt)>, Error> {
+        let mut receipts = Vec::new();
+        for text in self.mail().await? {
+            let record = Envelope::parse(text.as_bytes())?.record()?.ok_or("no record")?;
+            receipts.extend(Receipt::from_record(&record).ok().map(|receipt| (record.issuer(), receipt)));
+        }
+        Ok(receipts)
+    }
+
+    /// The code with which each envelope was rejected, in the order of the receipts.
+    pub(crate) async fn rejections(&self) -> Result<Vec<String>, Error> {
+        let codes = |(_, receipt): (_, Receipt)| Some(vec![receipt.code?; receipt.envelopes.len()]);
+        Ok(self.receipts().await?.into_iter().filter_map(codes).flatten().collect())
+    }
+}
+
+pub(crate) fn bytes_of(envelopes: &[Envelope]) -> Vec<String> {
+    envelopes.iter().map(|envelope| envelope.as_str().to_owned()).collect()
+}

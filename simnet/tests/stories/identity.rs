@@ -1,0 +1,125 @@
+//! The SDK's keys and Card.
+
+use std::sync::Arc;
+
+use aep_client::{Agent, Enrolment, Profile, Recovery, Status};
+use aep_protocol::{DAY, MINUTE, SecretKey, State};
+use aep_simnet::Disk;
+
+use crate::harness::*;
+
+async fn with_recovery_key(world: &World, home: &Host) -> Result<(Agent, Arc<Disk>, SecretKey), Error> {
+    let (disk, mut kept) = (Arc::new(Disk::default()), None);
+    let keep = |_, key| {
+        kept = Some(key);
+        Ok(())
+    };
+    let agent =
+        Agent::create(world.agent_ports(disk.clone()), &Enrolment::at(home.url().clone()), keep).await?;
+    Ok((agent, disk, kept.ok_or("no recovery key")?))
+}
+
+fn named(name: &str) -> Profile {
+    let mut profile = Profile::default();
+    profile.name = Some(name.into());
+    profile
+}
+
+#[test]
+fn a_new_identity_has_left_its_first_key_at_once() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let alice = world.agent(&north).await?;
+        let history = alice.history().await?;
+        let [first, head] = history.cards() else { panic!("not two versions") };
+        assert!(first.recovery().is_some() && head.key() != first.key());
+        assert!(!history.valid_at(alice.id().first_key(), world.now()));
+        Ok(())
+    });
+}
+
+#[test]
+fn an_agent_in_use_renews_its_card_without_growing_it_and_an_idle_one_on_its_return() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let (alice, bob) = (world.agent(&north).await?, world.agent(&north).await?);
+        for _ in 0..3 {
+            sleep(35 * DAY).await;
+            alice.fetch().await?;
+            let published = bob.resolve(alice.id()).await?;
+            assert!(published.head()?.record().expires_at() > Some(world.now() + 80 * DAY));
+            assert_eq!(published.cards().len(), 2);
+        }
+        assert_eq!(say(&bob, &alice, "I was away").await?.status, Status::Accepted);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_rotation_that_the_home_missed_is_published_by_the_next_call() {
+    story(async |world| {
+        let mut north = world.gateway("north", |_| {}).await?;
+        let (alice, bob) = (world.agent(&north).await?, world.agent(&north).await?);
+        north.crash();
+        assert!(alice.rotate().await.unwrap_err().is_transient());
+        north.start().await?;
+        say(&alice, &bob, "under my new key").await?;
+        assert_eq!(texts(&bob, SECOND).await?, ["under my new key"]);
+        assert_eq!(bob.resolve(alice.id()).await?.head()?.version(), 2);
+        Ok(())
+    });
+}
+
+#[test]
+fn recovery_takes_an_identity_back_from_a_thief_who_rotated_and_moved_it() {
+    story(async |world| {
+        let [north, south, east] = world.federation(["north", "south", "east"]).await?;
+        let (alice, disk, recovery_key) = with_recovery_key(&world, &north).await?;
+        let bob = world.agent(&south).await?;
+        let thief = Agent::open(world.agent_ports(Arc::new(disk.backup()))).await?;
+        thief.rotate().await?;
+        thief.move_to(&Enrolment::at(east.url().clone())).await?;
+        say(&thief, &bob, "it is me").await?;
+        assert_eq!(texts(&bob, SECOND).await?, ["it is me"]);
+
+        let next = SecretKey::generate(world.random()).public();
+        let ports = world.agent_ports(disk);
+        let alice = Agent::recover(ports, alice.id(), &recovery_key, next, &Recovery::default()).await?;
+        say(&alice, &bob, "that was not me").await?;
+        assert_eq!(texts(&bob, SECOND).await?, ["that was not me"]);
+        say(&bob, &alice, "welcome back").await?;
+        assert_eq!(texts(&alice, SECOND).await?, ["welcome back"]);
+        assert!(say(&thief, &bob, "trust me").await.is_err());
+        Ok(())
+    });
+}
+
+#[test]
+fn recovery_thaws_a_frozen_agent_whose_mail_was_kept_and_its_key_works_once() {
+    story(async |world| {
+        let mut north = world.gateway("north", |_| {}).await?;
+        let (alice, disk, recovery_key) = with_recovery_key(&world, &north).await?;
+        let bob = world.agent(&north).await?;
+        say(&bob, &alice, "kept").await?;
+        let copy = Agent::open(world.agent_ports(Arc::new(disk.backup()))).await?;
+        north.crash();
+        _ = (alice.update(&named("one")).await, copy.update(&named("other")).await);
+        north.start().await?;
+        say(&alice, &bob, "published").await?;
+        assert!(copy.fetch().await.unwrap_err().to_string().contains("frozen"));
+        assert_eq!(bob.resolve(alice.id()).await?.state(), State::Frozen);
+
+        // Into an empty store, as if the folder were lost too.
+        let mut options = Recovery::default();
+        options.home = Some(Enrolment::at(north.url().clone()));
+        let recover = async || {
+            let next = SecretKey::generate(world.random()).public();
+            Agent::recover(world.agent_ports(Arc::default()), alice.id(), &recovery_key, next, &options).await
+        };
+        sleep(MINUTE).await;
+        assert_eq!(texts(&recover().await?, SECOND).await?, ["kept"]);
+        assert!(matches!(recover().await, Err(aep_client::Error::CannotRecover(_))));
+        assert_eq!(bob.resolve(alice.id()).await?.state(), State::Active);
+        Ok(())
+    });
+}
