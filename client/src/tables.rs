@@ -101,3 +101,8 @@ pub(crate) async fn next_number(txn: &mut Transaction<'_>) -> Result<u64, Error>
     txn.put(&COUNTER, &(), &number)?;
     Ok(number)
 }
+
+/// Makes the commit fail if a message is stored before it, since that could be signed after its key's end.
+pub(crate) async fn exclude_new_messages(txn: &mut Transaction<'_>) -> Result<(), Error> {
+    Ok(txn.get(&COUNTER, &()).await.map(drop)?)
+}

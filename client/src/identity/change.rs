@@ -7,7 +7,7 @@ use aep_protocol::{Card, Code, Draft, SecretKey, Timestamp};
 use aep_store::Transaction;
 
 use super::{CARD_LIFETIME, Enrolment, Me, Profile, find_home};
-use crate::tables::{IDENTITY, Identity};
+use crate::tables::{self, IDENTITY, Identity};
 use crate::{Agent, Error};
 
 /// A home that is gone must not stop a move away from it.
@@ -68,6 +68,7 @@ impl Agent {
             if parent.key() != ours.key() {
                 return Err(Error::Superseded);
             }
+            tables::exclude_new_messages(&mut txn).await?;
             let now = self.now().max(parent.key_since()).next();
             let draft = edit(Draft::after(parent).described_as(&ours), &mut identity, now)
                 .expires_at(now + CARD_LIFETIME);

@@ -85,6 +85,7 @@ impl Agent {
         let known = History::new(&cards, self.now())?;
         let parent = parent_for(&known, me.as_ref(), recovery_key.public())?;
 
+        tables::exclude_new_messages(txn).await?;
         let random = &*self.ports.random;
         let (key, next, now) = (
             SecretKey::generate(random),

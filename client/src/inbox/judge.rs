@@ -19,8 +19,8 @@ const HELD_PER_CALL: usize = 1000;
 enum Verdict {
     Message(Received),
     Receipt(Believed),
-    /// Its body is of a kind unknown here, and this envelope tells its sender so.
-    CannotOpen(Envelope),
+    /// Its body is of a kind unknown here, which its sender is told.
+    CannotOpen,
     /// Its sender is frozen or cannot be found, which may pass.
     Hold,
     Discard,
@@ -97,14 +97,7 @@ impl Agent {
             }
             Err(problem) => return discard(&problem),
         };
-        let Some(record) = record else {
-            return Ok(Verdict::CannotOpen(self.own_receipt(
-                me,
-                envelope,
-                ReceiptStatus::Rejected,
-                Some("cannot_open"),
-            )?));
-        };
+        let Some(record) = record else { return Ok(Verdict::CannotOpen) };
         if record.kind() != Receipt::KIND {
             return Ok(Verdict::Message(Received {
                 envelope: envelope.as_str().to_owned(),
@@ -194,7 +187,11 @@ impl Agent {
                 }
             }
             Verdict::Receipt(believed) => believed.apply(txn).await?,
-            Verdict::CannotOpen(answer) => _ = outbox::put_in_outbox(txn, answer).await?,
+            Verdict::CannotOpen => {
+                let answer =
+                    |me: &Me| self.own_receipt(me, envelope, ReceiptStatus::Rejected, Some("cannot_open"));
+                outbox::put_in_outbox(txn, answer).await?;
+            }
             Verdict::Hold => {
                 let retry_at = self.now() + (self.now().since(appended_at) / 8).min(HOUR);
                 txn.put(&HELD, &held_key, &Held { envelope: envelope.as_str().to_owned(), retry_at })?;

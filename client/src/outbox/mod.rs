@@ -114,7 +114,9 @@ impl Agent {
             }
             sent if sent.in_outbox => match delay {
                 Some(cause) if !cause.is_transient() => Err(Error::Stuck { id, cause: cause.into() }),
-                _ => Ok(Sent { detail: delay.map(|error| error.to_string()).or(sent.detail.clone()), ..sent }),
+                _ => {
+                    Ok(Sent { detail: delay.map(|error| error.to_string()).or(sent.detail.clone()), ..sent })
+                }
             },
             sent => Ok(sent),
         }
@@ -122,16 +124,13 @@ impl Agent {
 
     /// Only stores a message. Queue many and [`flush`](Self::flush) once, to send them in batches.
     pub async fn enqueue(&self, outgoing: Outgoing) -> Result<Id, Error> {
-        let me = self.me().await?;
-        let signer = me.signer(&self.ports);
-        let header = Header {
-            thread: outgoing.thread,
-            expires_at: signer.now() + outgoing.lifetime,
-            ..signer.header(outgoing.to)
-        };
-        self.store_outgoing(&Envelope::sign(&header, &outgoing.payload.sign(&signer)?, &me.stored.key)?)
-            .await?;
-        Ok(header.id)
+        self.store_outgoing(|me| {
+            let signer = me.signer(&self.ports);
+            let (thread, expires_at) = (outgoing.thread.clone(), signer.now() + outgoing.lifetime);
+            let header = Header { thread, expires_at, ..signer.header(outgoing.to) };
+            Ok(Envelope::sign(&header, &outgoing.payload.sign(&signer)?, &me.stored.key)?)
+        })
+        .await
     }
 
     /// Tells the sender of `message`, under this agent's own signature, that it was dealt with.
@@ -150,7 +149,7 @@ impl Agent {
         status: ReceiptStatus,
         code: Option<&str>,
     ) -> Result<(), Error> {
-        self.store_outgoing(&self.own_receipt(&self.me().await?, &message.envelope, status, code)?).await?;
+        self.store_outgoing(|me| self.own_receipt(me, &message.envelope, status, code)).await?;
         self.flush().await.or_else(|error| if error.is_transient() { Ok(()) } else { Err(error) })
     }
 
@@ -168,10 +167,10 @@ impl Agent {
         Ok(signer.envelope(header.from, &receipt.sign(&signer)?)?)
     }
 
-    async fn store_outgoing(&self, envelope: &Envelope) -> Result<(), Error> {
+    async fn store_outgoing(&self, sign: impl Fn(&Me) -> Result<Envelope, Error>) -> Result<Id, Error> {
         let mut txn = Transaction::new(self.store());
         loop {
-            let number = put_in_outbox(&mut txn, envelope).await?;
+            let (number, id) = put_in_outbox(&mut txn, &sign).await?;
             if txn
                 .scan(&OUTBOX, Rows::first(1))
                 .await?
@@ -181,7 +180,7 @@ impl Agent {
                 return Err(Error::OutboxFull);
             }
             if txn.commit().await? {
-                return Ok(());
+                return Ok(id);
             }
         }
     }
@@ -235,7 +234,12 @@ fn payload_of(envelope: &Envelope) -> Option<Payload> {
     Payload::from_record(&envelope.record().ok()??).ok()
 }
 
-pub(crate) async fn put_in_outbox(txn: &mut Transaction<'_>, envelope: &Envelope) -> Result<u64, Error> {
+/// Signs inside the transaction, so that a rotation by another process makes it start again.
+pub(crate) async fn put_in_outbox(
+    txn: &mut Transaction<'_>,
+    sign: impl Fn(&Me) -> Result<Envelope, Error>,
+) -> Result<(u64, Id), Error> {
+    let envelope = sign(&Me::parse(txn.get(&tables::IDENTITY, &()).await?)?)?;
     let (number, header) = (tables::next_number(txn).await?, envelope.header());
     let row = SentRow {
         envelope: envelope.as_str().to_owned(),
@@ -251,5 +255,5 @@ pub(crate) async fn put_in_outbox(txn: &mut Transaction<'_>, envelope: &Envelope
     txn.put(&SENT, &number, &row)?;
     txn.put(&SENT_IDS, &header.id, &number)?;
     txn.put(&OUTBOX, &number, &Waiting { to: header.to, not_before: Timestamp::default() })?;
-    Ok(number)
+    Ok((number, header.id.clone()))
 }

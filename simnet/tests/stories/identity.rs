@@ -123,3 +123,21 @@ fn recovery_thaws_a_frozen_agent_whose_mail_was_kept_and_its_key_works_once() {
         Ok(())
     });
 }
+
+#[test]
+fn a_message_that_races_a_rotation_by_another_process_is_still_valid() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let (alice, bob) = (world.agent(&north).await?, world.agent(&north).await?);
+        for head_start in 0..20 {
+            let sending = async {
+                sleep(head_start * MILLISECOND).await;
+                alice.enqueue(aep_client::Outgoing::text(bob.id(), "racing")).await
+            };
+            futures::future::try_join(alice.rotate(), sending).await?;
+        }
+        alice.flush().await?;
+        assert_eq!(texts(&bob, SECOND).await?.len(), 20);
+        Ok(())
+    });
+}

@@ -1,0 +1,57 @@
+use serde_json::{Value, json};
+
+use crate::harness::Desk;
+
+#[test]
+fn verify_says_what_an_export_proves_with_no_gateway_and_refuses_less() {
+    let desk = Desk::new();
+    let gateway = desk.gateway("north");
+    let (alice, bob) = (desk.agent("alice", &gateway), desk.agent("bob", &gateway));
+    let id = desk.json(&format!("send --home alice {bob} agreed"))["id"].as_str().unwrap().to_owned();
+    desk.ok("inbox --home bob");
+    let exported = desk.ok(&format!("export --home alice {id}"));
+    desk.write("received.json", desk.ok(&format!("export --home bob {id}")));
+    drop(gateway);
+
+    desk.write("sent.json", format!("\u{feff}{}", exported.replace('\n', "\r\n")));
+    let proven = desk.ok("verify sent.json");
+    assert!([&alice, "\"agreed\"", "`delivered`"].iter().all(|fact| proven.contains(fact)), "{proven}");
+    assert_eq!(desk.json("verify received.json")["verified"], true);
+
+    desk.write("altered.json", exported.replace("agreed", "denied"));
+    desk.refuses("verify altered.json", "does not verify");
+    let export: Value = serde_json::from_str(&exported).unwrap();
+    for bare in [&export["envelope"], &export["records"][0]] {
+        desk.write("bare.json", bare.to_string());
+        desk.refuses("verify bare.json", "--cards");
+        desk.ok("verify bare.json --cards sent.json");
+    }
+    desk.write("empty.json", "{}");
+    desk.refuses("verify empty.json", "holds no");
+}
+
+#[test]
+fn canon_prints_exactly_the_canonical_bytes_or_names_the_cause() {
+    let desk = Desk::new();
+    desk.write("any.json", "\u{feff}{ \"b\": 1E30,\r\n \"a\": [2.0, \"\\u00e9\"] }\r\n");
+    assert_eq!(desk.ok("canon any.json"), r#"{"a":[2,"é"],"b":1e+30}"#);
+    assert_eq!(desk.pipe("canon -", b" 7.0 "), "7");
+    for (content, cause) in
+        [(&b"{\"a\":1,\"a\":2}"[..], "duplicate key"), (b"\xff\xfe{\0}\0", "UTF-8"), (b"[\n1,]", "line 2")]
+    {
+        desk.write("bad.json", content);
+        desk.refuses("canon bad.json", cause);
+    }
+}
+
+#[test]
+fn bench_reports_its_figures() {
+    let report = Desk::new().json("bench --envelopes 70 --senders 3 --batch 16");
+    assert_eq!(
+        json!([report["envelopes"], report["envelope_bytes"], report["unbatched"]["batch"]]),
+        json!([70, 1024, 1])
+    );
+    for figure in ["/accepted_per_s", "/cpu_us_per_envelope", "/verify_us", "/latency_ms/p50"] {
+        assert!(report.pointer(figure).and_then(Value::as_f64).is_some_and(|value| value > 0.0), "{figure}");
+    }
+}

@@ -1,0 +1,68 @@
+//! Reading `aep.toml` and `AEP_` variables.
+
+use std::time::Duration;
+
+use aep_config::{Config, Registration};
+
+fn load(text: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
+    let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+    Config::load(text, variables).map_err(|error| error.to_string())
+}
+
+#[test]
+fn the_written_file_reads_back_as_the_same_settings() {
+    let mut unusual = Config::local();
+    unusual.url = "https://aep.example.org/mail".parse().ok();
+    unusual.p2p_public = "[2001:db8::1]:7400".parse().ok();
+    (unusual.retention, unusual.mailbox_bytes) = (Duration::from_mins(90), 12_345);
+    for config in [Config::default(), Config::local(), unusual] {
+        assert_eq!(load(&config.to_toml(), &[]), Ok(config));
+    }
+}
+
+#[test]
+fn each_default_that_the_file_shows_is_the_real_one() {
+    let file = Config::default().to_toml();
+    let settings =
+        file.lines().filter_map(|line| line.strip_prefix("# ")).filter(|line| line.contains(" = "));
+    let defaults: Vec<_> = settings.filter(|line| !line.contains(".invalid")).collect();
+    assert_eq!(defaults.len(), 14);
+    assert_eq!(load(&defaults.join("\n"), &[]), Ok(Config::default()));
+}
+
+#[test]
+fn a_file_as_people_save_it_means_the_same() {
+    let clean =
+        load("registration = \"open\"\nretention = \"36h\"\nurl = \"https://aep.example.org\"\n", &[]);
+    let saved = "\u{feff}registration = \" Open \"\r\n  retention=\"36H\"  \r\nurl = \"HTTPS://AEP.Example.org:443/\"";
+    assert!(clean.is_ok());
+    assert_eq!(load(saved, &[]), clean);
+}
+
+#[test]
+fn an_unknown_or_bad_setting_is_named_with_its_line() {
+    let cases = [
+        ("retension = \"1d\"", "unknown setting `retension`"),
+        ("retention = \"8d\"", "7d"),
+        ("mailbox_messages = 0", "above 0"),
+        ("admin = \"0.0.0.0:1\"", "loopback"),
+        ("registration = \"closed\"", "invite, open"),
+        ("http = \"7400\"", "127.0.0.1:7400"),
+        ("url = https://aep.example.org", "quoted"),
+    ];
+    for (line, cause) in cases {
+        let error = load(&format!("# A comment\n\n{line}\nlog = \"info\"\n"), &[]).unwrap_err();
+        assert!(error.starts_with(&format!("line 3, `{line}`")) && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn variables_override_the_file_and_a_bad_one_is_named() {
+    let variables =
+        [("AEP_REGISTRATION", "OPEN"), ("AEP_MAILBOX_MESSAGES", " 7 "), ("AEP_HOME", "x"), ("PATH", "y")];
+    let config = load("registration = \"invite\"", &variables).unwrap();
+    assert_eq!((config.registration, config.mailbox_messages), (Registration::Open, 7));
+    for variable in [("AEP_RETENSION", "1d"), ("AEP_ALLOW_PRIVATE_ADDRESSES", "maybe")] {
+        assert!(load("", &[variable]).unwrap_err().contains(variable.0));
+    }
+}

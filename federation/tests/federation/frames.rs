@@ -1,0 +1,94 @@
+use aep_federation::frame::{Call, Cargo, Order, Request, decode_answer, encode_answer};
+use aep_gateway::EnvelopeName;
+use aep_protocol::api::{BatchAnswer, MAX_BODY_BYTES, SendStatus, Taken};
+use aep_protocol::{ActorId, Code, Problem, PublicKey, json};
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+use serde_json::value::RawValue;
+
+const ID: &str = "01990000-0000-7000-8000-000000000001";
+
+fn actor(byte: u8) -> ActorId {
+    ActorId::from_first_key(PublicKey::from_bytes([byte; 32]))
+}
+
+fn forward(number: u64, after: Vec<u64>, follows: &[u8]) -> Call {
+    let mut order = Order::default();
+    let name = |byte: &u8| EnvelopeName { from: actor(1), to: actor(*byte), id: ID.parse().unwrap() };
+    (order.number, order.after, order.follows) = (number, after, follows.iter().map(name).collect());
+    Call::Forward(order)
+}
+
+/// With the Actors' identifiers cut to a letter.
+fn shown(frame: &[u8]) -> String {
+    let text = String::from_utf8(frame.to_vec()).unwrap();
+    text.replace(&actor(1).to_string(), "A").replace(&actor(2).to_string(), "B").replace(ID, "ID")
+}
+
+#[test]
+fn version_1_has_these_bytes() {
+    let request = |call, cargo| shown(&Request::encode(actor(1), actor(2), &call, &cargo));
+    assert_eq!(
+        request(Call::Hello, Cargo::Cards { cards: &[] }),
+        r#"{"v":1,"from":"A","to":"B","type":"hello","cards":[]}"#
+    );
+    assert_eq!(
+        request(Call::Lookup { actor: actor(1) }, Cargo::None {}),
+        r#"{"v":1,"from":"A","to":"B","type":"lookup","actor":"A"}"#
+    );
+    let envelopes = [RawValue::from_string(r#"{"aep":1}"#.into()).unwrap()];
+    assert_eq!(
+        request(forward(8, vec![7], &[2]), Cargo::Mail { envelopes: &envelopes, records: &[] }),
+        r#"{"v":1,"from":"A","to":"B","type":"forward","number":8,"after":[7],"follows":[{"from":"A","to":"B","id":"ID"}],"envelopes":[{"aep":1}],"records":[]}"#
+    );
+    let taken = BatchAnswer::new(vec![Ok(Taken::new(SendStatus::Accepted, true))]);
+    assert_eq!(
+        shown(&encode_answer(Ok(taken))),
+        r#"{"v":1,"ok":{"results":[{"status":"accepted","duplicate":true}]}}"#
+    );
+    assert_eq!(
+        shown(&encode_answer(Err::<(), _>(Problem::new(Code::NotFound, "nobody")))),
+        r#"{"v":1,"error":{"type":"urn:aep:error:not_found","title":"not found","status":404,"detail":"nobody","code":"not_found"}}"#
+    );
+}
+
+#[test]
+fn unknown_members_are_ignored_and_unknown_versions_types_and_sizes_refused() {
+    let code = |members: &str| {
+        let frame = format!(r#"{{"from":"{}","to":"{}",{members}}}"#, actor(1), actor(2));
+        Request::decode(frame.as_bytes()).err().map(|problem| problem.code)
+    };
+    assert_eq!(code(r#""v":1,"type":"hello","later":[1]"#), None);
+    assert_eq!(code(r#""v":2,"type":"hello""#), Some(Code::UnsupportedVersion));
+    assert_eq!(code(r#""type":"hello""#), Some(Code::Malformed));
+    assert_eq!(code(r#""v":1,"type":"gossip""#), Some(Code::Malformed));
+    assert_eq!(code(r#""v":1,"v":1,"type":"hello""#), Some(Code::Malformed));
+    assert_eq!(code(&format!(r#""v":1,"type":"hello"{}"#, " ".repeat(MAX_BODY_BYTES))), Some(Code::TooLarge));
+    let long = Request::encode(actor(1), actor(2), &forward(0, vec![0; 257], &[]), &Cargo::None {});
+    assert_eq!(Request::decode(&long).unwrap_err().code, Code::TooLarge);
+    assert_eq!(decode_answer::<u8>(br#"{"v":1,"ok":7,"later":0}"#).unwrap().unwrap(), 7);
+    assert!(decode_answer::<u8>(br#"{"v":1}"#).is_err());
+}
+
+fn calls() -> impl Strategy<Value = Call> {
+    let (number, few) = (|| 0..=json::MAX_INTEGER, 0..4_usize);
+    prop_oneof![
+        Just(Call::Hello),
+        any::<u8>().prop_map(|byte| Call::Lookup { actor: actor(byte) }),
+        (number(), prop::collection::vec(number(), few.clone()), prop::collection::vec(any::<u8>(), few))
+            .prop_map(|(number, after, follows)| forward(number, after, &follows)),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_request_reads_back_whole_and_never_when_cut_short(call in calls(), from: u8, cut: Index) {
+        let frame = Request::encode(actor(from), actor(2), &call, &Cargo::None {});
+        let read = Request::decode(&frame).unwrap();
+        prop_assert_eq!((read.from, read.to, read.call), (actor(from), actor(2), call));
+        prop_assert!(Request::decode(&frame[..cut.index(frame.len())]).is_err());
+    }
+}

@@ -1,0 +1,120 @@
+use aep_protocol::{ActorId, Code, Envelope, Payload, PublicKey, Signature, Signer, json};
+use proptest::prelude::*;
+use proptest::sample::Index;
+use serde_json::{Value, json};
+
+use crate::{Counting, NOW, key, seeded};
+
+fn envelope(text: &str) -> Result<Envelope, Code> {
+    let (key, random) = (key("sender"), Counting::default());
+    let actor = ActorId::from_first_key(key.public());
+    let signer = Signer::new(actor, &key, NOW, &random);
+    Payload::text(text)
+        .sign(&signer)
+        .and_then(|record| signer.envelope(actor, &record))
+        .map_err(|problem| problem.code)
+}
+
+fn nested(levels: usize) -> String {
+    "[".repeat(levels) + &"]".repeat(levels)
+}
+
+#[test]
+fn what_two_readers_could_disagree_on_is_malformed() {
+    let (too_deep, far_too_deep) = (nested(65), nested(1 << 20));
+    let texts = [
+        r#"{"a":1,"a":1}"#,
+        r#"{"a":1,"\u0061":2}"#,
+        r#""\ud800""#,
+        "9007199254740992",
+        "-9007199254740992",
+        "1e16",
+        "1e999",
+        "NaN",
+        "{} {}",
+        "\u{feff}{}",
+        "",
+        &too_deep,
+        &far_too_deep,
+    ];
+    for text in texts {
+        assert_eq!(
+            json::parse(text.as_bytes()).map_err(|problem| problem.code),
+            Err(Code::Malformed),
+            "{text:.40}"
+        );
+    }
+    assert!(json::parse(b"\"\xff\"").is_err());
+    assert!(json::parse(nested(64).as_bytes()).is_ok());
+    assert_eq!(
+        json::parse(b"[5, 5.0, 5e0, 0.5e1, 9007199254740991]").unwrap(),
+        json!([5, 5, 5, 5, json::MAX_INTEGER])
+    );
+}
+
+#[test]
+fn canonical_json_sorts_by_utf16_and_spells_numbers_as_ecmascript_does() {
+    let value = json::parse_any(r#"{"\ufb00":[1e21,1e-7,-0.0,100.0,0.1], "😀":"\u0007\u00e9\/"}"#.as_bytes())
+        .unwrap();
+    assert_eq!(json::canonical(&value), "{\"😀\":\"\\u0007é/\",\"\u{fb00}\":[1e+21,1e-7,0,100,0.1]}");
+}
+
+#[test]
+fn an_envelope_has_exactly_its_nine_members_and_a_bounded_life() {
+    let good: Value = serde_json::from_str(envelope("hello").unwrap().as_str()).unwrap();
+    let week = NOW + Envelope::MAX_LIFETIME;
+    let changes = [
+        ("extra", json!(1), Code::Malformed),
+        ("aep", json!(2), Code::UnsupportedVersion),
+        ("id", json!(good["id"].as_str().unwrap().to_uppercase()), Code::Malformed),
+        ("to", Value::Null, Code::Malformed),
+        ("expires_at", json!(week.next()), Code::Malformed),
+        ("expires_at", json!(NOW), Code::Malformed),
+        ("body", json!({}), Code::Malformed),
+        ("body", json!({"deep": serde_json::from_str::<Value>(&nested(31)).unwrap()}), Code::Malformed),
+        ("thread", good["id"].clone(), Code::BadSignature),
+    ];
+    for (member, value, code) in changes {
+        let mut changed = good.clone();
+        changed[member] = value;
+        assert_eq!(Envelope::from_value(changed).unwrap_err().code, code, "{member}");
+    }
+}
+
+#[test]
+fn the_size_limit_is_exact() {
+    let room = Envelope::MAX_BYTES - envelope("").unwrap().as_str().len();
+    assert!(envelope(&"x".repeat(room)).is_ok());
+    assert_eq!(envelope(&"x".repeat(room + 1)).err(), Some(Code::TooLarge));
+}
+
+#[test]
+fn a_small_order_key_verifies_nothing() {
+    // With the neutral point as key and as R, and S zero, the plain equation holds for every message.
+    let mut neutral = [0; 32];
+    neutral[0] = 1;
+    let signature: Signature = format!("AQ{}", "A".repeat(84)).parse().unwrap();
+    assert!(PublicKey::from_bytes(neutral).verify("aep.v1.record", "{}", &signature).is_err());
+}
+
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    #[test]
+    fn no_changed_byte_passes_as_another_envelope(place: Index, byte: u8) {
+        let original = envelope("Dîner?").unwrap();
+        let mut bytes = original.as_str().as_bytes().to_vec();
+        *place.get_mut(&mut bytes) = byte;
+        prop_assert!(Envelope::parse(&bytes).ok().is_none_or(|parsed| parsed.as_str() == original.as_str()));
+    }
+
+    #[test]
+    fn any_text_arrives_unchanged_however_the_json_is_spelt(text in r#"(.|,"thread":|\\|\x00){0,20}"#) {
+        let sent = envelope(&text).unwrap();
+        let value: Value = serde_json::from_str(sent.as_str()).unwrap();
+        let received = Envelope::parse(format!("{value:#}").as_bytes()).unwrap();
+        prop_assert_eq!(received.as_str(), json::canonical(&value));
+        prop_assert_eq!(received.digest(), sent.digest());
+        prop_assert_eq!(Payload::from_record(&received.record().unwrap().unwrap()).unwrap(), Payload::text(text));
+    }
+}
