@@ -37,7 +37,20 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
 /// The RFC 8785 form of a value.
 #[expect(clippy::expect_used, reason = "a Value holds only string keys and finite numbers")]
 pub fn canonical(value: &Value) -> String {
-    serde_jcs::to_string(value).expect("a Value has a canonical form")
+    let text = if is_plain(value) { serde_json::to_string(value) } else { serde_jcs::to_string(value) };
+    text.expect("a Value has a canonical form")
+}
+
+/// Whether compact JSON is canonical already, as it is for most mail. Writing that is several times faster.
+fn is_plain(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => number.as_i64().is_some_and(|whole| whole.unsigned_abs() <= MAX_INTEGER),
+        Value::Array(items) => items.iter().all(is_plain),
+        Value::Object(map) => {
+            map.keys().is_sorted() && map.iter().all(|(name, item)| name.is_ascii() && is_plain(item))
+        }
+        _ => true,
+    }
 }
 
 /// Compact JSON, in no particular order, for requests, answers and frames.

@@ -97,8 +97,29 @@ fn a_small_order_key_verifies_nothing() {
     assert!(PublicKey::from_bytes(neutral).verify("aep.v1.record", "{}", &signature).is_err());
 }
 
+fn any_json() -> impl Strategy<Value = Value> {
+    let text = || prop_oneof!["[\\x00-\\x7f]{0,6}", "[a\u{fb00}\u{2028}😀]{0,3}"];
+    let leaf = prop_oneof![
+        any::<i64>().prop_map(Value::from),
+        any::<i32>().prop_map(Value::from),
+        any::<f64>().prop_map(Value::from),
+        text().prop_map(Value::from),
+    ];
+    leaf.prop_recursive(3, 12, 4, move |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+            prop::collection::vec((text(), inner), 0..4).prop_map(Value::from_iter),
+        ]
+    })
+}
+
 proptest! {
     #![proptest_config(seeded(500))]
+
+    #[test]
+    fn the_short_way_to_canonical_json_agrees_with_the_library(value in any_json()) {
+        prop_assert_eq!(json::canonical(&value), serde_jcs::to_string(&value).unwrap());
+    }
 
     #[test]
     fn no_changed_byte_passes_as_another_envelope(place: Index, byte: u8) {
