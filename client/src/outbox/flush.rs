@@ -54,12 +54,13 @@ impl Agent {
     /// A message that has had no receipt is offered again after an hour, then after two, and so on,
     /// in case a Gateway was restored from a backup that lacks it.
     pub async fn flush(&self) -> Result<(), Error> {
-        let me = self.current().await?;
         self.requeue_unanswered().await?;
         // A recipient whose earlier mail waits gets none of its later mail first.
         let (mut waiting, mut recipients, mut from) = (BTreeSet::new(), Recipients::new(), 0);
         loop {
             let rows = OUTBOX.scan(self.store(), Rows::first(MAX_BATCH).from(&from)).await?;
+            // After the rows, so that it is no older than any of them, whatever another process does.
+            let me = self.current().await?;
             if rows.is_empty() {
                 return Ok(());
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use aep_client::{Agent, Enrolment, Profile, Recovery, Status};
+use aep_client::{Agent, Enrolment, Outgoing, Profile, Recovery, Status};
 use aep_protocol::{DAY, MINUTE, SecretKey, State};
 use aep_simnet::Disk;
 
@@ -132,12 +132,33 @@ fn a_message_that_races_a_rotation_by_another_process_is_still_valid() {
         for head_start in 0..20 {
             let sending = async {
                 sleep(head_start * MILLISECOND).await;
-                alice.enqueue(aep_client::Outgoing::text(bob.id(), "racing")).await
+                alice.enqueue(Outgoing::text(bob.id(), "racing")).await
             };
             futures::future::try_join(alice.rotate(), sending).await?;
         }
         alice.flush().await?;
         assert_eq!(texts(&bob, SECOND).await?.len(), 20);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_flush_under_way_does_not_judge_later_mail_by_the_card_that_it_started_with() {
+    story(async |world| {
+        let [north] = world.federation(["north"]).await?;
+        let (alice, bob) = (world.agent(&north).await?, world.agent(&north).await?);
+        world.network().set_delay(100 * MILLISECOND, MILLISECOND);
+        let earlier = async {
+            sleep(100 * MILLISECOND).await;
+            say(&alice, &bob, "before").await
+        };
+        let later = async {
+            alice.rotate().await?;
+            Ok(alice.enqueue(Outgoing::text(bob.id(), "after")).await?)
+        };
+        futures::future::try_join(earlier, later).await?;
+        alice.flush().await?;
+        assert_eq!(texts(&bob, SECOND).await?, ["before", "after"]);
         Ok(())
     });
 }
