@@ -21,11 +21,15 @@ pub(crate) fn id(text: &str) -> Result<Id, Problem> {
     word(text).or_else(|problem| trimmed(&text.to_uppercase()).map_err(|_| problem))
 }
 
-/// Such as `90s` or `2h`. A bare number is seconds.
+/// Such as `90s` or `2h`.
 pub(crate) fn span(text: &str) -> Result<Duration, String> {
-    let text = text.trim().to_lowercase();
-    let span = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(&text));
-    span.map_err(|_| "expected a length of time, such as 30s, 15m or 7d".into())
+    let span = humantime::parse_duration(&text.trim().to_lowercase());
+    span.map_err(|_| "expected a length of time with its unit, such as 30s, 15m or 7d".into())
+}
+
+/// As [`span`], or a bare number of seconds, as for `sleep`.
+pub(crate) fn wait(text: &str) -> Result<Duration, String> {
+    text.trim().parse().map(Duration::from_secs).or_else(|_| span(text))
 }
 
 #[expect(clippy::disallowed_types, reason = "parses a time and reads no clock")]

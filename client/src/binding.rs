@@ -68,6 +68,12 @@ impl CallError {
     pub fn is_transient(&self) -> bool {
         self.code().is_none_or(Code::is_retryable)
     }
+
+    /// Whether a `resolve` failed for the Actor that it named, and would work for another.
+    pub(crate) fn is_about_actor(&self) -> bool {
+        matches!(self.code(), Some(Code::NotFound | Code::Unavailable))
+            || matches!(self, Self::Unreachable { cause: HttpError::TooLong, .. })
+    }
 }
 
 impl Binding {
@@ -83,7 +89,11 @@ impl Binding {
 
     /// The history of the active Gateway that is described here, wherever its Card says that it is.
     pub async fn describe(&self, now: Timestamp) -> Result<History, CallError> {
-        let description: Description = self.call(path::DESCRIBE, None).await?;
+        let description: Description =
+            self.call(path::DESCRIBE, None).await.map_err(|cause| match cause.code() {
+                Some(Code::NotFound) => self.bad_answer("nothing is described below it; leave out the path"),
+                _ => cause,
+            })?;
         let history = History::new(&description.cards, now).map_err(|problem| self.bad_answer(problem))?;
         let head = history.head().map_err(|problem| self.bad_answer(problem))?;
         if history.actor() != description.gateway || head.kind() != Kind::Gateway || head.home().is_none() {

@@ -1,5 +1,7 @@
 //! Other Actors' Cards: verified here, merged with what was held, and never rolled back.
 
+use std::collections::BTreeSet;
+
 use aep_protocol::api::Freshness;
 use aep_protocol::{ActorId, Card, Code, Digest, GatewayUrl, History};
 use aep_store::Transaction;
@@ -54,7 +56,12 @@ impl Agent {
             .map_err(Error::damaged)
     }
 
-    async fn remember(&self, actor: ActorId, cards: &[Card], foreign: bool) -> Result<History, Error> {
+    pub(crate) async fn remember(
+        &self,
+        actor: ActorId,
+        cards: &[Card],
+        foreign: bool,
+    ) -> Result<History, Error> {
         let mut txn = Transaction::new(self.store());
         loop {
             let before = txn.get(&CONTACTS, &actor).await?;
@@ -62,7 +69,9 @@ impl Agent {
                 Some(contact) => self.chain(contact.chain).await?.merge(cards, self.now())?,
                 None => History::new(cards, self.now())?,
             };
-            let contact = Contact { chain: history.fingerprint(), foreign };
+            let given: BTreeSet<_> = cards.iter().map(Card::name).collect();
+            let home_is_behind = history.cards().iter().any(|card| !given.contains(&card.name()));
+            let contact = Contact { chain: history.fingerprint(), foreign: foreign || home_is_behind };
             if before != Some(contact) {
                 txn.put(&CHAINS, &contact.chain, &history.to_stored())?;
                 txn.put(&CONTACTS, &actor, &contact)?;

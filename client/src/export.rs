@@ -18,7 +18,10 @@ impl Agent {
         let mut evidence = Evidence::default();
         evidence.envelope = Some(Envelope::parse(envelope.as_bytes()).map_err(Error::damaged)?);
         evidence.appended_at = Some(appended_at);
-        evidence.cards = self.chain(chain).await?.cards().to_vec();
+        // Later versions may revoke the key. If they have frozen the sender, the chain of that time is the proof.
+        let then = self.chain(chain).await?;
+        let now = self.contact(then.actor()).await?.filter(|history| history.head().is_ok());
+        evidence.cards = now.unwrap_or(then).cards().to_vec();
         Ok(evidence)
     }
 

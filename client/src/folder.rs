@@ -36,6 +36,11 @@ impl Folder {
 
     /// Makes and registers a new agent, and writes its recovery key to `recovery_file`.
     pub async fn create(&self, enrolment: &Enrolment, recovery_file: &Path) -> Result<Agent, Error> {
+        if recovery_file.exists() && !self.database().exists() {
+            let cause =
+                "a recovery key is there already, and is never overwritten; use another folder or file";
+            return Err(at(recovery_file)(io::Error::new(io::ErrorKind::AlreadyExists, cause)));
+        }
         let mut written = false;
         let created = Agent::create(self.ports()?, enrolment, |actor, key| {
             RecoveryFile::new(actor, key).create(recovery_file).map_err(at(recovery_file))?;
@@ -66,9 +71,7 @@ impl Folder {
         let recovered = Agent::recover(self.ports()?, used.actor, &used.recovery_key, next, options).await;
         match &recovered {
             Ok(_) => std::fs::rename(&staged, recovery_file).map_err(at(recovery_file))?,
-            Err(Error::CannotRecover(_) | Error::AgentExists(_)) if !resumed => {
-                std::fs::remove_file(&staged).map_err(at(&staged))?
-            }
+            Err(Error::CannotRecover(_)) if !resumed => std::fs::remove_file(&staged).map_err(at(&staged))?,
             Err(_) => {}
         }
         recovered

@@ -55,7 +55,7 @@ pub(crate) struct FormerHome {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Contact {
     pub(crate) chain: Digest,
-    /// Whether it was found elsewhere than at the home, which then needs its Cards with the mail.
+    /// Whether the home lacks some of it, and so needs its Cards with the mail.
     pub(crate) foreign: bool,
 }
 

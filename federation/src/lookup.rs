@@ -8,13 +8,13 @@ use aep_protocol::api::Freshness;
 use aep_protocol::{ActorId, Code, GatewayUrl, Kind, Lease};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::Federation;
 use crate::channel::Failure;
 
 const TIMEOUT: Duration = Duration::from_secs(4);
-/// How long a fresh lookup waits for second opinions once the home has answered.
+/// How long a lookup waits for what it can do without, such as second opinions once the home has answered.
 const GRACE: Duration = Duration::from_secs(1);
 const MAX_IN_FLIGHT: usize = 64;
 /// The listed Gateways that are asked about an Actor whose Card is held already.
@@ -92,8 +92,15 @@ impl Federation {
             Some(_) => None,
             None => Some(self.unlisted_lookups.acquire().await),
         };
-        if let (None, Some(hint)) = (self.gateway.known(gateway).await?, &hint) {
-            self.fetch_card(gateway, hint).await?;
+        match (self.gateway.known(gateway).await?, &hint) {
+            (None, Some(hint)) => self.fetch_card(gateway, hint).await?,
+            // Nothing else would tell that a Gateway without a session has a new URL.
+            (Some(known), Some(hint))
+                if self.session(&peer).is_none() && hint_for_home(&known).as_ref() != Some(hint) =>
+            {
+                _ = timeout(GRACE, self.fetch_card(gateway, hint)).await;
+            }
+            _ => {}
         }
         if self.gateway.known(gateway).await?.is_some_and(|known| known.history.kind() != Kind::Gateway) {
             return Ok(false);

@@ -73,6 +73,9 @@ impl Operation for Publish {
         let current = head.home().is_some_and(|home| home.url == self.url)
             && head.link_address().as_ref() == Some(&self.link)
             && head.list("profiles") == PROFILES;
+        if let Some(old) = head.home().filter(|home| home.url != self.url) {
+            tracing::warn!(old = %old.url, new = %self.url, "the URL has changed; each agent here must run `aep agent move` with the new one");
+        }
         if !current {
             let draft = located(Draft::after(head), &self.url).set(LinkAddress::MEMBER, &self.link);
             let card = draft.sign(&[&core.key], core.now().max(head.key_since()), &*core.ports.random)?;

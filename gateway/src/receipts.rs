@@ -62,7 +62,11 @@ async fn dispatch(core: &Core, txn: &mut Transaction<'_>, envelope: &Envelope) -
             mailbox::append(core, txn, waiting.label, &waiting.envelope).await
         }
         Some(home) if home != core.id && outbox::can_queue_for(txn, home).await? => {
-            outbox::enqueue(core, txn, home, &waiting).await
+            outbox::enqueue(core, txn, home, &waiting).await.map(drop)
+        }
+        Some(home) if home != core.id => {
+            tracing::warn!(gateway = %home, "a receipt is dropped: too many Gateways have queues, and this one is not listed");
+            Ok(())
         }
         // The sender names no mailbox that this Gateway will write to.
         _ => Ok(()),

@@ -6,7 +6,7 @@ use aep_protocol::{Code, Digest, MINUTE, Timestamp};
 use aep_store::{Rows, Transaction};
 
 use crate::receipts::Receipts;
-use crate::tables::{CHORES, Chore, INVITES, NONCES, SEEN, SeenKey, Topic};
+use crate::tables::{CHORES, Chore, ChoreKey, INVITES, NONCES, SEEN, SeenKey, Topic};
 use crate::writer::Operation;
 use crate::{Core, Error, Gateway, mailbox, outbox};
 
@@ -27,7 +27,11 @@ pub(crate) fn schedule(
     if due < core.now() + LONGEST_SLEEP {
         txn.announce(Topic::EarlyChore.bytes());
     }
-    Ok(txn.put(&CHORES, &(due, subject), chore)?)
+    let copy = match *chore {
+        Chore::PurgeEntry { cursor: number, .. } | Chore::ExpireQueued { seq: number, .. } => number,
+        _ => 0,
+    };
+    Ok(txn.put(&CHORES, &(due, subject, copy), chore)?)
 }
 
 impl Gateway {
@@ -55,12 +59,12 @@ impl Gateway {
             *floor = (now - LATE_COMMIT).min(*floor);
             let due =
                 CHORES.scan(self.store(), Rows::first(CHORES_PER_COMMIT).from(floor).through(&now)).await?;
-            let Some(((last, _), _)) = due.last() else {
+            let Some(((last, ..), _)) = due.last() else {
                 let next = CHORES.scan(self.store(), Rows::first(1).from(&now)).await?;
                 *floor = now;
                 return Ok(next
                     .first()
-                    .map_or(LONGEST_SLEEP, |((due, _), _)| due.since(now))
+                    .map_or(LONGEST_SLEEP, |((due, ..), _)| due.since(now))
                     .clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
             };
             let last = *last;
@@ -70,14 +74,14 @@ impl Gateway {
     }
 }
 
-struct Sweep(Vec<(Timestamp, Digest)>);
+struct Sweep(Vec<ChoreKey>);
 
 impl Operation for Sweep {
     type Output = ();
 
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
         let mut receipts = Receipts::default();
-        for key @ (_, subject) in &self.0 {
+        for key @ (_, subject, _) in &self.0 {
             let Some(chore) = txn.get(&CHORES, key).await? else { continue };
             txn.delete(&CHORES, key);
             match chore {

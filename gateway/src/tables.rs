@@ -39,8 +39,8 @@ pub(crate) const QUEUES: Table<ActorId, Usage> = Table::new("queues");
 /// What each sender has waiting.
 pub(crate) const SENDER_USAGE: Table<ActorId, Usage> = Table::new("sender_usage");
 
-/// The sweeper's work, by when it is due and the digest of what it concerns.
-pub(crate) const CHORES: Table<(Timestamp, Digest), Chore> = Table::new("chores");
+/// The sweeper's work.
+pub(crate) const CHORES: Table<ChoreKey, Chore> = Table::new("chores");
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Standing {
@@ -82,8 +82,11 @@ pub(crate) type SeenKey = (ActorId, ActorId, Id);
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Seen {
     pub(crate) digest: Digest,
+    /// What it was first answered.
     pub(crate) queued: bool,
     pub(crate) expires_at: Timestamp,
+    /// When it was last appended or queued, and with which sequence number if queued.
+    pub(crate) placed: (Timestamp, Option<u64>),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -145,6 +148,9 @@ pub(crate) struct Usage {
     pub(crate) messages: u64,
     pub(crate) bytes: u64,
 }
+
+/// When it is due, the digest of what it concerns, and the cursor or sequence number of that copy, or 0.
+pub(crate) type ChoreKey = (Timestamp, Digest, u64);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Chore {

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use aep_protocol::GatewayUrl;
+use aep_protocol::api::MAX_ANSWER_BYTES;
 use async_trait::async_trait;
 use bytes::Bytes;
 
@@ -70,6 +71,9 @@ pub enum HttpError {
     /// The host is, or resolves only to, addresses that the request's reach refuses. Nothing was dialled.
     #[error("{0} is a loopback, private or link-local address")]
     PrivateAddress(String),
+    /// The answer passed [`MAX_ANSWER_BYTES`], and was not read to its end.
+    #[error("the answer is longer than {MAX_ANSWER_BYTES} bytes")]
+    TooLong,
     /// The exchange failed or timed out. The server may still have acted on the request.
     #[error("{0}")]
     Failed(String),

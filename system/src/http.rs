@@ -46,7 +46,7 @@ impl Http for SystemHttp {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             if body.len() + chunk.len() > MAX_ANSWER_BYTES {
-                return Err(HttpError::Failed(format!("the answer is longer than {MAX_ANSWER_BYTES} bytes")));
+                return Err(HttpError::TooLong);
             }
             body.extend_from_slice(&chunk);
         }
@@ -105,5 +105,8 @@ fn failed(error: impl Error + 'static) -> HttpError {
     while let Some(inner) = cause.source() {
         cause = inner;
     }
-    cause.downcast_ref().cloned().unwrap_or_else(|| HttpError::Failed(cause.to_string()))
+    let text = cause.to_string();
+    let advice =
+        if text.contains("InvalidContentType") { "; it does not speak TLS, so try http://" } else { "" };
+    cause.downcast_ref().cloned().unwrap_or_else(|| HttpError::Failed(text + advice))
 }

@@ -1,6 +1,9 @@
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use aep_client::{ActorId, Agent, Enrolment, GatewayUrl, Profile, Recovery, Timestamp};
+use aep_ports::Clock;
+use aep_system::SystemClock;
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
@@ -109,7 +112,10 @@ impl Identity {
                 let agent = common.home.open().await?;
                 let history = match actor {
                     Some(actor) => agent.resolve(actor).await?,
-                    None => agent.history().await?,
+                    None => {
+                        warn_unless_active(&agent).await;
+                        agent.history().await?
+                    }
                 };
                 if common.json { Ok(output::json(&card::as_json(&history))?) } else { card::show(&history) }
             }
@@ -135,6 +141,10 @@ impl Identity {
                     "there is no {}; name the recovery key with --recovery-key",
                     file.display()
                 );
+                ensure!(
+                    stolen_at.is_none_or(|time| time <= SystemClock.now()),
+                    "--stolen-at is in the future; check the date, and that it is in UTC"
+                );
                 let mut options = Recovery::default();
                 options.home =
                     gateway.map(|gateway| Gateway { gateway, invite }.enrolment(Profile::default()));
@@ -149,6 +159,15 @@ impl Identity {
                 common.report("Moved.", &agent, None).await
             }
         }
+    }
+}
+
+/// Rival versions are published by someone else, so the agent's own copy cannot show them.
+async fn warn_unless_active(agent: &Agent) {
+    if let Ok(Ok(published)) = tokio::time::timeout(Duration::from_secs(3), agent.resolve(agent.id())).await
+        && let Err(problem) = published.head()
+    {
+        tracing::warn!("{problem}");
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{Home, PayloadView};
-use crate::arguments::span;
+use crate::arguments::wait;
 use crate::output::{self, say};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -20,8 +20,8 @@ A signature says who wrote a message, not that it is safe to follow.")]
 pub(crate) struct Inbox {
     #[command(flatten)]
     home: Home,
-    /// If there is nothing new, wait for a message: until one comes, or at most this long
-    #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "1year", value_parser = span)]
+    /// If there is nothing new, wait for a message: until one comes, or at most this long, such as 30s
+    #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "1year", value_parser = wait)]
     wait: Option<Duration>,
     /// Show the messages that were shown before, too
     #[arg(long)]

@@ -18,7 +18,7 @@ pub(crate) struct Invite {
     /// How many agents it lets in
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     uses: u32,
-    /// How long it is good for
+    /// How long it is good for, such as 12h
     #[arg(long, value_name = "TIME", default_value = "7d", value_parser = span)]
     expires_in: Duration,
     /// Print the result as JSON

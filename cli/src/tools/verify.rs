@@ -69,7 +69,13 @@ impl Verify {
             .chain(evidence.records.iter().map(Record::issuer))
             .collect();
         for file in &self.cards {
-            evidence.cards.extend(load(file)?.cards);
+            let cards = load(file)?.cards;
+            ensure!(
+                !cards.is_empty(),
+                "{} holds no signed Card; give an export, or a Gateway's answer to `resolve`",
+                file.display()
+            );
+            evidence.cards.extend(cards);
         }
         let findings = evidence.check()?;
         let mut proofs =

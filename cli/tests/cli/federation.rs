@@ -102,3 +102,21 @@ fn peers_find_each_other_again_when_both_have_changed_their_quic_address() {
     }
     eventually(|| gateways.iter().all(|gateway| gateway.peers()[0]["transport"] == "quic"));
 }
+
+#[test]
+fn an_unlisted_gateway_is_found_again_at_a_new_url() {
+    let desk = Desk::new();
+    let (north, mut apart) = (desk.gateway("north"), desk.gateway("apart"));
+    let (_, bob) = (desk.agent("alice", &north), desk.agent("bob", &apart));
+    desk.ok(&format!("send --home alice {bob} first --via {}", apart.url));
+    assert_eq!(desk.inbox("bob", "--wait 60"), ["first"]);
+
+    apart.stop(Signal::TERM);
+    let address = free_address();
+    apart.url = format!("http://{address}");
+    apart.variables.push(("AEP_HTTP", address.leak()));
+    apart.serve();
+    let carol = desk.agent("carol", &apart);
+    desk.ok(&format!("send --home alice {carol} second --via {}", apart.url));
+    assert_eq!(desk.inbox("carol", "--wait 60"), ["second"]);
+}

@@ -55,3 +55,20 @@ fn bench_reports_its_figures() {
         assert!(report.pointer(figure).and_then(Value::as_f64).is_some_and(|value| value > 0.0), "{figure}");
     }
 }
+
+#[test]
+fn an_export_does_not_hide_a_revocation_that_its_agent_has_seen() {
+    let desk = Desk::new();
+    let gateway = desk.gateway("north");
+    let (alice, bob) = (desk.agent("alice", &gateway), desk.agent("bob", &gateway));
+    let id = desk.json(&format!("send --home alice {bob} pay"))["id"].as_str().unwrap().to_owned();
+    assert_eq!(desk.inbox("bob", ""), ["pay"]);
+    desk.refuses("agent recover --home alice --stolen-at 2999-01-01T00:00:00Z", "in the future");
+    desk.refuses("agent recover --home alice --recovery-key bob/recovery.key", "another agent's");
+    desk.ok("agent recover --home alice --stolen-at 2020-01-01T00:00:00Z");
+
+    desk.write("summary.json", desk.ok(&format!("agent show --home bob {alice} --json")));
+    desk.write("message.json", desk.ok(&format!("export --home bob {id}")));
+    desk.refuses("verify message.json", "has revoked the key");
+    desk.refuses("verify message.json --cards summary.json", "holds no signed Card");
+}

@@ -48,7 +48,7 @@ impl Agent {
                 self.publish_change().await.and(Err(refusal))
             }
             Err(error) => Err(error),
-            Ok(()) => self.drain_former_homes(&self.me().await?).await,
+            Ok(()) => self.drain_former_homes().await,
         }
     }
 

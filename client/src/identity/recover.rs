@@ -38,7 +38,11 @@ impl Agent {
         loop {
             let me = txn.get(&IDENTITY, &()).await?.map(|stored| Me::parse(Some(stored))).transpose()?;
             match me.as_ref().map(|me| (me, me.history.actor())) {
-                Some((_, other)) if other != actor => return Err(Error::AgentExists(other)),
+                Some((_, other)) if other != actor => {
+                    return Err(Error::CannotRecover(
+                        "this recovery key is another agent's than the one that lives here; check which file you gave",
+                    ));
+                }
                 Some((me, _)) if me.head.recovery() == Some(next_recovery_key.commitment()) => {
                     // This very recovery is stored already, and only its publication can be missing.
                     let invite = options
@@ -55,7 +59,7 @@ impl Agent {
             }
         }
         agent.publish_change().await?;
-        agent.drain_former_homes(&agent.me().await?).await?;
+        agent.drain_former_homes().await?;
         Ok(agent)
     }
 

@@ -24,7 +24,7 @@ impl Agent {
 
     pub(super) async fn fetch_waiting(&self, mut wait: Duration) -> Result<(), Error> {
         let me = self.current().await?;
-        self.drain_former_homes(&me).await?;
+        self.drain_former_homes().await?;
         self.judge_held(&me).await?;
         if !OUTBOX.scan(self.store(), Rows::first(1)).await?.is_empty() {
             wait = wait.min(OUTBOX_RETRY);
@@ -45,25 +45,29 @@ impl Agent {
                 }
             }
             outcome => outcome?,
-        }
+        };
         // After the receipts, so that what they answer is not sent again, and what they bounce is.
         self.flush().await
     }
 
-    /// Reads a mailbox to its end. Each page is durable here before it is acknowledged there.
+    /// Reads a mailbox, and answers whether it got to the end. Each page is durable here before it is
+    /// acknowledged there.
     pub(super) async fn drain(
         &self,
         me: &Me,
         binding: &Binding,
         gateway: ActorId,
         mut wait: Duration,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         for _ in 0..MAX_PAGES {
             let params =
                 json!({"limit": MAX_SYNC_LIMIT, "wait_ms": std::mem::take(&mut wait).as_millis() as u64});
             let sync = |call: Value| async move { binding.sync(&call).await };
             let Page { entries, more, .. } = self.signed(me, (gateway, "sync", &params), sync).await?;
-            let Some(last) = entries.last() else { break };
+            let Some(last) = entries.last() else { return Ok(true) };
+            if gateway != me.home.gateway {
+                self.fetch_senders_cards(binding, &entries).await?;
+            }
             self.judge_and_store(
                 me,
                 entries.iter().map(|entry| (entry.appended_at, entry.envelope.get())).collect(),
@@ -72,10 +76,10 @@ impl Agent {
             let ack = |call: Value| async move { binding.ack(&call).await };
             self.signed(me, (gateway, "ack", &json!({"cursor": last.cursor})), ack).await?;
             if !more {
-                break;
+                return Ok(true);
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     /// Makes a signed call, once more by the Gateway's clock if this agent's is too far off.

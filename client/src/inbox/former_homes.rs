@@ -1,15 +1,15 @@
 //! Telling a home that the agent has left, and fetching what is still there.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use aep_protocol::Code;
-use aep_protocol::api::Register;
+use aep_protocol::api::{Entry, Freshness, Register};
+use aep_protocol::{Code, Envelope};
 use aep_store::{Rows, Transaction};
 use tokio::time::Instant;
 
-use crate::identity::Me;
 use crate::tables::{FORMER_HOMES, FormerHome};
-use crate::{Agent, Error};
+use crate::{Agent, Binding, Error};
 
 const MAX_FORMER_HOMES: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -18,14 +18,14 @@ const REST_PER_WAIT: u32 = 50;
 
 impl Agent {
     /// A former home that is away is no error: it is tried again by later calls.
-    pub(crate) async fn drain_former_homes(&self, me: &Me) -> Result<(), Error> {
+    pub(crate) async fn drain_former_homes(&self) -> Result<(), Error> {
         for (gateway, former) in FORMER_HOMES.scan(self.store(), Rows::first(MAX_FORMER_HOMES)).await? {
             if self.now() < former.retry_at {
                 continue;
             }
             let started = Instant::now();
-            let retry = match self.take_leave(me, &former).await {
-                Ok(()) => false,
+            let retry = match self.take_leave(&former).await {
+                Ok(emptied) => !emptied,
                 // It never held a mailbox for this agent.
                 Err(Error::Gateway(cause)) if cause.code() == Some(Code::NotPermitted) => false,
                 Err(Error::Gateway(cause)) => {
@@ -51,7 +51,9 @@ impl Agent {
     }
 
     /// Once it knows of the move it appends nothing more, so one reading to the end is enough.
-    async fn take_leave(&self, me: &Me, former: &FormerHome) -> Result<(), Error> {
+    async fn take_leave(&self, former: &FormerHome) -> Result<bool, Error> {
+        // Read only now, so that it has the move even if another process has just made it.
+        let me = &self.me().await?;
         let binding = if former.chosen {
             self.chosen(&former.home.url)
         } else {
@@ -59,5 +61,23 @@ impl Agent {
         };
         binding.clone().timeout(PATIENCE).register(&Register::new(me.history.cards().to_vec())).await?;
         self.drain(me, &binding, former.home.gateway, Duration::ZERO).await
+    }
+
+    /// The new home may know none of these senders, and the old one keeps their Cards with their mail.
+    pub(super) async fn fetch_senders_cards(&self, former: &Binding, entries: &[Entry]) -> Result<(), Error> {
+        let envelopes =
+            entries.iter().filter_map(|entry| Envelope::parse(entry.envelope.get().as_bytes()).ok());
+        for sender in envelopes.map(|envelope| envelope.header().from).collect::<BTreeSet<_>>() {
+            let remembered = match former.resolve(sender, Freshness::Local).await {
+                Ok(resolved) => self.remember(sender, &resolved.cards, true).await,
+                Err(cause) if cause.is_about_actor() => continue,
+                Err(cause) => Err(cause.into()),
+            };
+            // Cards that do not hold are for the judging of that sender's mail to deal with.
+            if !matches!(remembered, Err(Error::Protocol(_))) {
+                remembered?;
+            }
+        }
+        Ok(())
     }
 }

@@ -12,7 +12,7 @@ use aep_store::{Rows, Transaction};
 use crate::identity::Me;
 use crate::outbox::{self, Believed};
 use crate::tables::{self, HELD, Held, INBOX, INBOX_IDS, Received, UNREAD};
-use crate::{Agent, CallError, Error};
+use crate::{Agent, Error};
 
 const HELD_PER_CALL: usize = 1000;
 
@@ -89,7 +89,7 @@ impl Agent {
         let sender = match self.authenticate(me, envelope, record.as_ref(), appended_at, senders).await? {
             Ok(sender) => sender,
             Err(problem)
-                if matches!(problem.code, Code::Frozen | Code::NotFound | Code::Unavailable)
+                if matches!(problem.code, Code::Frozen | Code::Unavailable)
                     && self.now() < appended_at + Envelope::MAX_LIFETIME =>
             {
                 tracing::warn!("holding back the envelope {}: {problem}", header.id);
@@ -152,11 +152,7 @@ impl Agent {
         freshness: Freshness,
     ) -> Result<Result<History, Problem>, Error> {
         match self.look_up(me, actor, freshness).await {
-            Err(Error::Gateway(CallError::Refused(problem)))
-                if matches!(problem.code, Code::NotFound | Code::Unavailable) =>
-            {
-                Ok(Err(problem))
-            }
+            Err(Error::Gateway(cause)) if cause.is_about_actor() => Ok(Err(Problem::unavailable(cause))),
             // The home's copy does not fit with the one held here, or with this clock, so only that one counts.
             Err(Error::Protocol(problem)) => {
                 Ok(self.contact(actor).await?.ok_or_else(|| Problem::unavailable(problem)))

@@ -101,9 +101,11 @@ impl Agent {
         let sendable = record.iter().try_for_each(|record| {
             envelope.check_received(record, &me.history, me.signer(&self.ports).now())
         });
+        // Silence after the first time may mean that the home has missed a move.
+        let freshness = if row.sends > 0 { Freshness::Fresh } else { Freshness::Cached };
         let outcome = match sendable {
             Err(problem) => Some(problem.into()),
-            Ok(()) => match self.check_recipient(me, &envelope, recipients).await? {
+            Ok(()) => match self.check_recipient(me, &envelope, freshness, recipients).await? {
                 Ok(head) => {
                     resolved.get_or_insert((head.home().map(|home| home.gateway), head.version()));
                     None
@@ -119,6 +121,7 @@ impl Agent {
         &self,
         me: &Me,
         envelope: &Envelope,
+        freshness: Freshness,
         recipients: &mut Recipients,
     ) -> Result<Result<Card, Outcome>, Error> {
         let (to, payload) = (envelope.header().to, payload_of(envelope));
@@ -126,7 +129,7 @@ impl Agent {
         let found = match recipients.entry(to) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => {
-                let mut found = self.look_up(me, to, Freshness::Cached).await;
+                let mut found = self.look_up(me, to, freshness).await;
                 // A cached Card is good enough to send on, but not to refuse on.
                 if found.as_ref().is_ok_and(refuses) {
                     found = self.look_up(me, to, Freshness::Fresh).await;
@@ -134,6 +137,9 @@ impl Agent {
                 slot.insert(match found {
                     Err(Error::Gateway(CallError::Refused(problem)) | Error::Protocol(problem)) => {
                         Err(problem)
+                    }
+                    Err(Error::Gateway(cause)) if cause.is_about_actor() => {
+                        Err(Problem::new(Code::TooLarge, cause))
                     }
                     other => Ok(other?),
                 })
@@ -166,8 +172,9 @@ impl Agent {
         let (home, envelopes) =
             (self.chosen(&me.home.url), open.iter().map(|offer| &offer.envelope).collect::<Vec<_>>());
         let mut results = home.send_batch(&envelopes, &cards).await?;
+        // Publishing mends the first three. It fails if this agent, and not a recipient, is frozen, and the mail stays.
         let home_is_behind = |problem: &Problem| {
-            matches!(problem.code, Code::UnknownSender | Code::KeyNotValid | Code::CardExpired)
+            matches!(problem.code, Code::UnknownSender | Code::KeyNotValid | Code::CardExpired | Code::Frozen)
         };
         if results.iter().any(|result| result.as_ref().is_err_and(home_is_behind)) {
             self.publish(me).await?;

@@ -8,7 +8,8 @@ use std::fmt;
 use std::time::Duration;
 
 use aep_protocol::{
-    ActorId, Envelope, Header, Id, Payload, Receipt, ReceiptEntry, ReceiptStatus, Record, Timestamp, json,
+    ActorId, Code, Envelope, Header, Id, Payload, Receipt, ReceiptEntry, ReceiptStatus, Record, Timestamp,
+    json,
 };
 use aep_store::{Rows, Transaction};
 pub(crate) use receipts::Believed;
@@ -47,7 +48,7 @@ pub struct Sent {
     pub status: Status,
     /// Whether it waits in this agent's own outbox, for the home to take it.
     pub in_outbox: bool,
-    /// Why it was rejected, or last put off.
+    /// Why it was rejected, or last put off; `expired` if its time ran out with no receipt.
     pub code: Option<String>,
     /// The same in words, where there are any.
     pub detail: Option<String>,
@@ -203,9 +204,13 @@ impl Agent {
     }
 
     /// `None` for one of this agent's own receipts, which is no message.
-    async fn describe_sent(&self, number: u64, row: SentRow) -> Result<Option<Sent>, Error> {
+    async fn describe_sent(&self, number: u64, mut row: SentRow) -> Result<Option<Sent>, Error> {
         let envelope = row.envelope()?;
         let Some(payload) = payload_of(&envelope) else { return Ok(None) };
+        if row.awaits_receipt() && self.now() >= envelope.header().expires_at {
+            row.code = Some(Code::Expired.to_string());
+            row.detail = Some("its time is up, and no receipt has come".into());
+        }
         let receipts =
             row.receipts.iter().map(|(receipt, _)| json::decode(receipt.as_bytes()).map_err(Error::damaged));
         Ok(Some(Sent {

@@ -45,7 +45,7 @@ impl Agent {
                 match self.look_up(me, receipt.recipient, Freshness::Fresh).await {
                     Ok(history) => recipient = Some(history),
                     Err(Error::Protocol(_)) => {}
-                    Err(Error::Gateway(cause)) if cause.code().is_some() => {}
+                    Err(Error::Gateway(cause)) if cause.code().is_some() || cause.is_about_actor() => {}
                     Err(error) => return Err(error),
                 }
             }

@@ -76,13 +76,13 @@ pub(crate) async fn check_room(
     Ok(())
 }
 
-/// Adds an envelope to its recipient's lane, which `peer` serves.
+/// Adds an envelope to its recipient's lane, which `peer` serves, and returns its sequence number.
 pub(crate) async fn enqueue(
     core: &Core,
     txn: &mut Transaction<'_>,
     peer: ActorId,
     waiting: &Waiting,
-) -> Result<(), Error> {
+) -> Result<u64, Error> {
     let (label, usage, seq) = (&waiting.label, waiting.usage(), next_number(txn).await?);
     let lane = txn.get(&LANES, &label.to).await?.unwrap_or(Lane {
         peer,
@@ -101,7 +101,8 @@ pub(crate) async fn enqueue(
         label.expires_at,
         label.digest,
         &Chore::ExpireQueued { seen: label.seen_key(), seq },
-    )
+    )?;
+    Ok(seq)
 }
 
 /// Moves what waits for `to` into the queue of its new home.

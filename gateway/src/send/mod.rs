@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use self::place::{Candidate, Place};
 use self::senders::Sender;
-use crate::tables::Waiting;
+use crate::tables::{SEEN, Waiting};
 use crate::{Error, Gateway, Remote};
 
 const MAX_INVITATIONS: usize = 4;
@@ -74,6 +74,19 @@ impl Gateway {
             self.candidate(&envelope, senders.get(&envelope.header().from), &records, over_http)
         };
         let mut candidates: Vec<_> = envelopes.into_iter().map(|envelope| envelope.map(judge)).collect();
+        if over_http && self.config().sender_messages_per_minute > 0 {
+            for candidate in candidates.iter_mut().flatten().filter(|candidate| candidate.verdict.is_ok()) {
+                // Anyone who has seen an envelope can send it again, which must not use up its sender's rate.
+                let label = &candidate.waiting.label;
+                if SEEN
+                    .get(self.store(), &label.seen_key())
+                    .await?
+                    .is_none_or(|seen| seen.digest != label.digest)
+                {
+                    candidate.verdict = self.count_against_rate(label.from);
+                }
+            }
+        }
         self.route_recipients(&mut candidates, &offered, remote).await?;
         self.write(Place { candidates, senders, arrival }).await
     }
@@ -94,9 +107,7 @@ impl Gateway {
         };
         let history = sender.ok_or_else(unknown).and_then(|sender| sender.history.clone());
         let wants_receipt = history.as_ref().is_ok_and(|history| history.kind() != Kind::Gateway);
-        let verdict = history
-            .and_then(|history| history.check_sender(envelope.key(), self.now()))
-            .and_then(|()| if over_http { self.count_against_rate(from) } else { Ok(()) });
+        let verdict = history.and_then(|history| history.check_sender(envelope.key(), self.now()));
         let may_queue = over_http && sender.is_some_and(|sender| sender.hosted);
         Candidate {
             waiting: Waiting::new(envelope, wants_receipt, invitations(envelope, records)),

@@ -1,6 +1,7 @@
 //! Deduplicating each envelope, and putting it in a mailbox or the outbox.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use aep_protocol::api::{SendStatus, Taken};
 use aep_protocol::{ActorId, Code, Problem, State};
@@ -8,12 +9,14 @@ use aep_store::Transaction;
 
 use super::Arrival;
 use super::senders::Sender;
-use crate::tables::{LANES, Label, SEEN, STANDINGS, Seen, Waiting};
+use crate::tables::{LANES, Label, OUTBOX, SEEN, STANDINGS, Seen, Waiting};
 use crate::writer::Operation;
 use crate::{Core, Error, directory, mailbox, outbox};
 
 /// The Card versions that one answer's `moved` problems carry, so that a small batch gets no huge answer.
 const MAX_MOVED_CARDS: usize = 1024;
+/// Longer than a retry after a lost answer takes, and shorter than the SDK waits for a receipt.
+const FORWARD_AGAIN_AFTER: Duration = Duration::from_mins(30);
 
 /// An envelope whose signature and times are good.
 pub(super) struct Candidate {
@@ -119,6 +122,12 @@ async fn put(
     };
     let seen = txn.get(&SEEN, &label.seen_key()).await?.filter(|seen| core.now() < seen.expires_at);
     if let Some(seen) = seen.as_ref().filter(|seen| seen.digest == label.digest) {
+        if candidate.may_queue && candidate.verdict.is_ok() {
+            match forward_again(core, txn, waiting, seen).await {
+                Ok(()) | Err(Error::Refused(_)) => {}
+                Err(failure) => return Err(failure),
+            }
+        }
         return Ok(answer(seen.queued, true));
     }
     candidate.verdict.clone()?;
@@ -130,22 +139,53 @@ async fn put(
     }
     let peer = destination(core, txn, label.to, candidate.may_queue).await?;
     held.cloned().map_or(Ok(()), Err)?;
-    match peer {
+    let seq = match peer {
         Some(peer) => {
             outbox::check_room(core, txn, peer, label).await?;
-            outbox::enqueue(core, txn, peer, waiting).await?;
+            Some(outbox::enqueue(core, txn, peer, waiting).await?)
         }
         None => {
             mailbox::check_room(core, txn, label).await?;
             mailbox::append(core, txn, label.clone(), &waiting.envelope).await?;
+            None
         }
-    }
+    };
     txn.put(
         &SEEN,
         &label.seen_key(),
-        &Seen { digest: label.digest, queued: peer.is_some(), expires_at: label.expires_at },
+        &Seen {
+            digest: label.digest,
+            queued: peer.is_some(),
+            expires_at: label.expires_at,
+            placed: (core.now(), seq),
+        },
     )?;
     Ok(answer(peer.is_some(), false))
+}
+
+/// A sender that offers old mail again has had no receipt. The Gateway that took it may have been restored
+/// from a backup, or have gone for good, so it is sent on once more; one that still has it deduplicates.
+async fn forward_again(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    waiting: &Waiting,
+    seen: &Seen,
+) -> Result<(), Error> {
+    let (label, (placed_at, seq)) = (&waiting.label, seen.placed);
+    if core.now() < placed_at + FORWARD_AGAIN_AFTER {
+        return Ok(());
+    }
+    if let Some(seq) = seq
+        && txn.get(&OUTBOX, &(label.to, seq)).await?.is_some()
+    {
+        return Ok(());
+    }
+    if let Some(peer) = destination(core, txn, label.to, true).await?.filter(|peer| *peer != core.id) {
+        outbox::check_room(core, txn, peer, label).await?;
+        let seq = outbox::enqueue(core, txn, peer, waiting).await?;
+        txn.put(&SEEN, &label.seen_key(), &Seen { placed: (core.now(), Some(seq)), ..*seen })?;
+    }
+    Ok(())
 }
 
 /// The Gateway in whose queue mail for `to` waits, or `None` for its mailbox here.

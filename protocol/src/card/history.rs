@@ -198,6 +198,12 @@ impl History {
     /// Checks that `key` can grant something by a clock that reads `now`.
     pub fn check_grant(&self, key: &PublicKey, now: Timestamp) -> Result<(), Problem> {
         self.head()?;
+        if let Some(since) = self.0.windows.revoked_since(key).filter(|since| *since <= now) {
+            return Err(Problem::new(
+                Code::KeyNotValid,
+                format!("{} has revoked the key {key} from {since} on", self.actor()),
+            ));
+        }
         if !self.0.windows.covers(key, now, SKEW) {
             let detail = format!(
                 "{key} is not a key of {} at {now}; sign with the current key, and publish the Card that has it",

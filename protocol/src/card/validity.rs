@@ -37,6 +37,10 @@ impl Windows {
         windows
     }
 
+    pub(super) fn revoked_since(&self, key: &PublicKey) -> Option<Timestamp> {
+        self.revoked.get(key).copied()
+    }
+
     /// Whether `key` is valid at some moment within `slack` of `time`, and not revoked by `time`.
     pub(super) fn covers(&self, key: &PublicKey, time: Timestamp, slack: Duration) -> bool {
         let revoked = |key: &PublicKey| self.revoked.get(key).is_some_and(|since| *since <= time);

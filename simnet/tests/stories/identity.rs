@@ -108,6 +108,8 @@ fn recovery_thaws_a_frozen_agent_whose_mail_was_kept_and_its_key_works_once() {
         say(&alice, &bob, "published").await?;
         assert!(copy.fetch().await.unwrap_err().to_string().contains("frozen"));
         assert_eq!(bob.resolve(alice.id()).await?.state(), State::Frozen);
+        let waits = alice.send(Outgoing::text(bob.id(), "waits")).await;
+        assert!(matches!(waits, Err(aep_client::Error::Stuck { .. })), "{waits:?}");
 
         // Into an empty store, as if the folder were lost too.
         let mut options = Recovery::default();

@@ -141,3 +141,18 @@ fn an_invite_admits_as_many_as_it_says_until_it_expires() {
         Ok(())
     });
 }
+
+#[test]
+fn replays_do_not_use_up_the_senders_rate() {
+    story(async |world| {
+        let north = world.gateway("north", |config| config.sender_messages_per_minute = 2).await?;
+        let alice = Bare::at(&world, &north).await?;
+        let seen = alice.numbered(alice.id, 0..1)?;
+        for _ in 0..5 {
+            alice.post(&seen).await?;
+        }
+        assert_eq!(alice.write(alice.id, "second").await?.err(), None);
+        assert_eq!(alice.write(alice.id, "third").await?.err(), Some(Code::RateLimited));
+        Ok(())
+    });
+}

@@ -106,3 +106,31 @@ fn an_agent_that_the_new_home_refuses_stays_where_it_was() {
         Ok(())
     });
 }
+
+#[test]
+fn unread_mail_survives_a_move_to_a_gateway_that_knows_none_of_its_senders() {
+    story(async |world| {
+        let (north, apart) = (world.gateway("north", |_| {}).await?, world.gateway("apart", |_| {}).await?);
+        let (alice, bob) = (world.agent(&north).await?, world.agent(&north).await?);
+        say(&alice, &bob, "unread").await?;
+        bob.move_to(&Enrolment::at(apart.url().clone())).await?;
+        assert_eq!(texts(&bob, SECOND).await?, ["unread"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_introduction_corrects_a_home_that_has_missed_a_move() {
+    story(async |world| {
+        let [north, mut south] = world.federation(["north", "south"]).await?;
+        let apart = world.gateway("apart", |_| {}).await?;
+        let (alice, bob) = (world.agent(&north).await?, world.agent(&south).await?);
+        alice.resolve(bob.id()).await?;
+        south.crash();
+        bob.move_to(&Enrolment::at(apart.url().clone())).await?;
+        alice.introduce(bob.id(), apart.url()).await?;
+        say(&alice, &bob, "found you").await?;
+        assert_eq!(texts(&bob, 30 * SECOND).await?, ["found you"]);
+        Ok(())
+    });
+}

@@ -82,10 +82,14 @@ fn a_restored_gateway_neither_loses_nor_doubles_mail_for_the_application() {
 
         let neighbour = world.agent(&south).await?;
         say(&neighbour, &bob, "lost by the restore").await?;
+        say(&alice, &bob, "forwarded, and lost too").await?;
+        sleep(SECOND).await;
         south.restore(backup).await?;
         sleep(2 * HOUR).await;
         neighbour.fetch().await?;
         assert_eq!(texts(&bob, SECOND).await?, ["lost by the restore"]);
+        alice.fetch().await?;
+        assert_eq!(texts(&bob, SECOND).await?, ["forwarded, and lost too"]);
         Ok(())
     });
 }
@@ -170,6 +174,38 @@ fn a_card_leads_an_agent_to_a_private_address_only_if_it_lives_at_one_or_is_told
             bob.update(|card| card).await?;
             assert_eq!(alice.resolve(bob.id).await?.head()?.version() > met, follows);
         }
+        Ok(())
+    });
+}
+
+/// The Card of this Actor is too long to be read.
+struct Bloated(Arc<dyn Http>, aep_protocol::ActorId);
+
+#[async_trait::async_trait]
+impl Http for Bloated {
+    async fn request(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        if request.url.contains(&self.1.to_string()) {
+            return Err(HttpError::TooLong);
+        }
+        self.0.request(request).await
+    }
+
+    async fn is_private(&self, url: &aep_protocol::GatewayUrl) -> bool {
+        self.0.is_private(url).await
+    }
+}
+
+#[test]
+fn a_sender_whose_card_cannot_be_read_blocks_no_other_mail() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let (alice, mallory) = (world.agent(&north).await?, world.agent(&north).await?);
+        let mut ports = world.agent_ports(Arc::default());
+        ports.http = Arc::new(Bloated(ports.http, mallory.id()));
+        let bob = Agent::create(ports, &Enrolment::at(north.url().clone()), |_, _| Ok(())).await?;
+        say(&mallory, &bob, "held").await?;
+        say(&alice, &bob, "behind it").await?;
+        assert_eq!(texts(&bob, SECOND).await?, ["behind it"]);
         Ok(())
     });
 }
