@@ -53,10 +53,14 @@ pub(crate) fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Reads a JSON file that an editor may have saved.
 pub(crate) fn read_json(path: &Path) -> Result<String> {
     const MAX_BYTES: usize = 64 << 20;
-    let text = String::from_utf8(read(path, MAX_BYTES)?);
+    read_text(path, MAX_BYTES)
+}
+
+/// Reads a file that an editor may have saved.
+pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
+    let text = String::from_utf8(read(path, limit)?);
     let text = text.with_context(|| format!("{} is not UTF-8; save it in that encoding", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

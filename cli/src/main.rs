@@ -7,6 +7,7 @@ mod demo;
 mod gateway;
 mod log;
 mod output;
+mod sim;
 mod tools;
 mod trial;
 
@@ -54,35 +55,42 @@ enum Command {
     Canon(tools::Canon),
     /// Measure a Gateway under load on this machine
     Bench(bench::Bench),
+    /// Simulate a federation of real nodes in virtual time
+    #[command(subcommand)]
+    Sim(sim::Sim),
 }
 
 impl Command {
-    async fn run(self) -> Result<()> {
-        if !matches!(self, Self::Serve(_)) {
+    fn run(self) -> Result<()> {
+        // A Gateway has a log of its own, and simulated ones would drown each other out.
+        if !matches!(self, Self::Serve(_) | Self::Sim(_)) {
             log::warnings_only();
         }
         match self {
-            Self::Demo(command) => command.run().await,
-            Self::Init(command) => command.run().await,
-            Self::Serve(command) => command.run().await,
-            Self::Invite(command) => command.run().await,
-            Self::Peer(command) => command.run().await,
-            Self::Agent(command) => command.run().await,
-            Self::Send(command) => command.run().await,
-            Self::Inbox(command) => command.run().await,
-            Self::Sent(command) => command.run().await,
-            Self::Export(command) => command.run().await,
+            Self::Demo(command) => block_on(command.run()),
+            Self::Init(command) => block_on(command.run()),
+            Self::Serve(command) => block_on(command.run()),
+            Self::Invite(command) => block_on(command.run()),
+            Self::Peer(command) => block_on(command.run()),
+            Self::Agent(command) => block_on(command.run()),
+            Self::Send(command) => block_on(command.run()),
+            Self::Inbox(command) => block_on(command.run()),
+            Self::Sent(command) => block_on(command.run()),
+            Self::Export(command) => block_on(command.run()),
             Self::Verify(command) => command.run(),
             Self::Canon(command) => command.run(),
-            Self::Bench(command) => command.run().await,
+            Self::Bench(command) => block_on(command.run()),
+            Self::Sim(command) => command.run(),
         }
     }
 }
 
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(command)
+}
+
 fn main() -> ExitCode {
-    let command = Arguments::parse().command;
-    let run = || tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(command.run());
-    let Err(error) = run() else { return ExitCode::SUCCESS };
+    let Err(error) = Arguments::parse().command.run() else { return ExitCode::SUCCESS };
     // A reader that has had enough, such as `head`, needs no complaint.
     if error.downcast_ref::<std::io::Error>().is_none_or(|cause| cause.kind() != ErrorKind::BrokenPipe) {
         _ = writeln!(std::io::stderr(), "error: {}", output::inert(&format!("{error:#}")));

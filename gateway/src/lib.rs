@@ -4,6 +4,8 @@
 //! one commit, and each answer follows the commit that it reports. How other Gateways are reached is
 //! behind [`Remote`].
 
+#[cfg(feature = "audit")]
+pub mod audit;
 mod call;
 mod directory;
 mod error;

@@ -9,7 +9,7 @@ use ed25519_dalek::{Signer as _, SigningKey, VerifyingKey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::text::{array_from_base64, not_a, textual, to_base64};
-use crate::{Code, Digest, Problem, Random};
+use crate::{Code, Digest, Problem, Random, verified};
 
 /// A public signing key, written as in `did:key`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,12 +48,11 @@ impl PublicKey {
 
     /// Verifies strictly a signature over `tag`, a zero byte and `canonical`.
     pub fn verify(&self, tag: &str, canonical: &str, signature: &Signature) -> Result<(), Problem> {
-        let signature = ed25519_dalek::Signature::from_bytes(&signature.0);
-        self.decompressed()
-            .and_then(|key| key.verify_strict(&tagged(tag, canonical), &signature).ok())
-            .ok_or_else(|| {
-                Problem::new(Code::BadSignature, format!("the {tag} signature by {self} does not verify"))
-            })
+        let (message, parsed) = (tagged(tag, canonical), ed25519_dalek::Signature::from_bytes(&signature.0));
+        let verify = || self.decompressed().is_some_and(|key| key.verify_strict(&message, &parsed).is_ok());
+        verified::remembered([&self.0, &signature.0, &message], verify).then_some(()).ok_or_else(|| {
+            Problem::new(Code::BadSignature, format!("the {tag} signature by {self} does not verify"))
+        })
     }
 
     /// Decompressing a point costs a tenth of a verification, and senders come back.

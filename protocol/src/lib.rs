@@ -25,6 +25,7 @@ mod signer;
 mod text;
 mod time;
 mod url;
+mod verified;
 
 pub use call::{Nonce, SignedCall};
 pub use card::{Card, Contact, Draft, Genesis, History, Home, Kind, LinkAddress, State, Visibility};
@@ -42,6 +43,7 @@ pub use record::{Record, RecordSignature};
 pub use signer::Signer;
 pub use time::{DAY, HOUR, MINUTE, SKEW, Timestamp};
 pub use url::GatewayUrl;
+pub use verified::remembering_signatures;
 
 /// The value of `aep` in every record, envelope and signed call.
 pub const VERSION: u64 = 1;

@@ -1,42 +1,43 @@
-//! Real nodes and real agents, on simulated ports and in virtual time.
+//! A deterministic simulator that runs the real node and the real SDK, on simulated ports in virtual time.
+//!
+//! A [`Scenario`] says what happens, a [`Simulation`] runs it from a seed under the invariant
+//! [`Checker`]s, and its [`Outcome`] has the figures and the report. Implement [`Workload`] for other mail,
+//! and [`Behaviour`] for another kind of dishonest operator.
 //!
 //! ```
-//! use std::time::Duration;
-//! use aep_client::Outgoing;
+//! use aep_simnet::{Scenario, Simulation};
 //!
-//! aep_simnet::run(7, async |world| {
-//!     let [north, south] = world.federation(["north", "south"]).await?;
-//!     let (alice, bob) = (world.agent(&north).await?, world.agent(&south).await?);
-//!     alice.send(Outgoing::text(bob.id(), "hello")).await?;
-//!     assert_eq!(bob.receive(Duration::from_secs(5)).await?[0].text(), Some("hello"));
-//!     Ok(())
-//! })
-//! # .unwrap();
+//! let scenario = Scenario::parse("first", r#"
+//!     duration = "1m"
+//!     gateways = [{ name = "gateway", count = 3 }]
+//!     agents = [{ name = "agent", count = 6 }]
+//!     workloads = [{ name = "mail", messages = 20 }]
+//!     faults = [{ kind = "partition", gateways = "gateway-1", at = "20s", for = "20s" }]
+//! "#)?;
+//! let summary = Simulation::new(&scenario, 7).run()?.summary;
+//! assert_eq!((summary.mail.delivered, summary.violations.len()), (20, 0));
+//! # Ok::<(), aep_simnet::Error>(())
 //! ```
 
-mod disk;
-mod host;
-mod http;
-mod link;
-mod network;
-mod world;
+mod cast;
+mod check;
+mod dice;
+mod ledger;
+mod report;
+mod rogue;
+mod run;
+mod scenario;
+mod sweep;
+pub mod world;
 
-pub use disk::Disk;
-pub use host::Host;
-pub use network::{Network, Traffic};
-pub use world::World;
+pub use async_trait::async_trait;
+pub use check::{Checker, Violation};
+pub use dice::Dice;
+pub use report::{Calls, Figures, Outcome, Summary, readable};
+pub use rogue::{Answer, Behaviour, Call, Next, Rogue};
+pub use run::{Member, Simulation, Stage, Workload};
+pub use scenario::{Scenario, ScenarioError};
+pub use sweep::{Sweep, Trial};
 
-/// Whatever went wrong in a simulated run.
+/// Whatever kept a simulated run from its end. A broken invariant is no error, but a [`Violation`].
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
-
-/// Runs `story` on one thread, with a clock that jumps to the next timer. A seed always gives the same run.
-pub fn run<T>(seed: u64, story: impl AsyncFnOnce(World) -> Result<T, Error>) -> Result<T, Error> {
-    // Pausing later would leave the clock at a different point in each run.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
-    runtime.block_on(async {
-        let world = World::new(seed);
-        let outcome = story(world.clone()).await;
-        world.network().shut_down();
-        outcome
-    })
-}

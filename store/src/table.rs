@@ -1,6 +1,6 @@
 use std::marker::PhantomData;
 
-use aep_ports::{Bytes, Reader, Scan, StoreError, TableId};
+use aep_ports::{Bytes, Cell, Reader, Scan, StoreError, TableId};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -37,6 +37,19 @@ impl<K: Key, V: Serialize + DeserializeOwned> Table<K, V> {
     /// Rows in the order of their keys.
     pub async fn scan(&self, from: &dyn Reader, rows: Rows) -> Result<Vec<(K, V)>, StoreError> {
         self.decode_rows(from.scan(self.id, &rows.0).await?)
+    }
+
+    /// The table's name.
+    pub const fn name(&self) -> &'static str {
+        self.id.name
+    }
+
+    /// What a batch writes to this table: each key, with its value or `None` for a removal.
+    pub fn writes<'a>(&'a self, cells: &'a [Cell]) -> impl Iterator<Item = (K, Option<V>)> {
+        cells.iter().filter(|cell| cell.table == self.id).filter_map(|cell| {
+            let value = cell.value.as_ref().map(|bytes| self.decode(bytes)).transpose().ok()?;
+            Some((K::read(&mut &cell.key[..])?, value))
+        })
     }
 
     pub(crate) fn encode(&self, value: &V) -> Result<Bytes, StoreError> {

@@ -220,12 +220,12 @@ fn a_receiver_that_cannot_write_loses_nothing() {
     story(async |world| {
         let [north, south] = world.federation(["north", "south"]).await?;
         let (alice, bob) = (Bare::at(&world, &north).await?, Bare::at(&world, &south).await?);
-        south.disk().set_failing(true);
+        south.disk().set_full(true);
         let mail = alice.numbered(bob.id, 0..20)?;
         alice.post(&mail).await?;
         sleep(10 * SECOND).await;
         assert_eq!(status(&north, &south).await?.queued, 20);
-        south.disk().set_failing(false);
+        south.disk().set_full(false);
         sleep(MINUTE).await;
         assert_eq!(bob.mail().await?, bytes_of(&mail));
         Ok(())

@@ -9,7 +9,8 @@ use aep_protocol::api::{Entry, MAX_BATCH, Register, Taken};
 use aep_protocol::{
     ActorId, Card, Code, Draft, Envelope, Genesis, History, Home, Kind, Payload, Receipt, SecretKey, Signer,
 };
-pub(crate) use aep_simnet::{Error, Host, World};
+pub(crate) use aep_simnet::Error;
+pub(crate) use aep_simnet::world::{Host, World};
 use serde_json::json;
 pub(crate) use tokio::time::{Instant, sleep};
 
@@ -17,7 +18,7 @@ pub(crate) const SECOND: Duration = Duration::from_secs(1);
 pub(crate) const MILLISECOND: Duration = Duration::from_millis(1);
 
 pub(crate) fn story(story: impl AsyncFnOnce(World) -> Result<(), Error>) {
-    assert_eq!(aep_simnet::run(1, story).map_err(|error| error.to_string()), Ok(()));
+    assert_eq!(aep_simnet::world::run(1, story).map_err(|error| error.to_string()), Ok(()));
 }
 
 pub(crate) fn binding(world: &World, host: &Host) -> Binding {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use aep_client::{Agent, Enrolment, Outgoing, Profile, Recovery, Status};
 use aep_protocol::{DAY, MINUTE, SecretKey, State};
-use aep_simnet::Disk;
+use aep_simnet::world::Disk;
 
 use crate::harness::*;
 

@@ -110,10 +110,10 @@ fn nothing_is_accepted_while_the_disk_fails() {
         let north = world.gateway("north", |_| {}).await?;
         let (alice, bob) = (Bare::at(&world, &north).await?, Bare::at(&world, &north).await?);
         let mail = alice.numbered(bob.id, 0..1)?;
-        north.disk().set_failing(true);
+        north.disk().set_full(true);
         let refusal = alice.offer(&mail).await.unwrap_err().to_string();
         assert!(refusal.contains("unavailable") && !refusal.contains("no space"), "{refusal}");
-        north.disk().set_failing(false);
+        north.disk().set_full(false);
         assert_eq!(alice.offer(&mail).await?[0].map(|taken| taken.duplicate), Ok(false));
         Ok(())
     });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use aep_client::{Agent, Content, Enrolment, Outgoing, Payload, Profile, Status};
 use aep_ports::{Bytes, Http, HttpError, HttpRequest, HttpResponse};
 use aep_protocol::{HOUR, Receipt, ReceiptEntry, ReceiptStatus};
-use aep_simnet::Disk;
+use aep_simnet::world::Disk;
 use async_trait::async_trait;
 
 use crate::harness::*;
@@ -59,10 +59,10 @@ fn mail_is_not_acknowledged_until_it_is_stored() {
         let (alice, bob) = (world.agent(&north).await?, agent_on(&world, &disk, &north).await?);
         let sent = say(&alice, &bob, "keep me").await?;
         bob.resolve(alice.id()).await?;
-        disk.set_failing(true);
+        disk.set_full(true);
         assert!(bob.fetch().await.is_err());
         assert_eq!(fate(&alice, &sent).await?.status, Status::Accepted);
-        disk.set_failing(false);
+        disk.set_full(false);
         assert_eq!(texts(&bob, SECOND).await?, ["keep me"]);
         Ok(())
     });

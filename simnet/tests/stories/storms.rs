@@ -37,12 +37,12 @@ async fn make_trouble(world: &World, hosts: &mut [Host], senders_left: &Cell<usi
             0 => network.partition(NAMES[victim], NAMES[(victim + 1) % 3]),
             1 => network.block_udp(NAMES[victim]),
             2 => network.hang(NAMES[victim]),
-            3 => hosts[victim].disk().set_failing(true),
+            3 => hosts[victim].disk().set_full(true),
             _ => hosts[victim].crash(),
         }
         sleep(MILLISECOND * roll(3000) as u32).await;
         network.heal();
-        hosts[victim].disk().set_failing(false);
+        hosts[victim].disk().set_full(false);
         if hosts[victim].node().is_err() {
             hosts[victim].start().await?;
         }
@@ -53,7 +53,7 @@ async fn make_trouble(world: &World, hosts: &mut [Host], senders_left: &Cell<usi
 
 /// Returns a digest of every mailbox, cursors and times included.
 fn storm(seed: u64) -> Result<Digest, Error> {
-    aep_simnet::run(seed, async |world| {
+    aep_simnet::world::run(seed, async |world| {
         let mut hosts = world.federation(NAMES).await?;
         let (mut senders, mut recipients) = (Vec::new(), Vec::new());
         for host in &hosts {

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use aep_ports::{Batch, Bytes, Cell, Reader, Scan, Store, StoreError, TableId, Watch};
 use async_trait::async_trait;
@@ -13,6 +14,7 @@ use super::{Row, collect_rows};
 #[derive(Default)]
 pub struct MemoryStore {
     tables: Mutex<Tables>,
+    bytes: AtomicUsize,
     notices: Notices,
 }
 
@@ -22,7 +24,16 @@ type Tables = BTreeMap<TableId, Arc<BTreeMap<Vec<u8>, Bytes>>>;
 impl MemoryStore {
     /// An independent copy, as a backup would be.
     pub fn fork(&self) -> Self {
-        Self { tables: Mutex::new(self.tables.lock().clone()), notices: Notices::default() }
+        Self {
+            tables: Mutex::new(self.tables.lock().clone()),
+            bytes: self.bytes().into(),
+            notices: Notices::default(),
+        }
+    }
+
+    /// The bytes in all keys and values.
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Ordering::Relaxed)
     }
 
     /// How many rows each table holds.
@@ -60,10 +71,14 @@ impl Store for MemoryStore {
         }
         for Cell { table, key, value } in batch.writes {
             let rows = Arc::make_mut(tables.entry(table).or_default());
-            match value {
+            let key_bytes = key.len();
+            let size = |value: &Option<Bytes>| value.as_ref().map_or(0, |value| key_bytes + value.len());
+            self.bytes.fetch_add(size(&value), Ordering::Relaxed);
+            let replaced = match value {
                 Some(value) => rows.insert(key, value),
                 None => rows.remove(&key),
             };
+            self.bytes.fetch_sub(size(&replaced), Ordering::Relaxed);
         }
         self.notices.announce(batch.topics);
         Ok(())

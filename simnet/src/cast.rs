@@ -1,0 +1,67 @@
+//! Who takes part in a run. None of it changes once the run has begun.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use aep_config::Config;
+use aep_protocol::{ActorId, Card, GatewayUrl};
+
+use crate::Scenario;
+
+pub(crate) struct Cast {
+    pub(crate) scenario: Scenario,
+    pub(crate) operators: Vec<Operator>,
+    pub(crate) agents: Vec<ActorId>,
+    pub(crate) gateway_numbers: BTreeMap<ActorId, usize>,
+    pub(crate) agent_numbers: BTreeMap<ActorId, usize>,
+}
+
+pub(crate) struct Operator {
+    pub(crate) id: ActorId,
+    pub(crate) url: GatewayUrl,
+    pub(crate) cards: Vec<Card>,
+    /// Whom it lists when no fault has it do otherwise.
+    pub(crate) list: BTreeSet<usize>,
+    /// The name of its dishonest behaviour.
+    pub(crate) vice: Option<String>,
+}
+
+impl Cast {
+    pub(crate) fn new(scenario: Scenario, operators: Vec<Operator>, agents: Vec<ActorId>) -> Self {
+        let gateway_numbers = operators.iter().map(|operator| operator.id).zip(0..).collect();
+        let agent_numbers = agents.iter().copied().zip(0..).collect();
+        Self { scenario, operators, agents, gateway_numbers, agent_numbers }
+    }
+
+    pub(crate) fn gateway_name(&self, gateway: usize) -> Arc<str> {
+        self.scenario.0.gateway_names.names[gateway].clone()
+    }
+
+    pub(crate) fn agent_name(&self, agent: usize) -> Arc<str> {
+        self.scenario.0.agent_names.names[agent].clone()
+    }
+
+    pub(crate) fn config(&self, gateway: usize) -> &Config {
+        &self.scenario.0.gateways[gateway].config
+    }
+
+    pub(crate) fn is_honest(&self, gateway: usize) -> bool {
+        self.operators[gateway].vice.is_none()
+    }
+
+    fn takes_calls(&self, gateway: usize) -> bool {
+        !self.scenario.0.gateways[gateway].dial_out_only
+    }
+
+    /// Whether the two hold a session when nothing is wrong.
+    pub(crate) fn are_partners(&self, one: usize, other: usize) -> bool {
+        self.operators[one].list.contains(&other)
+            && self.operators[other].list.contains(&one)
+            && (self.takes_calls(one) || self.takes_calls(other))
+    }
+
+    /// Whether mail has any way from one Gateway to the other when nothing is wrong.
+    pub(crate) fn can_reach(&self, from: usize, to: usize) -> bool {
+        from == to || self.takes_calls(to) || self.are_partners(from, to)
+    }
+}

@@ -1,0 +1,100 @@
+//! `bounded`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use aep_gateway::audit::row_lifetime;
+use aep_ports::Cell;
+
+use super::{Checker, Subject};
+use crate::ledger::Ledger;
+
+/// The sweeper's longest round, with time to spare.
+const SWEEP_TIME: Duration = Duration::from_mins(15);
+
+/// How many rows were written to one table, in each minute in which any was.
+#[derive(Default)]
+pub(super) struct Writes(Vec<(u64, usize)>);
+
+impl Ledger {
+    pub(crate) fn check_mailbox_quota(&mut self, gateway: usize, charged: Option<(u64, u64)>) {
+        let config = self.cast.config(gateway);
+        self.check_quota(
+            gateway,
+            "unread in one mailbox",
+            charged,
+            (config.mailbox_messages, config.mailbox_bytes),
+        );
+    }
+
+    pub(crate) fn check_outbox_quota(&mut self, gateway: usize, charged: Option<(u64, u64)>) {
+        let config = self.cast.config(gateway);
+        self.check_quota(
+            gateway,
+            "queued for one sender",
+            charged,
+            (config.sender_queue_messages, config.sender_queue_bytes),
+        );
+    }
+
+    fn check_quota(&mut self, gateway: usize, what: &str, charged: Option<(u64, u64)>, quota: (u64, u64)) {
+        // A first envelope always fits.
+        let Some((messages, bytes)) = charged.filter(|(messages, _)| *messages > 1) else { return };
+        if self.cast.is_honest(gateway) && (messages > quota.0 || bytes > quota.1) {
+            let name = self.cast.gateway_name(gateway);
+            let detail = format!(
+                "{name} has {messages} envelopes of {bytes} bytes {what}, and its quota is {} of {}",
+                quota.0, quota.1
+            );
+            self.violate(Checker::Bounded, Subject::Gateway(gateway), detail);
+        }
+    }
+
+    pub(crate) fn note_writes(&mut self, gateway: usize, writes: &[Cell]) {
+        let minute = self.elapsed().as_secs() / 60;
+        for cell in writes.iter().filter(|cell| cell.value.is_some()) {
+            let Writes(minutes) = self.checks.writes.entry((gateway, cell.table.name)).or_default();
+            match minutes.last_mut() {
+                Some((last, rows)) if *last == minute => *rows += 1,
+                _ => minutes.push((minute, 1)),
+            }
+        }
+    }
+
+    /// A table may hold no more rows than were written within their lifetime, or than there are Actors known.
+    ///
+    /// The Gateway has been able to sweep for `untroubled`, and its clock has moved by `skew` in all.
+    pub(crate) fn check_rows(
+        &mut self,
+        gateway: usize,
+        tables: &BTreeMap<&'static str, usize>,
+        untroubled: Duration,
+        skew: Duration,
+    ) {
+        if untroubled < SWEEP_TIME || !self.cast.is_honest(gateway) {
+            return;
+        }
+        for (&table, &rows) in tables {
+            let allowed = match row_lifetime(table, self.cast.config(gateway)) {
+                None => tables.get("standings").copied().unwrap_or(0).max(1),
+                Some(lifetime) => {
+                    let since = self.elapsed().saturating_sub(lifetime + SWEEP_TIME + skew).as_secs() / 60;
+                    let Writes(minutes) = self.checks.writes.entry((gateway, table)).or_default();
+                    minutes
+                        .iter()
+                        .rev()
+                        .take_while(|(minute, _)| *minute >= since)
+                        .map(|(_, rows)| rows)
+                        .sum()
+                }
+            };
+            if rows > allowed {
+                let name = self.cast.gateway_name(gateway);
+                let detail = format!(
+                    "{name} holds {rows} rows in `{table}`, and at most {allowed} can still be needed"
+                );
+                self.violate(Checker::Bounded, Subject::Gateway(gateway), detail);
+            }
+        }
+    }
+}

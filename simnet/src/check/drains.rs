@@ -1,0 +1,39 @@
+//! `drains`, for Gateways. A message that still waits is found by its fate.
+
+use super::{Checker, Subject};
+use crate::ledger::Ledger;
+use crate::world::Host;
+
+/// A Gateway that has not come to rest, and how.
+pub(crate) struct Stuck(usize, String);
+
+impl Stuck {
+    /// Nothing is asked of a dishonest Gateway, or for one, or for one that there is no way to.
+    pub(crate) async fn find(cast: &crate::cast::Cast, gateway: usize, host: &Host) -> Option<Self> {
+        let stuck = |how| Some(Self(gateway, how));
+        if !cast.is_honest(gateway) {
+            return None;
+        }
+        let Ok(node) = host.node() else { return stuck("does not run".into()) };
+        let (Ok(queues), Ok(peers)) = (node.gateway().queues().await, node.federation().peers().await) else {
+            return stuck("cannot read its store".into());
+        };
+        let honest = |id| cast.gateway_numbers.get(&id).copied().filter(|peer| cast.is_honest(*peer));
+        for (peer, envelopes) in queues {
+            if let Some(peer) = honest(peer).filter(|peer| cast.can_reach(gateway, *peer)) {
+                return stuck(format!("still holds {envelopes} envelopes for {}", cast.gateway_name(peer)));
+            }
+        }
+        let mut apart =
+            peers.iter().filter(|status| !status.connected).filter_map(|status| honest(status.gateway));
+        let partner = apart.find(|peer| cast.are_partners(gateway, *peer))?;
+        stuck(format!("has no session with {}", cast.gateway_name(partner)))
+    }
+}
+
+impl Ledger {
+    pub(crate) fn report_stuck(&mut self, Stuck(gateway, how): Stuck) {
+        let detail = format!("{} {how}, long after the last fault", self.cast.gateway_name(gateway));
+        self.violate(Checker::Drains, Subject::Gateway(gateway), detail);
+    }
+}

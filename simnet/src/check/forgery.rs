@@ -1,0 +1,70 @@
+//! `no-forgery`. What a dishonest Gateway or a stranger signs in its own name is no forgery.
+
+use aep_client::Sent;
+use aep_gateway::audit::Mail;
+use aep_protocol::{ActorId, Digest, Header};
+
+use super::{Checker, Subject};
+use crate::ledger::Ledger;
+
+impl Ledger {
+    pub(crate) fn check_stored_is_authentic(&mut self, gateway: usize, mail: &Mail) {
+        let signed = self.authentic.get(&(mail.name.from, mail.name.id.clone()));
+        if let Some(victim) = self.watched_name(mail.name.from)
+            && self.cast.is_honest(gateway)
+            && signed != Some(&mail.digest)
+        {
+            let detail =
+                format!("{} stored an envelope that {victim} never signed", self.cast.gateway_name(gateway));
+            self.violate(Checker::NoForgery, Subject::Gateway(gateway), detail);
+        }
+    }
+
+    pub(crate) fn check_message_is_authentic(
+        &mut self,
+        agent: usize,
+        header: &Header,
+        letter: Option<usize>,
+        content: Option<Digest>,
+    ) {
+        let as_sent = letter
+            .map(|number| &self.letters[number])
+            .is_none_or(|sent| (sent.to, sent.content) == (agent, content));
+        if let Some(victim) = self.watched_name(header.from)
+            && !(as_sent && self.authentic.contains_key(&(header.from, header.id.clone())))
+        {
+            let detail =
+                format!("{} was handed a message that {victim} never sent it", self.cast.agent_name(agent));
+            self.violate(Checker::NoForgery, letter.map_or(Subject::Agent(agent), Subject::Letter), detail);
+        }
+    }
+
+    /// A Gateway holds mail for `to` in its queue for `peer`.
+    pub(crate) fn check_route(&mut self, gateway: usize, to: ActorId, peer: ActorId) {
+        let Some(&agent) = self.cast.agent_numbers.get(&to).filter(|_| self.cast.is_honest(gateway)) else {
+            return;
+        };
+        if !self.homes[agent].iter().any(|home| self.cast.operators[*home].id == peer) {
+            let (name, agent) = (self.cast.gateway_name(gateway), self.cast.agent_name(agent));
+            let detail = format!("{name} routes mail for {agent} to a Gateway where it has never lived");
+            self.violate(Checker::NoForgery, Subject::Gateway(gateway), detail);
+        }
+    }
+
+    /// The receipts that a sender's SDK has believed.
+    pub(crate) fn check_believed(&mut self, number: usize, sent: &Sent) {
+        let homes = self.homes_of(&self.letters[number]).map(|home| self.cast.operators[home].id);
+        let entitled: Vec<_> = homes.chain([sent.header.to]).collect();
+        if sent.receipts.iter().any(|receipt| !entitled.contains(&receipt.issuer())) {
+            let detail = format!("the sender of {} believed a bystander's receipt", self.describe(number));
+            self.violate(Checker::NoForgery, Subject::Letter(number), detail);
+        }
+    }
+
+    /// The name of an Actor all of whose envelopes the ledger has seen signed.
+    fn watched_name(&self, actor: ActorId) -> Option<std::sync::Arc<str>> {
+        let gateway = self.cast.gateway_numbers.get(&actor).filter(|gateway| self.cast.is_honest(**gateway));
+        let agent = self.cast.agent_numbers.get(&actor).map(|agent| self.cast.agent_name(*agent));
+        agent.or(gateway.map(|gateway| self.cast.gateway_name(*gateway)))
+    }
+}

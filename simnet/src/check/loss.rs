@@ -1,0 +1,60 @@
+//! `no-loss`: what became of each message.
+
+use aep_client::{Sent, Status};
+use aep_protocol::Timestamp;
+use serde::Serialize;
+
+use super::{Checker, Subject};
+use crate::ledger::Ledger;
+
+/// Every letter has exactly one. `Figures` explains each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Fate {
+    Delivered,
+    Refused,
+    Rejected,
+    Expired,
+    Withheld,
+    Unreachable,
+    RolledBack,
+    Waiting,
+    Lost,
+}
+
+impl Ledger {
+    /// What has become of a letter by `now`, given what its sender's SDK says, if that has stored it.
+    pub(crate) fn fate(&self, number: usize, sent: Option<&Sent>, now: Timestamp) -> Fate {
+        let letter = &self.letters[number];
+        let (senders, recipients) = (&self.homes[letter.from], &self.homes[letter.to]);
+        let has_way = senders.iter().all(|from| recipients.iter().all(|to| self.cast.can_reach(*from, *to)));
+        match sent {
+            _ if letter.handed_over > 0 => Fate::Delivered,
+            None => Fate::Waiting,
+            Some(Sent { status: Status::Rejected, .. }) if letter.answered.is_none() => Fate::Refused,
+            Some(Sent { status: Status::Rejected, receipts, .. }) if !receipts.is_empty() => Fate::Rejected,
+            _ if letter.rejection_unread => Fate::Rejected,
+            _ if letter.expired_unread => Fate::Expired,
+            _ if !self.is_between_honest(letter) => Fate::Withheld,
+            _ if !has_way => Fate::Unreachable,
+            Some(sent) if sent.in_outbox || letter.copies > 0 => Fate::Waiting,
+            Some(sent) if letter.rolled_back && (letter.resent || now >= sent.header.expires_at) => {
+                Fate::RolledBack
+            }
+            Some(_) => Fate::Lost,
+        }
+    }
+
+    /// Judges a letter's fate at the end of the run.
+    pub(crate) fn check_fate(&mut self, number: usize, fate: Fate) {
+        let (checker, wrong) = match fate {
+            Fate::Lost if self.letters[number].rolled_back => {
+                (Checker::NoLoss, "was rolled back by a restore, and never sent again")
+            }
+            Fate::Lost => (Checker::NoLoss, "was answered, and is neither delivered, rejected nor expired"),
+            Fate::Waiting => (Checker::Drains, "still waits, long after the last fault"),
+            _ => return,
+        };
+        self.violate(checker, Subject::Letter(number), format!("{} {wrong}", self.describe(number)));
+    }
+}

@@ -1,0 +1,138 @@
+//! What Gateways store.
+
+use aep_gateway::audit::{self, Change, Mail};
+use aep_ports::Cell;
+use aep_protocol::{ActorId, Timestamp};
+use serde_json::Value;
+
+use super::holdings::Copy;
+use super::{Event, Ledger};
+
+impl Ledger {
+    /// A batch has reached a Gateway's stable storage, when its own clock showed `clock`.
+    pub(crate) fn committed(&mut self, gateway: usize, writes: &[Cell], clock: Timestamp) {
+        self.note_writes(gateway, writes);
+        // Mail that goes from the outbox to a mailbox here passed its quota when it was queued.
+        let mut from_outbox = false;
+        for change in audit::changes(writes) {
+            let holdings = &mut self.holdings[gateway];
+            match change {
+                Change::Dequeued(to, seq) => {
+                    let gone = holdings.outbox.take(to, (seq, seq));
+                    from_outbox = true;
+                    self.remove(gateway, &gone, "dequeued", Timestamp::default());
+                }
+                Change::Purged(to, cursor) => {
+                    let gone = holdings.unread.take(to, (cursor, cursor));
+                    self.remove(gateway, &gone, "purged", clock);
+                }
+                Change::Acked(to, cursor) => {
+                    let gone = holdings.unread.take(to, (0, cursor));
+                    self.remove(gateway, &gone, "acked", clock);
+                }
+                Change::Routed(to, peer) => self.check_route(gateway, to, peer),
+                Change::Queued(to, seq, mail) => self.queued(gateway, (to, seq), &mail),
+                Change::Appended(to, cursor, mail) => {
+                    self.appended(gateway, (to, cursor), &mail, clock, from_outbox)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn queued(&mut self, gateway: usize, place: (ActorId, u64), mail: &Mail) {
+        let copy = self.inspect(gateway, mail, mail.name.from, "queued");
+        let charged = self.holdings[gateway].outbox.put(place, copy);
+        self.check_outbox_quota(gateway, charged);
+    }
+
+    fn appended(
+        &mut self,
+        gateway: usize,
+        place: (ActorId, u64),
+        mail: &Mail,
+        clock: Timestamp,
+        from_outbox: bool,
+    ) {
+        let mut copy = self.inspect(gateway, mail, mail.name.to, "appended");
+        let expiry = copy.letter.and_then(|number| self.letters[number].offer).map(|offer| offer.expires_at);
+        copy.gone_at = (clock + self.cast.config(gateway).retention).min(expiry.unwrap_or(copy.gone_at));
+        copy.payer.take_if(|_| from_outbox);
+        if let Some(number) = copy.letter {
+            let now = self.elapsed();
+            let letter = &mut self.letters[number];
+            letter.entries.push((gateway, place.1));
+            if letter.in_mailbox_at.is_none() {
+                letter.in_mailbox_at = Some(now);
+                self.in_mailbox += 1;
+                self.check_order(gateway, number);
+            }
+        }
+        let charged = self.holdings[gateway].unread.put(place, copy);
+        self.check_mailbox_quota(gateway, charged);
+    }
+
+    /// Checks an envelope that a Gateway has stored, and says what it is.
+    fn inspect(&mut self, gateway: usize, mail: &Mail, payer: ActorId, event: &'static str) -> Copy {
+        let name = (mail.name.from, mail.name.id.clone());
+        let issuer = self.cast.gateway_numbers.get(&name.0).copied();
+        let letter = self
+            .letter_numbers
+            .get(&name)
+            .copied()
+            .filter(|_| self.authentic.get(&name) == Some(&mail.digest));
+        if issuer == Some(gateway) {
+            self.authentic.insert(name, mail.digest);
+        }
+        if let Some(number) = letter {
+            self.letters[number].copies += 1;
+            self.log_letter(number, Event::new(event).at(self.cast.gateway_name(gateway)));
+        }
+        self.check_stored_is_authentic(gateway, mail);
+        let bytes = mail.envelope.len() as u64;
+        let mut copy =
+            Copy { letter, rejects: Vec::new(), payer: Some(payer), bytes, gone_at: Timestamp::NEVER };
+        if let Some(issuer) = issuer {
+            copy.payer = None;
+            self.read_receipt((gateway, issuer), mail, event, &mut copy);
+        }
+        copy
+    }
+
+    fn read_receipt(&mut self, (gateway, issuer): (usize, usize), mail: &Mail, place: &str, copy: &mut Copy) {
+        let envelope: Value = serde_json::from_str(&mail.envelope).unwrap_or_default();
+        copy.gone_at = envelope["expires_at"].as_u64().map_or(copy.gone_at, Timestamp::from_millis);
+        let receipt = &envelope["body"]["record"]["content"];
+        let status = receipt["status"].as_str().unwrap_or_default();
+        let code = receipt["code"].as_str().map(|code| format!(" ({code})")).unwrap_or_default();
+        for entry in receipt["envelopes"].as_array().into_iter().flatten() {
+            let name = entry["id"].as_str().and_then(|id| Some((mail.name.to, id.parse().ok()?)));
+            let Some(&number) = name.and_then(|name| self.letter_numbers.get(&name)) else { continue };
+            let detail = format!("{status}{code} from {}, {place}", self.cast.gateway_name(issuer));
+            self.log_letter(number, Event::new("receipt").at(self.cast.gateway_name(gateway)).saying(detail));
+            let is_outsider = !self.homes_of(&self.letters[number]).any(|home| home == issuer);
+            self.letters[number].has_false_receipt |= is_outsider;
+            if status == "rejected" {
+                self.letters[number].out_of_turn = true;
+                copy.rejects.push(number);
+            } else if status == "delivered" {
+                self.check_acked(issuer, number);
+            }
+        }
+    }
+
+    fn remove(&mut self, gateway: usize, copies: &[Copy], event: &'static str, clock: Timestamp) {
+        for copy in copies {
+            let expired = clock >= copy.gone_at;
+            copy.rejects.iter().for_each(|number| self.letters[*number].rejection_unread |= expired);
+            if let Some(number) = copy.letter {
+                self.letters[number].copies -= 1;
+                self.letters[number].expired_unread |= expired;
+                self.log_letter(
+                    number,
+                    Event::new(if expired { "expired" } else { event }).at(self.cast.gateway_name(gateway)),
+                );
+            }
+        }
+    }
+}

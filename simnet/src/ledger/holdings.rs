@@ -1,0 +1,67 @@
+use std::collections::BTreeMap;
+
+use aep_protocol::{ActorId, Timestamp};
+
+/// The mail that one Gateway holds, as its commits have shown it. It is backed up and restored with the disk.
+#[derive(Clone, Default)]
+pub(crate) struct Holdings {
+    /// By recipient and sequence number.
+    pub(crate) outbox: Shelf,
+    /// By recipient and cursor.
+    pub(crate) unread: Shelf,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Shelf {
+    copies: BTreeMap<(ActorId, u64), Copy>,
+    /// The envelopes and bytes that count against each Actor's quota.
+    charged: BTreeMap<ActorId, (u64, u64)>,
+}
+
+/// One stored envelope.
+#[derive(Clone)]
+pub(crate) struct Copy {
+    pub(crate) letter: Option<usize>,
+    /// The letters that it rejects, if it is such a receipt.
+    pub(crate) rejects: Vec<usize>,
+    /// Whose quota it counts against, if anyone's.
+    pub(crate) payer: Option<ActorId>,
+    pub(crate) bytes: u64,
+    /// When it stops being readable, by its Gateway's clock.
+    pub(crate) gone_at: Timestamp,
+}
+
+impl Holdings {
+    pub(crate) fn letters(&self) -> impl Iterator<Item = usize> {
+        self.outbox.copies.values().chain(self.unread.copies.values()).filter_map(|copy| copy.letter)
+    }
+}
+
+impl Shelf {
+    pub(crate) fn len(&self) -> usize {
+        self.copies.len()
+    }
+
+    /// Returns what now counts against its payer's quota.
+    pub(crate) fn put(&mut self, place: (ActorId, u64), copy: Copy) -> Option<(u64, u64)> {
+        let charged = copy.payer.map(|payer| {
+            let (messages, bytes) = self.charged.entry(payer).or_default();
+            (*messages, *bytes) = (*messages + 1, *bytes + copy.bytes);
+            (*messages, *bytes)
+        });
+        self.copies.insert(place, copy);
+        charged
+    }
+
+    /// Removes the recipient's copies with these numbers.
+    pub(crate) fn take(&mut self, to: ActorId, (first, last): (u64, u64)) -> Vec<Copy> {
+        let taken = self.copies.extract_if((to, first)..=(to, last), |_, _| true);
+        let taken: Vec<_> = taken.map(|(_, copy)| copy).collect();
+        for copy in &taken {
+            if let Some((messages, bytes)) = copy.payer.and_then(|payer| self.charged.get_mut(&payer)) {
+                (*messages, *bytes) = (*messages - 1, *bytes - copy.bytes);
+            }
+        }
+        taken
+    }
+}

@@ -1,0 +1,164 @@
+//! What really happened, as seen at the ports: agents' calls, Gateways' commits, and the network.
+//!
+//! No node or agent is asked. The checkers and the report read only this.
+
+mod agents;
+mod commits;
+mod event;
+mod holdings;
+mod letter;
+mod witness;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_protocol::{ActorId, Digest, Id};
+pub(crate) use event::{Event, Trace};
+pub(crate) use holdings::Holdings;
+pub(crate) use letter::Letter;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+pub(crate) use witness::Witness;
+
+use crate::Calls;
+use crate::cast::Cast;
+use crate::check::Checks;
+use crate::world::Exchange;
+
+const EVENTS_KEPT_PER_GATEWAY: usize = 12;
+
+pub(crate) type SharedLedger = Arc<Mutex<Ledger>>;
+
+pub(crate) struct Ledger {
+    pub(crate) cast: Arc<Cast>,
+    pub(crate) began: Instant,
+    /// Orders what happens within one millisecond.
+    moment: u64,
+    pub(crate) trace: Trace,
+    pub(crate) letters: Vec<Letter>,
+    letter_numbers: BTreeMap<(ActorId, Id), usize>,
+    /// Every envelope that an agent or an honest Gateway has really signed.
+    pub(crate) authentic: BTreeMap<(ActorId, Id), Digest>,
+    pub(crate) holdings: Vec<Holdings>,
+    /// Every Gateway that each agent has named, or tried to name, as its home.
+    pub(crate) homes: Vec<Vec<usize>>,
+    /// The highest cursor that an agent has sent a Gateway in an `ack`.
+    pub(crate) acks: BTreeMap<(usize, usize), u64>,
+    /// The starts and ends of faults, each with the Gateways that it struck.
+    pub(crate) faults: Vec<(Event, Vec<usize>)>,
+    pub(crate) recent: Vec<VecDeque<Event>>,
+    pub(crate) calls: BTreeMap<(&'static str, &'static str), Calls>,
+    pub(crate) in_mailbox: usize,
+    pub(crate) delivered: usize,
+    pub(crate) unsolicited: usize,
+    pub(crate) checks: Checks,
+}
+
+impl Ledger {
+    pub(crate) fn new(cast: Arc<Cast>, trace: Trace) -> Self {
+        let gateways = cast.operators.len();
+        Self {
+            began: Instant::now(),
+            moment: 0,
+            trace,
+            letters: Vec::new(),
+            letter_numbers: BTreeMap::new(),
+            authentic: BTreeMap::new(),
+            holdings: vec![Holdings::default(); gateways],
+            homes: cast.scenario.0.agents.iter().map(|agent| vec![agent.home]).collect(),
+            acks: BTreeMap::new(),
+            faults: Vec::new(),
+            recent: vec![VecDeque::new(); gateways],
+            calls: BTreeMap::new(),
+            in_mailbox: 0,
+            delivered: 0,
+            unsolicited: 0,
+            checks: Checks::default(),
+            cast,
+        }
+    }
+
+    pub(crate) fn elapsed(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    /// Dates an event, and adds it to the trace.
+    pub(crate) fn log(&mut self, mut event: Event) -> Event {
+        event.t = self.elapsed().as_millis() as u64;
+        self.trace.write(&event);
+        event
+    }
+
+    fn log_letter(&mut self, number: usize, event: Event) {
+        let event = self.log(Event { message: Some(number), ..event });
+        self.letters[number].story.push(event);
+    }
+
+    pub(crate) fn log_fault(&mut self, event: Event, gateways: Vec<usize>) {
+        let event = self.log(event);
+        self.faults.push((event, gateways));
+    }
+
+    /// The Gateways that a letter's sender and recipient have lived at.
+    pub(crate) fn homes_of(&self, letter: &Letter) -> impl Iterator<Item = usize> {
+        self.homes[letter.from].iter().chain(&self.homes[letter.to]).copied()
+    }
+
+    pub(crate) fn is_between_honest(&self, letter: &Letter) -> bool {
+        self.homes_of(letter).all(|gateway| self.cast.is_honest(gateway))
+    }
+
+    pub(crate) fn exchanged(&mut self, exchange: &Exchange) {
+        let via = match (exchange.from, exchange.in_session) {
+            (None, _) => "agent",
+            (Some(_), true) => "session",
+            (Some(_), false) => "http",
+        };
+        let bytes = exchange.request_bytes + exchange.answer.map_or(0, |(bytes, _)| bytes);
+        let calls = self.calls.entry((via, exchange.call)).or_insert_with(|| Calls::none(via, exchange.call));
+        calls.requests += 1;
+        calls.unanswered += u64::from(exchange.answer.is_none());
+        calls.bytes += bytes as u64;
+        let event = self.log(Event {
+            gateway: exchange.from.map(|from| self.cast.gateway_name(from)),
+            to: Some(self.cast.gateway_name(exchange.to)),
+            call: Some(exchange.call),
+            bytes: Some(bytes),
+            took_ms: Some(exchange.started.elapsed().as_millis() as u64),
+            detail: match exchange.answer {
+                Some((_, true)) => None,
+                Some(_) => Some("refused".into()),
+                None => Some("unanswered".into()),
+            },
+            ..Event::new("request")
+        });
+        let recent = &mut self.recent[exchange.from.unwrap_or(exchange.to)];
+        if recent.len() == EVENTS_KEPT_PER_GATEWAY {
+            recent.pop_front();
+        }
+        recent.push_back(event);
+    }
+
+    /// A Gateway's disk is replaced by a backup, which held this mail.
+    pub(crate) fn restored(&mut self, gateway: usize, backup: Holdings) {
+        backup.letters().for_each(|number| self.letters[number].copies += 1);
+        let lost = std::mem::replace(&mut self.holdings[gateway], backup);
+        lost.letters().for_each(|number| self.letters[number].copies -= 1);
+        for number in 0..self.letters.len() {
+            let letter = &self.letters[number];
+            if letter.handed_over > 0
+                || letter.offer.is_none()
+                || !self.homes_of(letter).any(|home| home == gateway)
+            {
+                continue;
+            }
+            let letter = &mut self.letters[number];
+            letter.out_of_turn = true;
+            if letter.copies == 0 && (letter.answered.is_some() || !letter.entries.is_empty()) {
+                (letter.rolled_back, letter.resent) = (true, false);
+                self.log_letter(number, Event::new("rolled_back").at(self.cast.gateway_name(gateway)));
+            }
+        }
+    }
+}

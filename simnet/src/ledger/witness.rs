@@ -1,0 +1,53 @@
+//! Listening in at an agent's Http port.
+
+use std::sync::Arc;
+
+use aep_ports::{Http, HttpError, HttpRequest, HttpResponse};
+use aep_protocol::api::BatchAnswer;
+use aep_protocol::{Envelope, GatewayUrl};
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::SharedLedger;
+use crate::world::{Network, call_name};
+
+pub(crate) struct Witness {
+    pub(crate) http: Arc<dyn Http>,
+    pub(crate) network: Network,
+    pub(crate) ledger: SharedLedger,
+    pub(crate) agent: usize,
+    /// Held from when a message is stored until the ledger has its id, since another task may offer it meanwhile.
+    pub(crate) signing: Arc<tokio::sync::Mutex<()>>,
+}
+
+#[async_trait]
+impl Http for Witness {
+    async fn request(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let (call, gateway) = (call_name(&request.url), self.network.site_at(&request.url));
+        let (Some(gateway), Some(body), "ack" | "send-batch") = (gateway, &request.body, call) else {
+            return self.http.request(request).await;
+        };
+        let mut body: Value = serde_json::from_slice(body).unwrap_or_default();
+        if let Some(cursor) = body["params"]["cursor"].as_u64() {
+            self.ledger.lock().acked(self.agent, gateway, cursor);
+        }
+        let Some(Value::Array(envelopes)) = body.get_mut("envelopes").map(Value::take) else {
+            return self.http.request(request).await;
+        };
+        let envelopes: Vec<_> =
+            envelopes.into_iter().filter_map(|each| Envelope::from_value(each).ok()).collect();
+        drop(self.signing.lock().await);
+        let letters = self.ledger.lock().offered(gateway, &envelopes);
+        let response = self.http.request(request).await?;
+        let answer = serde_json::from_slice::<BatchAnswer>(&response.body).ok();
+        let results = answer.and_then(|answer| answer.into_results(letters.len()).ok()).unwrap_or_default();
+        for (number, result) in letters.into_iter().zip(&results) {
+            number.inspect(|number| self.ledger.lock().answered(gateway, *number, result));
+        }
+        Ok(response)
+    }
+
+    async fn is_private(&self, url: &GatewayUrl) -> bool {
+        self.http.is_private(url).await
+    }
+}

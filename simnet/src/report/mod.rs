@@ -1,0 +1,142 @@
+//! What a run leaves behind: figures, series and a page.
+
+mod charts;
+mod map;
+mod page;
+mod summary;
+mod tables;
+mod units;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+pub use summary::{Calls, Figures, Summary};
+pub(crate) use tables::as_text;
+pub use units::readable;
+
+use self::summary::{latencies, rounded};
+use self::tables::MessageRow;
+use crate::cast::Cast;
+use crate::check::{Fate, unmet};
+use crate::ledger::Ledger;
+use crate::scenario::Incident;
+
+/// All that is known of a run that has ended.
+#[non_exhaustive]
+pub struct Outcome {
+    /// Its figures and violations.
+    pub summary: Summary,
+    cast: Arc<Cast>,
+    samples: Vec<Sample>,
+    incidents: Vec<Incident>,
+    messages: Vec<MessageRow>,
+    /// Milliseconds to the mailbox and to the application, in rising order.
+    latencies: [Vec<u64>; 2],
+}
+
+/// What a run knows at its end, besides its ledger.
+pub(crate) struct Findings {
+    pub(crate) seed: u64,
+    pub(crate) fates: Vec<Fate>,
+    pub(crate) samples: Vec<Sample>,
+    pub(crate) incidents: Vec<Incident>,
+    pub(crate) workloads: Vec<String>,
+    pub(crate) trace_hash: String,
+}
+
+/// One row of `series.csv`.
+#[derive(Clone, Copy, Default, Serialize)]
+pub(crate) struct Sample {
+    t_s: f64,
+    sent: usize,
+    in_mailbox: usize,
+    delivered: usize,
+    queued: usize,
+    unread: usize,
+    pub(crate) sessions: usize,
+    pub(crate) store_rows: usize,
+    pub(crate) store_bytes: usize,
+}
+
+impl Sample {
+    pub(crate) fn of_mail(ledger: &Ledger) -> Self {
+        Self {
+            t_s: seconds(ledger.elapsed()),
+            sent: ledger.letters.len(),
+            in_mailbox: ledger.in_mailbox,
+            delivered: ledger.delivered,
+            queued: ledger.holdings.iter().map(|held| held.outbox.len()).sum(),
+            unread: ledger.holdings.iter().map(|held| held.unread.len()).sum(),
+            ..Self::default()
+        }
+    }
+}
+
+impl Outcome {
+    pub(crate) fn new(ledger: &Ledger, findings: Findings) -> Self {
+        let Findings { seed, fates, samples, incidents, workloads, trace_hash } = findings;
+        let (cast, plan) = (&ledger.cast, &ledger.cast.scenario.0);
+        let mail: Vec<_> = ledger.letters.iter().zip(fates).collect();
+        let healed_at = incidents.iter().map(|incident| incident.end).max();
+        let of_workload =
+            |number| Vec::from_iter(mail.iter().copied().filter(|(letter, _)| letter.workload == number));
+        let by_workload = workloads
+            .iter()
+            .enumerate()
+            .map(|(number, name)| (name.clone(), Figures::of(&of_workload(number), healed_at)));
+        let mut summary = Summary {
+            format: summary::FORMAT,
+            scenario: plan.name.clone(),
+            seed,
+            gateways: cast.operators.len(),
+            dishonest: cast.operators.iter().filter(|operator| operator.vice.is_some()).count(),
+            agents: cast.agents.len(),
+            simulated_s: seconds(ledger.elapsed()),
+            drain_s: seconds(ledger.elapsed().saturating_sub(plan.duration)),
+            wall_s: 0.0,
+            mail: Figures::of(&mail, healed_at),
+            unsolicited: ledger.unsolicited,
+            peak_queued: samples.iter().map(|sample| sample.queued).max().unwrap_or(0),
+            peak_store_bytes: samples.iter().map(|sample| sample.store_bytes).max().unwrap_or(0),
+            store_growth: growth(&samples, plan.duration.as_secs_f64()),
+            workloads: by_workload.collect(),
+            traffic: ledger.calls.values().cloned().collect(),
+            violations: ledger.checks.violations.clone(),
+            trace_hash,
+        };
+        summary.mail.duplicated += ledger.checks.others_duplicated;
+        let missed: Vec<_> = plan.expectations.iter().filter_map(|each| unmet(each, &summary)).collect();
+        summary.violations.extend(missed);
+        let row = |(number, &(letter, fate))| {
+            MessageRow::new(cast, &workloads, number, letter, fate)
+        };
+        let letters = || ledger.letters.iter();
+        Self {
+            summary,
+            cast: cast.clone(),
+            samples,
+            incidents,
+            messages: mail.iter().enumerate().map(row).collect(),
+            latencies: [
+                latencies(letters(), |each| each.in_mailbox_at),
+                latencies(letters(), |each| each.handed_over_at),
+            ],
+        }
+    }
+}
+
+fn growth(samples: &[Sample], duration_s: f64) -> Option<f64> {
+    let mean_in = |quarter: f64| {
+        let within = samples
+            .iter()
+            .filter(|sample| (quarter - 1.0..quarter).contains(&(4.0 * sample.t_s / duration_s)));
+        let sizes: Vec<_> = within.map(|sample| sample.store_bytes as f64).collect();
+        sizes.iter().sum::<f64>() / sizes.len() as f64
+    };
+    Some(rounded(mean_in(4.0) / mean_in(2.0))).filter(|growth| growth.is_finite())
+}
+
+fn seconds(time: Duration) -> f64 {
+    time.as_millis() as f64 / 1e3
+}

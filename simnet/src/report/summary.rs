@@ -1,0 +1,225 @@
+//! A run in figures: what `--json` prints.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::Violation;
+use crate::check::Fate;
+use crate::ledger::Letter;
+
+pub(super) const FORMAT: u32 = 1;
+
+/// The figures of a run. All but `wall_s` follow from the scenario and the seed.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The version of this shape.
+    pub format: u32,
+    /// The scenario's name.
+    pub scenario: String,
+    /// The run's seed.
+    pub seed: u64,
+    /// How many Gateways there were.
+    pub gateways: usize,
+    /// How many of them were dishonest.
+    pub dishonest: usize,
+    /// How many agents there were.
+    pub agents: usize,
+    /// The scenario's duration, and the drain.
+    pub simulated_s: f64,
+    /// The drain alone: from the end of the duration until everything was at rest.
+    pub drain_s: f64,
+    /// The real time that it took, set-up included.
+    pub wall_s: f64,
+    /// The mail of all workloads.
+    #[serde(flatten)]
+    pub mail: Figures,
+    /// Messages that reached an application and were no workload's, such as a flood.
+    pub unsolicited: usize,
+    /// The most envelopes in all outboxes at any sample.
+    pub peak_queued: usize,
+    /// The most bytes in all Gateways' stores at any sample.
+    pub peak_store_bytes: usize,
+    /// The stores' mean size in the last quarter of the duration, over that in the second quarter.
+    pub store_growth: Option<f64>,
+    /// The mail of each workload.
+    pub workloads: BTreeMap<String, Figures>,
+    /// The requests of each kind.
+    pub traffic: Vec<Calls>,
+    /// The broken invariants: at most ten of each.
+    pub violations: Vec<Violation>,
+    /// The SHA-256 of the trace, in hex.
+    pub trace_hash: String,
+}
+
+/// What became of some mail. The counts from `delivered` to `lost` add up to `sent`.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Figures {
+    /// Messages that a workload gave to an agent.
+    pub sent: usize,
+    /// Handed to the receiving application.
+    pub delivered: usize,
+    /// Never taken by a Gateway, as the sender was told.
+    pub refused: usize,
+    /// Taken, and then rejected with a receipt.
+    pub rejected: usize,
+    /// Expired unread in a mailbox.
+    pub expired: usize,
+    /// Not delivered, where the sender or the recipient has lived at a dishonest Gateway.
+    pub withheld: usize,
+    /// Not delivered, for want of any way to a Gateway that can only dial out.
+    pub unreachable: usize,
+    /// Erased by a restore, and not saved by a resend.
+    pub rolled_back: usize,
+    /// Still in an outbox or a mailbox at the end, which breaks `drains`.
+    pub waiting: usize,
+    /// Answered and gone, which breaks `no-loss`.
+    pub lost: usize,
+    /// Hand-overs to an application after the first.
+    pub duplicated: usize,
+    /// Of those delivered, the ones that a restore had erased.
+    pub recovered: usize,
+    /// The median time from sending to the recipient's mailbox.
+    pub mailbox_p50_ms: Option<u64>,
+    /// Its 90th percentile.
+    pub mailbox_p90_ms: Option<u64>,
+    /// Its 99th percentile.
+    pub mailbox_p99_ms: Option<u64>,
+    /// The median time from sending to the receiving application.
+    pub application_p50_ms: Option<u64>,
+    /// Its 90th percentile.
+    pub application_p90_ms: Option<u64>,
+    /// Its 99th percentile.
+    pub application_p99_ms: Option<u64>,
+    /// Messages that reached a mailbox, over the time from the first sending to the last arrival.
+    pub mailbox_per_s: Option<f64>,
+    /// From the end of the last fault until the last message sent before then reached its mailbox.
+    pub catch_up_s: Option<f64>,
+}
+
+/// The requests of one kind.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Calls {
+    /// `session` or `http` between Gateways, or `agent` from an agent to a Gateway.
+    pub via: &'static str,
+    /// A frame's type, an HTTP call's name, or `dial`.
+    pub call: &'static str,
+    /// How many were made.
+    pub requests: u64,
+    /// How many of them failed or were given up.
+    pub unanswered: u64,
+    /// In their bodies, and those of their answers.
+    pub bytes: u64,
+}
+
+impl Calls {
+    pub(crate) fn none(via: &'static str, call: &'static str) -> Self {
+        Self { via, call, requests: 0, unanswered: 0, bytes: 0 }
+    }
+}
+
+impl Summary {
+    /// A figure by its name in JSON, such as `lost`, or a workload's, such as `mail.mailbox_p99_ms`.
+    pub fn measure(&self, name: &str) -> Option<f64> {
+        self.measures().remove(name)?.as_f64()
+    }
+
+    /// Every number, and every null that stands for one.
+    pub(crate) fn measures(&self) -> Map<String, Value> {
+        let members = |value| if let Value::Object(members) = value { members } else { Map::new() };
+        let mut measures = members(json!(self));
+        for (workload, figures) in &self.workloads {
+            measures.extend(
+                members(json!(figures))
+                    .into_iter()
+                    .map(|(name, value)| (format!("{workload}.{name}"), value)),
+            );
+        }
+        measures.retain(|name, value| {
+            (value.is_number() || value.is_null()) && !["format", "seed", "wall_s"].contains(&name.as_str())
+        });
+        measures
+    }
+
+    pub(crate) fn measure_names<'a>(workloads: impl Iterator<Item = &'a str>) -> Vec<String> {
+        let workloads = workloads.map(|name| (name.into(), Figures::default())).collect();
+        Self { workloads, ..Self::default() }.measures().into_iter().map(|(name, _)| name).collect()
+    }
+}
+
+impl Figures {
+    /// The fates besides `delivered` and `lost` that any message met, each with its count.
+    pub fn other_fates(&self) -> impl Iterator<Item = (&'static str, usize)> {
+        let fates = [
+            ("refused", self.refused),
+            ("rejected", self.rejected),
+            ("expired", self.expired),
+            ("withheld", self.withheld),
+            ("unreachable", self.unreachable),
+            ("rolled back", self.rolled_back),
+            ("still waiting", self.waiting),
+        ];
+        fates.into_iter().filter(|(_, count)| *count > 0)
+    }
+
+    pub(super) fn of(mail: &[(&Letter, Fate)], healed_at: Option<Duration>) -> Self {
+        let count = |wanted| mail.iter().filter(|(_, fate)| *fate == wanted).count();
+        let letters = || mail.iter().map(|(letter, _)| *letter);
+        let (mailbox, application) = (
+            latencies(letters(), |each| each.in_mailbox_at),
+            latencies(letters(), |each| each.handed_over_at),
+        );
+        let percentile = |sorted: &[u64], percent: usize| {
+            sorted.get((sorted.len() * percent).div_ceil(100).checked_sub(1)?).copied()
+        };
+        let last_arrival = |sent_by| {
+            letters().filter(|each| each.sent_at <= sent_by).filter_map(|each| each.in_mailbox_at).max()
+        };
+        let busy = last_arrival(Duration::MAX)
+            .zip(letters().map(|each| each.sent_at).min())
+            .map(|(last, first)| last - first);
+        Self {
+            sent: mail.len(),
+            delivered: count(Fate::Delivered),
+            refused: count(Fate::Refused),
+            rejected: count(Fate::Rejected),
+            expired: count(Fate::Expired),
+            withheld: count(Fate::Withheld),
+            unreachable: count(Fate::Unreachable),
+            rolled_back: count(Fate::RolledBack),
+            waiting: count(Fate::Waiting),
+            lost: count(Fate::Lost),
+            duplicated: letters().map(|each| each.handed_over.saturating_sub(1) as usize).sum(),
+            recovered: letters().filter(|each| each.rolled_back && each.handed_over > 0).count(),
+            mailbox_p50_ms: percentile(&mailbox, 50),
+            mailbox_p90_ms: percentile(&mailbox, 90),
+            mailbox_p99_ms: percentile(&mailbox, 99),
+            application_p50_ms: percentile(&application, 50),
+            application_p90_ms: percentile(&application, 90),
+            application_p99_ms: percentile(&application, 99),
+            mailbox_per_s: busy.map(|busy| rounded(mailbox.len() as f64 / busy.as_secs_f64())),
+            catch_up_s: healed_at
+                .and_then(|healed| Some(rounded(last_arrival(healed)?.saturating_sub(healed).as_secs_f64()))),
+        }
+    }
+}
+
+/// Milliseconds from sending to `arrival`, in rising order.
+pub(super) fn latencies<'a>(
+    letters: impl Iterator<Item = &'a Letter>,
+    arrival: impl Fn(&Letter) -> Option<Duration>,
+) -> Vec<u64> {
+    let mut all: Vec<_> =
+        letters.filter_map(|each| Some((arrival(each)? - each.sent_at).as_millis() as u64)).collect();
+    all.sort_unstable();
+    all
+}
+
+pub(super) fn rounded(figure: f64) -> f64 {
+    (figure * 1e3).round() / 1e3
+}

@@ -1,0 +1,92 @@
+//! The files of a run.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Outcome, seconds};
+use crate::Error;
+use crate::cast::Cast;
+use crate::check::Fate;
+use crate::ledger::Letter;
+
+#[derive(Serialize)]
+pub(super) struct MessageRow {
+    message: usize,
+    workload: String,
+    from: Arc<str>,
+    to: Arc<str>,
+    sent_s: f64,
+    mailbox_s: Option<f64>,
+    application_s: Option<f64>,
+    fate: Fate,
+}
+
+#[derive(Serialize)]
+struct FaultRow {
+    kind: &'static str,
+    start_s: f64,
+    end_s: f64,
+    gateways: String,
+}
+
+impl MessageRow {
+    pub(super) fn new(
+        cast: &Cast,
+        workloads: &[String],
+        message: usize,
+        letter: &Letter,
+        fate: Fate,
+    ) -> Self {
+        Self {
+            message,
+            workload: as_text(&workloads[letter.workload]),
+            from: cast.agent_name(letter.from),
+            to: cast.agent_name(letter.to),
+            sent_s: seconds(letter.sent_at),
+            mailbox_s: letter.in_mailbox_at.map(seconds),
+            application_s: letter.handed_over_at.map(seconds),
+            fate,
+        }
+    }
+}
+
+impl Outcome {
+    /// Writes `report.html`, `summary.json`, `scenario.toml`, and `series`, `messages`, `faults` and `traffic`
+    /// as CSV, into a folder that exists. It replaces files of those names.
+    pub fn save(&self, folder: &Path) -> Result<(), Error> {
+        let faults = self.incidents.iter().map(|incident| FaultRow {
+            kind: incident.kind,
+            start_s: seconds(incident.start),
+            end_s: seconds(incident.end),
+            gateways: Vec::from_iter(incident.gateways.iter().map(|each| self.cast.gateway_name(*each)))
+                .join(" "),
+        });
+        let files = [
+            ("report.html", self.page()?.into_bytes()),
+            ("summary.json", (serde_json::to_string_pretty(&self.summary)? + "\n").into_bytes()),
+            ("scenario.toml", self.cast.scenario.text().into()),
+            ("series.csv", table(&self.samples)?),
+            ("messages.csv", table(&self.messages)?),
+            ("faults.csv", table(faults)?),
+            ("traffic.csv", table(&self.summary.traffic)?),
+        ];
+        for (path, content) in files.map(|(name, content)| (folder.join(name), content)) {
+            std::fs::write(&path, content).map_err(|cause| format!("{}: {cause}", path.display()))?;
+        }
+        Ok(())
+    }
+}
+
+fn table(rows: impl IntoIterator<Item: Serialize>) -> Result<Vec<u8>, Error> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    rows.into_iter().try_for_each(|row| writer.serialize(row))?;
+    Ok(writer.into_inner().map_err(|error| error.into_error())?)
+}
+
+/// A cell that no spreadsheet takes for a formula.
+pub(crate) fn as_text(cell: &str) -> String {
+    let is_formula = cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err();
+    if is_formula { format!("'{cell}") } else { cell.into() }
+}

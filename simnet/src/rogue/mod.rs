@@ -1,0 +1,78 @@
+//! Dishonest operators. Each runs an unchanged node, with a [`Behaviour`] around its ports.
+
+mod operator;
+mod vices;
+mod wrappers;
+
+use aep_ports::Ports;
+use aep_protocol::{ActorId, Problem};
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+pub use operator::Rogue;
+use serde_json::Value;
+pub(crate) use vices::built_in;
+pub(crate) use wrappers::Mask;
+
+/// What an operator does to the traffic of its Gateway, and what it does on its own.
+///
+/// It begins with the workloads. `intercept` goes on while the run drains.
+#[async_trait]
+pub trait Behaviour: Send + Sync + 'static {
+    /// Gets every request to and from the Gateway, in sessions and over HTTP. An honest one passes it on.
+    async fn intercept(&self, rogue: &Rogue, call: Call, next: Next) -> Answer {
+        _ = rogue;
+        next.run(call).await
+    }
+
+    /// Runs once, until it returns or the scenario's `duration` is over.
+    async fn act(&self, rogue: &Rogue) {
+        _ = rogue;
+    }
+
+    /// Wraps the clock, the randomness or the store, each time that the node starts.
+    fn wrap(&self, ports: Ports) -> Ports {
+        ports
+    }
+}
+
+/// A request, whether a frame or an HTTP call.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Call {
+    /// Whether it comes to the Gateway, rather than from it.
+    pub incoming: bool,
+    /// A frame's type, such as `forward`, or a call's name, such as `send-batch`.
+    pub name: &'static str,
+    /// Whom a `lookup` or a `resolve` asks about. The two have the same answer.
+    pub about: Option<ActorId>,
+    /// Its JSON, or null for a `GET`. `forward` and `send-batch` have `envelopes`, and the same answer.
+    pub body: Value,
+}
+
+/// What a caller gets.
+#[derive(Clone, Debug)]
+pub enum Answer {
+    /// The call's result.
+    Ok(Value),
+    /// A refusal.
+    Refused(Problem),
+    /// A broken connection.
+    None,
+}
+
+/// The way that a request would have gone: to the node, or to the network.
+pub struct Next(Box<dyn FnOnce(Value) -> BoxFuture<'static, Answer> + Send + Sync>);
+
+impl Call {
+    /// The envelopes that it carries.
+    pub fn envelopes(&self) -> &[Value] {
+        self.body["envelopes"].as_array().map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Next {
+    /// Passes a request on, with its body as it is now.
+    pub async fn run(self, call: Call) -> Answer {
+        (self.0)(call.body).await
+    }
+}

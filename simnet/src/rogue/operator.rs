@@ -1,0 +1,123 @@
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use aep_client::Binding;
+use aep_federation::frame::{self, Cargo, Order, Request};
+use aep_ports::{Clock, Http, Link, Reach};
+use aep_protocol::api::MAX_BATCH;
+use aep_protocol::{ActorId, Card, GatewayUrl, Home, SecretKey, Signer, Timestamp};
+use parking_lot::Mutex;
+use serde_json::Value;
+use serde_json::value::to_raw_value;
+use tokio::task::JoinSet;
+
+use crate::Dice;
+use crate::run::Troupe;
+use crate::world::Host;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// What a dishonest operator has: its Gateway's key and connections, and all that is public. Cheap to clone.
+#[derive(Clone)]
+pub struct Rogue(pub(super) Arc<Means>);
+
+pub(super) struct Means {
+    id: ActorId,
+    url: GatewayUrl,
+    key: SecretKey,
+    clock: Arc<dyn Clock>,
+    dice: Dice,
+    /// Set when the workloads begin.
+    pub(super) troupe: OnceLock<Arc<Troupe>>,
+    /// The ports under the wrappers, while the node runs.
+    pub(super) wires: Mutex<Option<Wires>>,
+    pub(super) tasks: Mutex<JoinSet<()>>,
+}
+
+type Wires = (Arc<dyn Link>, Arc<dyn Http>);
+
+impl Rogue {
+    pub(crate) fn new(host: &Host, dice: Dice) -> Self {
+        Self(Arc::new(Means {
+            id: host.id(),
+            url: host.url().clone(),
+            key: host.key().clone(),
+            clock: host.clock(),
+            dice,
+            troupe: OnceLock::new(),
+            wires: Mutex::default(),
+            tasks: Mutex::default(),
+        }))
+    }
+
+    pub(crate) fn begin(&self, troupe: Arc<Troupe>) {
+        _ = self.0.troupe.set(troupe);
+    }
+
+    /// Its Gateway's identifier and URL.
+    pub fn home(&self) -> Home {
+        Home { gateway: self.0.id, url: self.0.url.clone() }
+    }
+
+    /// Its Gateway's key.
+    pub fn key(&self) -> &SecretKey {
+        &self.0.key
+    }
+
+    /// Signs as its Gateway, now.
+    pub fn signer(&self) -> Signer<'_> {
+        Signer::new(self.0.id, &self.0.key, self.now(), &self.0.dice)
+    }
+
+    /// The time on its clock.
+    pub fn now(&self) -> Timestamp {
+        self.0.clock.now()
+    }
+
+    /// Its own seeded randomness.
+    pub fn dice(&self) -> &Dice {
+        &self.0.dice
+    }
+
+    /// Every agent in the scenario.
+    pub fn agents(&self) -> &[ActorId] {
+        self.0.troupe.get().map_or(&[], |troupe| &troupe.cast.agents)
+    }
+
+    /// The present Card versions of an agent or a Gateway in the scenario, the head last.
+    pub async fn cards_of(&self, actor: ActorId) -> Vec<Card> {
+        let Some(troupe) = self.0.troupe.get() else { return Vec::new() };
+        if let Some(&gateway) = troupe.cast.gateway_numbers.get(&actor) {
+            return troupe.cast.operators[gateway].cards.clone();
+        }
+        let Some(&agent) = troupe.cast.agent_numbers.get(&actor) else { return Vec::new() };
+        troupe.players[agent].sdk.history().await.map(|history| history.cards().to_vec()).unwrap_or_default()
+    }
+
+    /// Sends envelopes and Cards to the Gateway where `agent` lives: in the session if there is one, and
+    /// otherwise over HTTP. It does nothing while its own Gateway is down.
+    pub async fn send_to_home_of(&self, agent: ActorId, envelopes: &[Value], cards: &[Card]) {
+        let home = self.cards_of(agent).await.last().and_then(|head| head.home().cloned());
+        let (Some(home), Some((link, http))) = (home, self.0.wires.lock().clone()) else { return };
+        let peer_id = home.url.host();
+        for batch in envelopes.chunks(MAX_BATCH) {
+            if link.transport(peer_id).is_some() {
+                let envelopes = &Vec::from_iter(batch.iter().filter_map(|each| to_raw_value(each).ok()));
+                let records = &Vec::from_iter(cards.iter().filter_map(|each| to_raw_value(each).ok()));
+                let call = frame::Call::Forward(Order::default());
+                let frame =
+                    Request::encode(self.0.id, home.gateway, &call, &Cargo::Mail { envelopes, records });
+                _ = tokio::time::timeout(PATIENCE, link.request(peer_id, frame)).await;
+            } else {
+                _ = Binding::new(http.clone(), home.url.clone(), Reach::Any).send_batch(batch, cards).await;
+            }
+        }
+    }
+
+    /// Does something on the side, until that ends or its Gateway crashes.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let mut tasks = self.0.tasks.lock();
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(task);
+    }
+}

@@ -1,0 +1,214 @@
+//! Bringing faults about, and undoing them as an operator would.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::cast::Cast;
+use crate::ledger::{Event, Holdings, SharedLedger};
+use crate::scenario::{Harm, Incident};
+use crate::world::{Condition, Disk, Host, Network, Obstacle};
+use crate::{Dice, Error};
+
+/// How soon an operator tries again to start a Gateway or to change its list.
+const RETRY: Duration = Duration::from_secs(5);
+const MAX_NAMES_SHOWN: usize = 4;
+
+pub(super) struct Director {
+    pub(super) hosts: Vec<Host>,
+    pub(super) incidents: Vec<Incident>,
+    cast: Arc<Cast>,
+    network: Network,
+    ledger: SharedLedger,
+    dice: Arc<Dice>,
+    /// The latest first.
+    steps: Vec<(Duration, usize, Step)>,
+    obstacles: BTreeMap<usize, Vec<u64>>,
+    backups: BTreeMap<(usize, usize), (Disk, Holdings)>,
+    troubles: Vec<Troubles>,
+    /// The Gateways that may not be as their troubles say that they should be.
+    untended: BTreeSet<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Step {
+    BackUp,
+    Begin,
+    End,
+}
+
+#[derive(Clone, Default)]
+struct Troubles {
+    /// The incidents that act on this machine or its list now. They may overlap.
+    present: BTreeSet<usize>,
+    last_ended: Duration,
+    skew: Duration,
+}
+
+impl Director {
+    pub(super) fn new(
+        hosts: Vec<Host>,
+        incidents: Vec<Incident>,
+        network: Network,
+        ledger: SharedLedger,
+        dice: Dice,
+    ) -> Self {
+        let mut steps = Vec::new();
+        for (number, incident) in incidents.iter().enumerate() {
+            if let Harm::Restore(age) = incident.harm {
+                steps.push((incident.start.saturating_sub(age), number, Step::BackUp));
+            }
+            steps.extend([(incident.start, number, Step::Begin), (incident.end, number, Step::End)]);
+        }
+        steps.sort_by(|one, other| other.cmp(one));
+        let cast = ledger.lock().cast.clone();
+        Self {
+            troubles: vec![Troubles::default(); hosts.len()],
+            hosts,
+            incidents,
+            cast,
+            network,
+            ledger,
+            dice: Arc::new(dice),
+            steps,
+            obstacles: BTreeMap::new(),
+            backups: BTreeMap::new(),
+            untended: BTreeSet::new(),
+        }
+    }
+
+    /// Does all that is due, and says when there is more to do.
+    pub(super) async fn direct(&mut self, now: Duration) -> Option<Duration> {
+        while let Some((_, number, step)) = self.steps.pop_if(|(due, ..)| *due <= now) {
+            let incident = self.incidents[number].clone();
+            match step {
+                Step::BackUp => self.back_up(number, &incident),
+                Step::Begin => self.begin(number, &incident),
+                Step::End => self.end(number, &incident, now),
+            }
+        }
+        for gateway in std::mem::take(&mut self.untended) {
+            if self.tend(gateway).await.is_err() {
+                self.untended.insert(gateway);
+            }
+        }
+        let retry = (!self.untended.is_empty()).then_some(now + RETRY);
+        self.steps.last().map(|(due, ..)| *due).into_iter().chain(retry).min()
+    }
+
+    /// For how long a Gateway has had no trouble, and how far its clock has been moved in all.
+    pub(super) fn health(&self, gateway: usize, now: Duration) -> (Duration, Duration) {
+        let Troubles { present, last_ended, skew } = &self.troubles[gateway];
+        (if present.is_empty() { now.saturating_sub(*last_ended) } else { Duration::ZERO }, *skew)
+    }
+
+    fn back_up(&mut self, number: usize, incident: &Incident) {
+        for &gateway in incident.gateways.iter() {
+            let held = self.ledger.lock().holdings[gateway].clone();
+            self.backups.insert((number, gateway), (self.hosts[gateway].disk().backup(), held));
+        }
+    }
+
+    fn begin(&mut self, number: usize, incident: &Incident) {
+        self.log("fault", incident);
+        let struck = || incident.gateways.clone();
+        let obstacles = match incident.harm {
+            Harm::Partition { one_way } => {
+                let back = (!one_way).then(|| Obstacle::Barrier(incident.far_side(), struck()));
+                [Obstacle::Barrier(struck(), incident.far_side())].into_iter().chain(back).collect()
+            }
+            Harm::Hang => vec![Obstacle::Hang(struck())],
+            Harm::BlockUdp => vec![Obstacle::NoUdp(struck())],
+            Harm::LoseAnswers(chance) => vec![Obstacle::LostAnswers(struck(), chance)],
+            _ => Vec::new(),
+        };
+        self.obstacles
+            .insert(number, obstacles.into_iter().map(|each| self.network.obstruct(each)).collect());
+        for gateway in self.machines(incident) {
+            self.troubles[gateway].present.insert(number);
+            self.untended.insert(gateway);
+            if let Harm::Skew(millis) = incident.harm {
+                self.hosts[gateway].shift_clock(millis);
+                self.troubles[gateway].skew += 2 * Duration::from_millis(millis.unsigned_abs());
+            } else if let Some((disk, held)) = self.backups.remove(&(number, gateway)) {
+                self.hosts[gateway].replace_disk(disk);
+                self.ledger.lock().restored(gateway, held);
+            } else if matches!(incident.harm, Harm::Crash) {
+                self.hosts[gateway].crash();
+            }
+        }
+    }
+
+    fn end(&mut self, number: usize, incident: &Incident, now: Duration) {
+        self.log("fault_over", incident);
+        self.obstacles
+            .remove(&number)
+            .into_iter()
+            .flatten()
+            .for_each(|obstacle| self.network.clear(obstacle));
+        for gateway in self.machines(incident) {
+            self.troubles[gateway].present.remove(&number);
+            self.troubles[gateway].last_ended = now;
+            self.untended.insert(gateway);
+            if let Harm::Skew(millis) = incident.harm {
+                self.hosts[gateway].shift_clock(-millis);
+            }
+        }
+    }
+
+    /// The Gateways on whose machine or list an incident acts.
+    fn machines(&self, incident: &Incident) -> Vec<usize> {
+        match incident.harm {
+            Harm::Partition { .. } | Harm::Hang | Harm::BlockUdp | Harm::LoseAnswers(_) => Vec::new(),
+            Harm::Delist => {
+                let lists_one =
+                    |other: &usize| !self.cast.operators[*other].list.is_disjoint(&incident.gateways);
+                incident.far_side().iter().copied().filter(lists_one).collect()
+            }
+            _ => incident.gateways.iter().copied().collect(),
+        }
+    }
+
+    /// Brings a Gateway's disk, process and list in line with its troubles.
+    async fn tend(&mut self, gateway: usize) -> Result<(), Error> {
+        let (host, mut list) = (&mut self.hosts[gateway], self.cast.operators[gateway].list.clone());
+        let (mut condition, mut down) = (Condition::Sound, false);
+        for incident in self.troubles[gateway].present.iter().map(|number| &self.incidents[*number]) {
+            match incident.harm {
+                Harm::Crash | Harm::Restore(_) => down = true,
+                Harm::FullDisk => condition = Condition::Full,
+                Harm::FailingDisk(chance) => condition = Condition::Failing(chance, self.dice.clone()),
+                Harm::Delist => list.retain(|peer| !incident.gateways.contains(peer)),
+                _ => {}
+            }
+        }
+        host.disk().set_condition(condition);
+        if down {
+            return Ok(());
+        }
+        if host.node().is_err() {
+            host.start().await?;
+        }
+        super::setup::set_list(host, list.iter().map(|peer| &self.cast.operators[*peer])).await
+    }
+
+    fn log(&self, event: &'static str, incident: &Incident) {
+        let mut names: Vec<_> = incident
+            .gateways
+            .iter()
+            .take(MAX_NAMES_SHOWN)
+            .map(|each| self.cast.gateway_name(*each))
+            .collect();
+        if incident.gateways.len() > MAX_NAMES_SHOWN {
+            names.push(format!("{} more", incident.gateways.len() - MAX_NAMES_SHOWN).into());
+        }
+        let amount = match incident.harm {
+            Harm::Partition { one_way: true } => ", outbound only".into(),
+            Harm::Restore(age) => format!(", to a backup {} s old", age.min(incident.start).as_secs()),
+            Harm::Skew(millis) => format!(", by {} s", millis / 1000),
+            _ => String::new(),
+        };
+        let event = Event::new(event).saying(format!("{} of {}{amount}", incident.kind, names.join(", ")));
+        self.ledger.lock().log_fault(event, incident.gateways.iter().copied().collect());
+    }
+}

@@ -1,0 +1,147 @@
+//! What each agent does with its SDK, as a simple application would.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_client::Enrolment;
+use aep_protocol::api::MAX_BATCH;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::stage::Player;
+use super::{Member, Stage, Troupe, Workload};
+use crate::ledger::Event;
+use crate::scenario::AgentPlan;
+use crate::{Dice, Error};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// After a failure, an agent that is online tries again within this.
+const RETRY: Duration = Duration::from_secs(5);
+
+pub(super) type Workloads = Arc<[(Arc<dyn Workload>, Stage)]>;
+
+#[derive(Clone)]
+pub(super) struct Life {
+    pub(super) troupe: Arc<Troupe>,
+    pub(super) workloads: Workloads,
+    pub(super) agent: usize,
+}
+
+impl Life {
+    pub(super) fn start(self, dice: impl Fn(&str) -> Dice, tasks: &mut JoinSet<Result<(), Error>>) {
+        if self.plan().rotates_every.is_some() || self.plan().moves.is_some() {
+            tasks.spawn(self.clone().change_card(dice("card")));
+        }
+        tasks.spawn(self.clone().read(dice("sleep")));
+        tasks.spawn(self.write());
+    }
+
+    async fn read(self, dice: Dice) -> Result<(), Error> {
+        let wakes_every = self.plan().wakes_every;
+        sleep(dice.between(Duration::ZERO, wakes_every.unwrap_or_default())).await;
+        loop {
+            let received =
+                self.player().sdk.receive(wakes_every.map_or(LONGEST_WAIT, |_| Duration::ZERO)).await;
+            let messages = self.noting_failure("receive", received);
+            for message in messages.iter().flatten() {
+                let workload = self.troupe.ledger.lock().handed_over(self.agent, message);
+                if let Some((workload, stage)) = workload.map(|number| &self.workloads[number]) {
+                    workload.received(stage, Member(self.agent), message).await?;
+                }
+            }
+            match (wakes_every, messages) {
+                (Some(mean), _) => sleep(dice.between(mean / 2, mean * 3 / 2)).await,
+                (None, None) => sleep(dice.between(RETRY / 5, RETRY)).await,
+                (None, Some(_)) => {}
+            }
+        }
+    }
+
+    /// It wakes to send, and goes back to sleep without reading.
+    async fn write(self) -> Result<(), Error> {
+        let (player, mut introduced) = (self.player(), BTreeSet::new());
+        loop {
+            let batch = {
+                let mut to_send = player.to_send.lock();
+                let count = to_send.len().min(MAX_BATCH);
+                Vec::from_iter(to_send.drain(..count))
+            };
+            if batch.is_empty() {
+                player.has_mail_to_send.notified().await;
+                continue;
+            }
+            for (number, to, outgoing) in batch {
+                if !introduced.contains(&to) && self.introduce(to).await {
+                    introduced.insert(to);
+                }
+                let _signing = player.signing.lock().await;
+                let id = player.sdk.enqueue(outgoing).await?;
+                self.troupe.ledger.lock().signed(number, id);
+            }
+            self.noting_failure("flush", Box::pin(player.sdk.flush()).await);
+        }
+    }
+
+    /// Names the recipient's Gateway to the SDK, as `aep send --via` does, if the home does not list that one.
+    async fn introduce(&self, to: usize) -> bool {
+        let (operators, recipient) = (&self.troupe.cast.operators, &self.troupe.players[to]);
+        let (home, theirs) = (*self.player().home.lock(), *recipient.home.lock());
+        if home == theirs || operators[home].list.contains(&theirs) {
+            return false;
+        }
+        let found = self.player().sdk.introduce(recipient.sdk.id(), &operators[theirs].url).await;
+        self.noting_failure("introduce", found).is_some()
+    }
+
+    async fn change_card(self, dice: Dice) -> Result<(), Error> {
+        let (plan, cast, player) = (self.plan(), &self.troupe.cast, self.player());
+        let wait = |mean: Option<Duration>| mean.map_or(Duration::MAX, |mean| dice.wait(mean));
+        loop {
+            let (rotation, next_move) =
+                (wait(plan.rotates_every), wait(plan.moves.as_ref().map(|(every, _)| *every)));
+            let elapsed = self.troupe.ledger.lock().elapsed();
+            if rotation.min(next_move) >= cast.scenario.duration().saturating_sub(elapsed) {
+                return Ok(());
+            }
+            sleep(rotation.min(next_move)).await;
+            let (home, destinations) = (*player.home.lock(), plan.moves.iter().flat_map(|(_, to)| to.iter()));
+            if rotation <= next_move {
+                self.troupe.ledger.lock().log(Event::new("rotate").by(cast.agent_name(self.agent)));
+                self.noting_failure("rotate", player.sdk.rotate().await);
+            } else if let Some(&&to) = dice.pick(&Vec::from_iter(destinations.filter(|to| **to != home))) {
+                self.troupe.ledger.lock().moving(self.agent, to);
+                self.noting_failure(
+                    "move",
+                    player.sdk.move_to(&Enrolment::at(cast.operators[to].url.clone())).await,
+                );
+                if player
+                    .sdk
+                    .history()
+                    .await?
+                    .home()
+                    .is_some_and(|named| named.gateway == cast.operators[to].id)
+                {
+                    *player.home.lock() = to;
+                }
+            }
+        }
+    }
+
+    fn noting_failure<T>(&self, call: &'static str, outcome: Result<T, aep_client::Error>) -> Option<T> {
+        let failed = |error| {
+            Event { call: Some(call), ..Event::new("failed") }
+                .by(self.troupe.cast.agent_name(self.agent))
+                .saying(error)
+        };
+        outcome.map_err(|error| self.troupe.ledger.lock().log(failed(error))).ok()
+    }
+
+    fn player(&self) -> &Player {
+        &self.troupe.players[self.agent]
+    }
+
+    fn plan(&self) -> &AgentPlan {
+        &self.troupe.cast.scenario.0.agents[self.agent]
+    }
+}

@@ -1,0 +1,117 @@
+//! The workload that a `[[workloads]]` table describes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use aep_client::Outgoing;
+use async_trait::async_trait;
+use tokio::time::{Instant, sleep_until};
+
+use super::{Member, Stage, Workload};
+use crate::cast::Cast;
+use crate::scenario::{Volume, WorkloadPlan};
+use crate::{Dice, Error};
+
+/// Who writes to whom.
+struct Audience<'a> {
+    plan: &'a WorkloadPlan,
+    cast: &'a Cast,
+    dice: &'a Dice,
+    /// The most popular first.
+    everyone: Vec<usize>,
+    /// The running sum of the weights of the ranks.
+    weights: Vec<f64>,
+    /// Those of `everyone` whom the agents of each Gateway may write to.
+    listed: BTreeMap<usize, Vec<usize>>,
+    contacts: BTreeMap<usize, Vec<usize>>,
+}
+
+#[async_trait]
+impl Workload for WorkloadPlan {
+    async fn run(&self, stage: &Stage) -> Result<(), Error> {
+        let (began, dice, cast) = (Instant::now(), stage.dice(), &*stage.troupe.cast);
+        let (senders, mut audience) =
+            (Vec::from_iter(self.from.iter().copied()), Audience::new(self, cast, dice));
+        let (mut at, mut sent) = (self.start, 0);
+        while let Some(next) = self.next_time(at, sent, dice) {
+            (at, sent) = (next, sent + 1);
+            sleep_until(began + at).await;
+            let Some(&from) = dice.pick(&senders) else { break };
+            let Some(to) = audience.recipient_for(from) else {
+                let (sender, name) = (cast.agent_name(from), &self.name);
+                return Err(format!("in the workload `{name}`, {sender} has no recipient at a listed Gateway; widen `to` or `among`").into());
+            };
+            let mut outgoing = Outgoing::text(cast.agents[to], "x".repeat(self.size.draw(dice)));
+            outgoing.lifetime = self.lifetime;
+            stage.send(Member(from), outgoing)?;
+        }
+        Ok(())
+    }
+}
+
+impl WorkloadPlan {
+    fn next_time(&self, last: Duration, sent: usize, dice: &Dice) -> Option<Duration> {
+        // Timers round up, and nothing is sent after the end.
+        let end = self.end.saturating_sub(Duration::from_millis(1)).max(last);
+        match self.volume {
+            Volume::PerSecond(rate) => {
+                Some(last + dice.wait(Duration::from_secs_f64(1.0 / rate))).filter(|next| *next < end)
+            }
+            // The earliest of the times that are left, each of which is uniform over the rest.
+            Volume::Exactly(count) => (sent < count).then(|| {
+                last + (end - last).mul_f64(1.0 - libm::pow(dice.fraction(), 1.0 / (count - sent) as f64))
+            }),
+        }
+    }
+}
+
+impl<'a> Audience<'a> {
+    fn new(plan: &'a WorkloadPlan, cast: &'a Cast, dice: &'a Dice) -> Self {
+        let everyone = dice.sample(&Vec::from_iter(plan.to.iter().copied()), plan.to.len());
+        let weights = (1..=everyone.len()).scan(0.0, |sum, rank| {
+            *sum += libm::pow(rank as f64, -plan.exponent);
+            Some(*sum)
+        });
+        Self {
+            plan,
+            cast,
+            dice,
+            weights: weights.collect(),
+            everyone,
+            listed: BTreeMap::new(),
+            contacts: BTreeMap::new(),
+        }
+    }
+
+    fn recipient_for(&mut self, sender: usize) -> Option<usize> {
+        let Some(count) = self.plan.contacts else { return self.draw(sender) };
+        if !self.contacts.contains_key(&sender) {
+            let contacts = (0..count).filter_map(|_| self.draw(sender)).collect();
+            self.contacts.insert(sender, contacts);
+        }
+        self.dice.pick(self.contacts.get(&sender)?).copied()
+    }
+
+    /// An agent writes to itself only if there is nobody else.
+    fn draw(&mut self, sender: usize) -> Option<usize> {
+        let agents = &self.cast.scenario.0.agents;
+        let (home, everyone) = (agents[sender].home, &self.everyone);
+        let is_near = |agent: &usize| {
+            agents[*agent].home == home || self.cast.operators[home].list.contains(&agents[*agent].home)
+        };
+        let candidates = match self.plan.listed_only {
+            true => {
+                self.listed.entry(home).or_insert_with(|| everyone.iter().copied().filter(is_near).collect())
+            }
+            false => everyone,
+        };
+        let weights = &self.weights[..candidates.len()];
+        loop {
+            let point = self.dice.fraction() * weights.last()?;
+            let chosen = *candidates.get(weights.partition_point(|sum| *sum < point))?;
+            if chosen != sender || candidates.len() == 1 {
+                return Some(chosen);
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! One run of a scenario: set-up, then workloads and faults, then the drain.
+
+mod director;
+mod life;
+mod mail;
+mod performance;
+mod setup;
+mod stage;
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use stage::Troupe;
+pub use stage::{Member, Stage, Workload};
+
+use crate::{Behaviour, Error, Outcome, Scenario};
+
+/// A scenario and a seed, which together always give the same run.
+pub struct Simulation {
+    scenario: Scenario,
+    seed: u64,
+    workloads: Vec<(String, Arc<dyn Workload>)>,
+    behaviours: Vec<Added>,
+    trace: Option<Box<dyn Write + Send>>,
+    progress: Box<dyn FnMut(Duration)>,
+}
+
+struct Added {
+    gateways: String,
+    /// `None` for a defect.
+    name: Option<String>,
+    behaviour: Arc<dyn Behaviour>,
+}
+
+impl Simulation {
+    /// A run that has not begun.
+    pub fn new(scenario: &Scenario, seed: u64) -> Self {
+        let (workloads, behaviours) = (Vec::new(), Vec::new());
+        Self {
+            scenario: scenario.clone(),
+            seed,
+            workloads,
+            behaviours,
+            trace: None,
+            progress: Box::new(drop),
+        }
+    }
+
+    /// Adds a workload beside the scenario's own. Its figures are reported under `name`.
+    pub fn workload(mut self, name: &str, workload: impl Workload) -> Self {
+        self.workloads.push((name.into(), Arc::new(workload)));
+        self
+    }
+
+    /// Makes the operators of a Gateway, group or region dishonest, in a way that reports call `name`.
+    pub fn dishonest(mut self, gateways: &str, name: &str, behaviour: impl Behaviour) -> Self {
+        self.behaviours.push(Added {
+            gateways: gateways.into(),
+            name: Some(name.into()),
+            behaviour: Arc::new(behaviour),
+        });
+        self
+    }
+
+    /// Plants a bug: these Gateways behave so, and the checkers still hold them to every invariant.
+    pub fn defective(mut self, gateways: &str, behaviour: impl Behaviour) -> Self {
+        self.behaviours.push(Added { gateways: gateways.into(), name: None, behaviour: Arc::new(behaviour) });
+        self
+    }
+
+    /// Writes the trace, as JSON Lines. `trace_hash` is the SHA-256 of those bytes.
+    pub fn trace_to(mut self, sink: impl Write + Send + 'static) -> Self {
+        self.trace = Some(Box::new(sink));
+        self
+    }
+
+    /// Reports the simulated time now and then. It passes the scenario's duration while the run drains.
+    pub fn on_progress(mut self, progress: impl FnMut(Duration) + 'static) -> Self {
+        self.progress = Box::new(progress);
+        self
+    }
+
+    /// Runs to the end on this thread, which must not be inside a tokio runtime.
+    #[expect(clippy::disallowed_types, reason = "the real time is only reported")]
+    pub fn run(self) -> Result<Outcome, Error> {
+        let started = std::time::Instant::now();
+        let mut outcome =
+            crate::world::run(self.seed, async |world| setup::prepare(self, world).await?.perform().await)?;
+        outcome.summary.wall_s = started.elapsed().as_millis() as f64 / 1e3;
+        Ok(outcome)
+    }
+}

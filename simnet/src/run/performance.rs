@@ -1,0 +1,175 @@
+//! From time zero to the end of the drain.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_client::Sent;
+use tokio::task::JoinSet;
+use tokio::time::{sleep_until, timeout};
+
+use super::Troupe;
+use super::director::Director;
+use super::life::{Life, Workloads};
+use crate::check::{Fate, Stuck};
+use crate::ledger::Event;
+use crate::report::{Findings, Sample};
+use crate::rogue::Mask;
+use crate::world::World;
+use crate::{Error, Outcome};
+
+const SAMPLES_PER_DURATION: u32 = 200;
+/// How long, besides two sleeps, the drain waits for mail that a dishonest Gateway may yet let through.
+const GRACE: Duration = Duration::from_mins(15);
+
+pub(super) struct Performance {
+    pub(super) world: World,
+    pub(super) seed: u64,
+    pub(super) troupe: Arc<Troupe>,
+    pub(super) director: Director,
+    pub(super) workloads: Workloads,
+    pub(super) workload_names: Vec<String>,
+    pub(super) masks: Vec<Mask>,
+    pub(super) progress: Box<dyn FnMut(Duration)>,
+}
+
+impl Performance {
+    pub(super) async fn perform(mut self) -> Result<Outcome, Error> {
+        let (plan, began) = (self.troupe.cast.scenario.0.clone(), self.troupe.ledger.lock().began);
+        let (mut tasks, mut samples) = (self.start_tasks(), Vec::new());
+        let (mut sample_at, mut look_at, mut settled) = (Duration::ZERO, plan.duration, 0);
+        loop {
+            let direct_at = self.director.direct(began.elapsed()).await;
+            let (now, mut over) = (began.elapsed(), false);
+            if now >= look_at {
+                let draining = now - plan.duration;
+                over = draining >= plan.drain || self.is_at_rest(&mut settled, draining).await;
+                look_at =
+                    (now + (draining / 20).max(Duration::from_millis(250))).min(plan.duration + plan.drain);
+            }
+            if now >= sample_at || over {
+                samples.push(self.sample(now)?);
+                // A drain can be far longer than the duration, so its samples thin out.
+                sample_at +=
+                    (plan.duration.max(now / 2) / SAMPLES_PER_DURATION).max(Duration::from_millis(1));
+            }
+            if over {
+                return self.conclude(samples).await;
+            }
+            let wake_at = began + sample_at.min(look_at).min(direct_at.unwrap_or(look_at));
+            loop {
+                tokio::select! {
+                    biased;
+                    Some(ended) = tasks.join_next() => ended??,
+                    () = sleep_until(wake_at) => break,
+                }
+            }
+        }
+    }
+
+    fn start_tasks(&self) -> JoinSet<Result<(), Error>> {
+        let (mut tasks, duration) = (JoinSet::new(), self.troupe.cast.scenario.duration());
+        for agent in 0..self.troupe.players.len() {
+            let (name, life) = (
+                self.troupe.cast.agent_name(agent),
+                Life { troupe: self.troupe.clone(), workloads: self.workloads.clone(), agent },
+            );
+            life.start(|purpose| self.world.dice(&format!("{purpose} {name}")), &mut tasks);
+        }
+        for number in 0..self.workloads.len() {
+            let workloads = self.workloads.clone();
+            tasks.spawn(async move {
+                let (workload, stage) = &workloads[number];
+                timeout(duration, workload.run(stage)).await.unwrap_or(Ok(()))
+            });
+        }
+        for Mask { rogue, behaviour } in self.masks.clone() {
+            rogue.begin(self.troupe.clone());
+            tasks.spawn(async move { timeout(duration, behaviour.act(&rogue)).await.or(Ok(())) });
+        }
+        tasks
+    }
+
+    fn sample(&mut self, now: Duration) -> Result<Sample, Error> {
+        (self.progress)(now);
+        let mut ledger = self.troupe.ledger.lock();
+        let mut sample = Sample::of_mail(&ledger);
+        for gateway in 0..self.director.hosts.len() {
+            let ((untroubled, skew), host) =
+                (self.director.health(gateway, now), &mut self.director.hosts[gateway]);
+            if let Some(failure) = host.failure() {
+                return Err(format!(
+                    "{} stopped after {now:?}: {failure}",
+                    self.troupe.cast.gateway_name(gateway)
+                )
+                .into());
+            }
+            let tables = host.disk().row_counts();
+            ledger.check_rows(gateway, &tables, untroubled, skew);
+            sample.store_rows += tables.values().sum::<usize>();
+            sample.store_bytes += host.disk().bytes();
+            sample.sessions += self.world.network().connections(gateway);
+        }
+        sample.sessions /= 2;
+        Ok(sample)
+    }
+
+    /// Whether nothing more is going to happen. The letters below `settled` are not looked at again.
+    async fn is_at_rest(&self, settled: &mut usize, draining: Duration) -> bool {
+        let (agents, letters) =
+            (&self.troupe.cast.scenario.0.agents, self.troupe.ledger.lock().letters.len());
+        let grace = GRACE + 3 * agents.iter().filter_map(|agent| agent.wakes_every).max().unwrap_or_default();
+        while *settled < letters {
+            match self.fate(*settled).await {
+                (Fate::Waiting | Fate::Lost, _) => return false,
+                (Fate::RolledBack, Some(sent)) if self.world.now() < sent.header.expires_at => return false,
+                (Fate::Withheld | Fate::Unreachable, _) if draining < grace => return false,
+                _ => *settled += 1,
+            }
+        }
+        for (gateway, host) in self.director.hosts.iter().enumerate() {
+            if Stuck::find(&self.troupe.cast, gateway, host).await.is_some() {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// A letter's fate and, where the ledger cannot tell all, what its sender's SDK says of it.
+    async fn fate(&self, number: usize) -> (Fate, Option<Sent>) {
+        let asked = {
+            let letter = &self.troupe.ledger.lock().letters[number];
+            letter
+                .id
+                .clone()
+                .filter(|_| letter.handed_over == 0 || letter.has_false_receipt)
+                .map(|id| (letter.from, id))
+        };
+        let sent = match asked {
+            Some((from, id)) => self.troupe.players[from].sdk.sent_message(&id).await.ok(),
+            None => None,
+        };
+        (self.troupe.ledger.lock().fate(number, sent.as_ref(), self.world.now()), sent)
+    }
+
+    async fn conclude(self, samples: Vec<Sample>) -> Result<Outcome, Error> {
+        let (ledger, mut fates) = (&self.troupe.ledger, Vec::new());
+        let letters = ledger.lock().letters.len();
+        for number in 0..letters {
+            let (fate, sent) = self.fate(number).await;
+            ledger.lock().check_fate(number, fate);
+            sent.inspect(|sent| ledger.lock().check_believed(number, sent));
+            fates.push(fate);
+        }
+        for (gateway, host) in self.director.hosts.iter().enumerate() {
+            if let Some(stuck) = Stuck::find(&self.troupe.cast, gateway, host).await {
+                ledger.lock().report_stuck(stuck);
+            }
+        }
+        let mut ledger = ledger.lock();
+        ledger.log(Event::new("end"));
+        let trace_hash =
+            ledger.trace.finish().map_err(|cause| format!("the trace could not be written: {cause}"))?;
+        let (seed, incidents, workloads) = (self.seed, self.director.incidents, self.workload_names);
+        Ok(Outcome::new(&ledger, Findings { seed, fates, samples, incidents, workloads, trace_hash }))
+    }
+}

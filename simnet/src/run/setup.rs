@@ -1,0 +1,170 @@
+//! Everything before time zero: Gateways start and list each other, and agents register.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_client::{Agent, Enrolment};
+use aep_ports::Ports;
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::director::Director;
+use super::performance::Performance;
+use super::stage::Player;
+use super::{Simulation, Stage, Troupe, Workload};
+use crate::cast::{Cast, Operator};
+use crate::ledger::{Ledger, SharedLedger, Trace, Witness};
+use crate::rogue::{Mask, built_in};
+use crate::world::{Host, Paths, World};
+use crate::{Behaviour, Error, Rogue};
+
+const TRACE_FORMAT: u32 = 1;
+const AT_ONCE: usize = 512;
+/// For the sessions to open.
+const WARM_UP: Duration = Duration::from_secs(10);
+
+/// A behaviour, and its name unless it is a defect.
+type Conduct = (Option<String>, Arc<dyn Behaviour>);
+
+pub(super) async fn prepare(simulation: Simulation, world: World) -> Result<Performance, Error> {
+    let (scenario, network) = (simulation.scenario.clone(), world.network());
+    let (plan, mut conduct) = (&scenario.0, assign_conduct(&simulation, &world)?);
+    // Set-up is no part of the experiment, so it has a network on which it cannot fail.
+    network.set_paths(Paths::default());
+    let (mut hosts, mut operators, mut masks) = (Vec::new(), Vec::new(), Vec::new());
+    for (site, list) in
+        plan.topology.draw(plan.gateways.len(), &world.dice("topology")).into_iter().enumerate()
+    {
+        let (name, gateway) = (&plan.gateway_names.names[site], &plan.gateways[site]);
+        let mut host = Host::create(&world, name, gateway.config.clone()).await?;
+        let (vice, behaviour) = conduct.remove(&site).unzip();
+        if let Some(behaviour) = behaviour {
+            let mask = Mask { rogue: Rogue::new(&host, world.dice(&format!("rogue {name}"))), behaviour };
+            host.wear(Arc::new(mask.clone()));
+            masks.push(mask);
+        }
+        if gateway.dial_out_only {
+            network.let_dial_out_only(site);
+        }
+        host.start().await?;
+        let cards = host.node()?.gateway().own_history().await?.cards().to_vec();
+        operators.push(Operator {
+            id: host.id(),
+            url: host.url().clone(),
+            cards,
+            list,
+            vice: vice.flatten(),
+        });
+        hosts.push(host);
+    }
+    let lists = operators.iter().map(|operator| operator.list.iter().map(|peer| &operators[*peer]));
+    try_join_all(hosts.iter().zip(lists).map(|(host, list)| set_list(host, list))).await?;
+    let homes = plan.agents.iter().map(|agent| enrol(&world, &operators[agent.home]));
+    let enrolled: Vec<_> = stream::iter(homes).buffered(AT_ONCE).try_collect().await?;
+    tokio::time::sleep(WARM_UP).await;
+    network.set_paths(plan.paths.clone());
+
+    let cast = Arc::new(Cast::new(
+        scenario.clone(),
+        operators,
+        enrolled.iter().map(|(agent, _)| agent.id()).collect(),
+    ));
+    let mut trace = Trace::new(simulation.trace);
+    trace.write(&json!({"t": 0, "event": "start", "format": TRACE_FORMAT, "seed": simulation.seed}));
+    let ledger = Arc::new(Mutex::new(Ledger::new(cast.clone(), trace)));
+    let players = watch(&world, &hosts, enrolled.into_iter().map(|(_, ports)| ports), &ledger).await?;
+    let troupe = Arc::new(Troupe { cast, players, ledger: ledger.clone() });
+
+    let planned =
+        plan.workloads.iter().map(|each| (each.name.clone(), Arc::new(each.clone()) as Arc<dyn Workload>));
+    let (names, workloads): (Vec<_>, Vec<_>) = planned.chain(simulation.workloads).unzip();
+    if BTreeSet::from_iter(&names).len() < names.len() {
+        return Err("two workloads have the same name".into());
+    }
+    let stage = |(workload, name)| Stage {
+        troupe: troupe.clone(),
+        workload,
+        dice: world.dice(&format!("workload {name}")),
+    };
+    let workloads = workloads.into_iter().zip(names.iter().enumerate().map(stage)).collect();
+    let faults = plan.faults.iter().enumerate();
+    let incidents =
+        faults.flat_map(|(place, fault)| fault.draw(plan.duration, &world.dice(&format!("fault {place}"))));
+    let director = Director::new(hosts, incidents.collect(), network.clone(), ledger, world.dice("disks"));
+    let (seed, progress) = (simulation.seed, simulation.progress);
+    Ok(Performance { world, seed, troupe, director, workloads, workload_names: names, masks, progress })
+}
+
+/// Adds and removes peers, until the Gateway lists just these.
+pub(super) async fn set_list(host: &Host, wanted: impl Iterator<Item = &Operator>) -> Result<(), Error> {
+    let (gateway, mut missing) =
+        (host.node()?.gateway(), BTreeMap::from_iter(wanted.map(|peer| (peer.id, peer))));
+    let listed = gateway.peers().await?.into_iter().map(|history| history.actor());
+    let unwanted: Vec<_> = listed.filter(|peer| missing.remove(peer).is_none()).collect();
+    try_join_all(unwanted.into_iter().map(|peer| gateway.remove_peer(peer))).await?;
+    try_join_all(missing.into_values().map(|peer| gateway.add_peer(peer.id, peer.cards.clone()))).await?;
+    Ok(())
+}
+
+/// No Gateway gets two behaviours: one that is added in Rust comes first, then the scenario's in order.
+fn assign_conduct(simulation: &Simulation, world: &World) -> Result<BTreeMap<usize, Conduct>, Error> {
+    let (plan, dice, mut conduct) = (&simulation.scenario.0, world.dice("dishonest"), BTreeMap::new());
+    for added in &simulation.behaviours {
+        let gateways = plan.gateway_names.group(&added.gateways)?;
+        conduct
+            .extend(gateways.iter().map(|gateway| (*gateway, (added.name.clone(), added.behaviour.clone()))));
+    }
+    for dishonest in &plan.dishonest {
+        let free: Vec<_> =
+            dishonest.among.iter().copied().filter(|each| !conduct.contains_key(each)).collect();
+        if free.len() < dishonest.count {
+            return Err(
+                "the `[[dishonest]]` tables ask for more Gateways than there are; lower a `share`".into()
+            );
+        }
+        for gateway in dice.sample(&free, dishonest.count) {
+            let (name, behaviour) = built_in(dishonest.vice);
+            conduct.insert(gateway, (Some(name.into()), behaviour));
+        }
+    }
+    Ok(conduct)
+}
+
+async fn enrol(world: &World, home: &Operator) -> Result<(Agent, Ports), Error> {
+    let ports = world.agent_ports(Arc::default());
+    Ok((Agent::create(ports.clone(), &Enrolment::at(home.url.clone()), |_, _| Ok(())).await?, ports))
+}
+
+/// Connects the ledger to the network, to every Gateway's disk and to every agent's Http port.
+async fn watch(
+    world: &World,
+    hosts: &[Host],
+    agents: impl Iterator<Item = Ports>,
+    ledger: &SharedLedger,
+) -> Result<Vec<Player>, Error> {
+    let tally = ledger.clone();
+    world.network().set_tally(Arc::new(move |exchange| tally.lock().exchanged(exchange)));
+    for (gateway, host) in hosts.iter().enumerate() {
+        let (ledger, clock) = (ledger.clone(), host.clock());
+        host.disk().observe(Arc::new(move |writes| ledger.lock().committed(gateway, writes, clock.now())));
+    }
+    let mut players = Vec::new();
+    for (agent, mut ports) in agents.enumerate() {
+        let (signing, network, home) =
+            (Arc::default(), world.network().clone(), ledger.lock().homes[agent][0]);
+        ports.http = Arc::new(Witness {
+            http: ports.http,
+            network,
+            ledger: ledger.clone(),
+            agent,
+            signing: Arc::clone(&signing),
+        });
+        let (sdk, to_send, has_mail_to_send) =
+            (Agent::open(ports).await?, Mutex::default(), Default::default());
+        players.push(Player { sdk, home: home.into(), to_send, has_mail_to_send, signing });
+    }
+    Ok(players)
+}

@@ -1,0 +1,91 @@
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_client::{Agent, Message, Outgoing};
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::cast::Cast;
+use crate::ledger::SharedLedger;
+use crate::scenario::MAX_MESSAGES;
+use crate::{Dice, Error};
+
+/// A source of mail. The checkers follow everything that it sends through its [`Stage`].
+#[async_trait]
+pub trait Workload: Send + Sync + 'static {
+    /// Runs until it returns, or the scenario's `duration` is over. Wait with `tokio::time::sleep`.
+    async fn run(&self, stage: &Stage) -> Result<(), Error>;
+
+    /// Called when one of this workload's messages reaches its application.
+    async fn received(&self, stage: &Stage, reader: Member, message: &Message) -> Result<(), Error> {
+        _ = (stage, reader, message);
+        Ok(())
+    }
+}
+
+/// One agent of the scenario.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Member(pub(super) usize);
+
+/// A workload's view of the run.
+pub struct Stage {
+    pub(super) troupe: Arc<Troupe>,
+    pub(super) workload: usize,
+    pub(super) dice: Dice,
+}
+
+/// The agents at work.
+pub(crate) struct Troupe {
+    pub(crate) cast: Arc<Cast>,
+    pub(crate) players: Vec<Player>,
+    pub(super) ledger: SharedLedger,
+}
+
+pub(crate) struct Player {
+    pub(crate) sdk: Agent,
+    pub(super) home: Mutex<usize>,
+    /// Messages that wait for the SDK, each with its number and its recipient.
+    pub(super) to_send: Mutex<VecDeque<(usize, usize, Outgoing)>>,
+    pub(super) has_mail_to_send: Notify,
+    pub(super) signing: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Stage {
+    /// The agents that a name stands for: one, a group, or `all`.
+    pub fn agents(&self, name: &str) -> Result<Vec<Member>, Error> {
+        Ok(self.troupe.cast.scenario.0.agent_names.group(name)?.iter().copied().map(Member).collect())
+    }
+
+    /// An agent's real SDK. What is sent with it directly is counted as `unsolicited`, and not followed.
+    pub fn sdk(&self, agent: Member) -> &Agent {
+        &self.troupe.players[agent.0].sdk
+    }
+
+    /// Has an agent send a message to another, and returns at once. After `duration` it does nothing.
+    pub fn send(&self, from: Member, outgoing: Outgoing) -> Result<(), Error> {
+        let (cast, mut ledger) = (&self.troupe.cast, self.troupe.ledger.lock());
+        let to = *cast.agent_numbers.get(&outgoing.to).ok_or("the recipient is no agent of this scenario")?;
+        if ledger.letters.len() == MAX_MESSAGES {
+            return Err(format!("a run has at most {MAX_MESSAGES} messages; lower the rates").into());
+        }
+        if ledger.elapsed() <= cast.scenario.duration() {
+            let (number, sender) =
+                (ledger.sent(self.workload, (from.0, to), &outgoing.payload), &self.troupe.players[from.0]);
+            sender.to_send.lock().push_back((number, to, outgoing));
+            sender.has_mail_to_send.notify_one();
+        }
+        Ok(())
+    }
+
+    /// The simulated time since the workloads began.
+    pub fn elapsed(&self) -> Duration {
+        self.troupe.ledger.lock().elapsed()
+    }
+
+    /// This workload's own seeded randomness.
+    pub fn dice(&self) -> &Dice {
+        &self.dice
+    }
+}

@@ -1,0 +1,172 @@
+//! `[[gateways]]`, `[[agents]]` and `[[dishonest]]`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_config::{Config, Registration};
+use serde::Deserialize;
+use toml::{Spanned, Table, Value};
+
+use super::mistake::{Checked, Mistake, given, only, require, value};
+use super::names::{Group, Register};
+use super::values::{Names, Period, Rate, Share, Spans, Word};
+
+/// They are about sockets, people and logs, which a simulation does not have.
+const NOT_SIMULATED: [&str; 8] =
+    ["url", "http", "p2p", "p2p_public", "admin", "registration", "allow_private_addresses", "log"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct GatewayTable {
+    name: Spanned<Word>,
+    count: Option<Spanned<usize>>,
+    region: Option<Spanned<Word>>,
+    #[serde(default)]
+    dial_out_only: bool,
+    #[serde(default)]
+    settings: BTreeMap<Spanned<String>, Value>,
+}
+
+#[derive(Debug)]
+pub(crate) struct GatewayPlan {
+    /// Its region or, without one, the name of its table.
+    pub(crate) family: String,
+    pub(crate) dial_out_only: bool,
+    pub(crate) config: Config,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AgentTable {
+    name: Spanned<Word>,
+    count: Option<Spanned<usize>>,
+    at: Option<Spanned<Names>>,
+    wakes_every: Option<Period>,
+    rotates_every: Option<Period>,
+    moves_every: Option<Period>,
+    moves_to: Option<Spanned<Names>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct AgentPlan {
+    pub(crate) home: usize,
+    /// `None` for one that waits for mail all the time.
+    pub(crate) wakes_every: Option<Duration>,
+    pub(crate) rotates_every: Option<Duration>,
+    pub(crate) moves: Option<(Duration, Arc<[usize]>)>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct DishonestTable {
+    behaviour: Spanned<Word>,
+    gateways: Option<Spanned<Names>>,
+    share: Option<Share>,
+    chance: Option<Spanned<Share>>,
+    delay: Option<Spanned<Spans>>,
+    rate: Option<Spanned<Rate>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct DishonestPlan {
+    pub(crate) among: Group,
+    pub(crate) count: usize,
+    pub(crate) vice: Vice,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Vice {
+    Drop { chance: f64 },
+    Delay(Spans),
+    StaleCard,
+    Claim,
+    Forge(Rate),
+    Replay(Rate),
+    Flood(Rate),
+}
+
+impl GatewayTable {
+    pub(super) fn add_to(self, register: &mut Register, plans: &mut Vec<Arc<GatewayPlan>>) -> Checked<()> {
+        let members = register.add(&self.name, self.count.as_ref())?;
+        if let Some(region) = &self.region {
+            register.place_in_region(region, members.clone())?;
+        }
+        let (mut config, mut settings) = (Config::default(), Table::new());
+        for (name, value) in self.settings {
+            let supported = !NOT_SIMULATED.contains(&name.get_ref().as_str());
+            require(
+                supported,
+                &name,
+                format!("the setting `{name}` is not supported in a simulation; remove it"),
+            )?;
+            settings.insert(name.get_ref().clone(), value);
+            config = settings.clone().try_into().map_err(|error| {
+                Mistake::at(&name, format!("`{name}`: {}", error.message().replace("field", "setting")))
+            })?;
+        }
+        config.registration = Registration::Open;
+        let family = self.region.unwrap_or(self.name).into_inner().0;
+        plans
+            .resize(members.end, Arc::new(GatewayPlan { family, dial_out_only: self.dial_out_only, config }));
+        Ok(())
+    }
+}
+
+impl AgentTable {
+    pub(super) fn add_to(
+        self,
+        gateways: &Register,
+        register: &mut Register,
+        plans: &mut Vec<AgentPlan>,
+    ) -> Checked<()> {
+        let (members, homes) =
+            (register.add(&self.name, self.count.as_ref())?, gateways.select(self.at.as_ref())?);
+        require(
+            !homes.is_empty() || members.is_empty(),
+            &self.name,
+            "these agents have no Gateway to live at",
+        )?;
+        if self.moves_every.is_none() {
+            only("agents without `moves_every`", &[], given!(self; moves_to))?;
+        }
+        let destinations = gateways.select(self.moves_to.as_ref().or(self.at.as_ref()))?;
+        let moves = self.moves_every.map(|Period(every)| (every, destinations.iter().copied().collect()));
+        plans.extend(homes.iter().cycle().take(members.len()).map(|&home| AgentPlan {
+            home,
+            wakes_every: self.wakes_every.map(|every| every.0),
+            rotates_every: self.rotates_every.map(|every| every.0),
+            moves: moves.clone(),
+        }));
+        Ok(())
+    }
+}
+
+impl DishonestTable {
+    pub(super) fn plan(self, gateways: &Register, duration: Duration) -> Checked<DishonestPlan> {
+        let (name, rate) = (self.behaviour.get_ref().0.as_str(), value(&self.rate).unwrap_or(Rate(1.0)));
+        let delay = value(&self.delay).unwrap_or(Spans(Duration::from_mins(1), Duration::from_mins(10)));
+        let (vice, meaningful): (_, &[_]) = match name {
+            "drop" => (Vice::Drop { chance: value(&self.chance).map_or(1.0, |share| share.0) }, &["chance"]),
+            "delay" => (Vice::Delay(delay), &["delay"]),
+            "stale-card" => (Vice::StaleCard, &[]),
+            "claim" => (Vice::Claim, &[]),
+            "forge" => (Vice::Forge(rate), &["rate"]),
+            "replay" => (Vice::Replay(rate), &["rate"]),
+            "flood" => (Vice::Flood(rate), &["rate"]),
+            _ => {
+                let expected = "expected drop, delay, stale-card, claim, forge, replay or flood";
+                return Err(Mistake::at(&self.behaviour, expected));
+            }
+        };
+        only(&format!("`{name}`"), meaningful, given!(self; chance, delay, rate))?;
+        if let Some(given) = &self.rate {
+            super::check_count(rate.0 * duration.as_secs_f64(), given)?;
+        }
+        let chosen = self.gateways.is_some() || self.share.is_some();
+        require(chosen, &self.behaviour, "say who behaves so, with `gateways`, `share` or both")?;
+        let among = gateways.select(self.gateways.as_ref())?;
+        let count = (among.len() as f64 * self.share.map_or(1.0, |share| share.0)).round() as usize;
+        Ok(DishonestPlan { among, count, vice })
+    }
+}

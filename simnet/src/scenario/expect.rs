@@ -1,0 +1,47 @@
+//! `[[expect]]`: bounds on what a run measures.
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::mistake::{Checked, require};
+use super::values::Word;
+use super::workloads::WorkloadPlan;
+use crate::report::Summary;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ExpectTable {
+    measure: Spanned<Word>,
+    divided_by: Option<Spanned<Word>>,
+    at_least: Option<f64>,
+    at_most: Option<f64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Expectation {
+    pub(crate) measure: String,
+    pub(crate) divided_by: Option<String>,
+    pub(crate) at_least: Option<f64>,
+    pub(crate) at_most: Option<f64>,
+}
+
+impl ExpectTable {
+    pub(super) fn plan(self, workloads: &[WorkloadPlan]) -> Checked<Expectation> {
+        let known = Summary::measure_names(workloads.iter().map(|workload| workload.name.as_str()));
+        for name in [&self.measure].into_iter().chain(&self.divided_by) {
+            let cause = "expected a figure that `--json` gives, such as `lost`, or a workload's, such as `NAME.mailbox_p99_ms`";
+            require(known.contains(&name.get_ref().0), name, cause)?;
+        }
+        require(
+            self.at_least.or(self.at_most).is_some(),
+            &self.measure,
+            "this needs `at_least` or `at_most`",
+        )?;
+        Ok(Expectation {
+            measure: self.measure.into_inner().0,
+            divided_by: self.divided_by.map(|name| name.into_inner().0),
+            at_least: self.at_least,
+            at_most: self.at_most,
+        })
+    }
+}

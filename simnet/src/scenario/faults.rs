@@ -1,0 +1,195 @@
+//! `[[faults]]`, and the incidents that a seed draws from them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::mistake::{Checked, Mistake, given, only, require, value};
+use super::names::{Group, Register};
+use super::values::{Names, Offsets, Period, Share, Span, Spans, Word};
+use crate::Dice;
+
+const MAX_INCIDENTS: f64 = 100_000.0;
+const RESTORE_TIME: Duration = Duration::from_secs(10);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct FaultTable {
+    /// Only for `--set` to find it by.
+    #[serde(rename = "name")]
+    _name: Option<Word>,
+    kind: Spanned<Word>,
+    gateways: Option<Spanned<Names>>,
+    pick: Option<Spanned<usize>>,
+    at: Option<Spanned<Span>>,
+    every: Option<Spanned<Period>>,
+    #[serde(rename = "for")]
+    lasting: Option<Spans>,
+    others: Option<Spanned<Names>>,
+    one_way: Option<Spanned<bool>>,
+    chance: Option<Spanned<Share>>,
+    age: Option<Spanned<Spans>>,
+    by: Option<Spanned<Offsets>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct FaultPlan {
+    kind: &'static str,
+    harm: Harm<Spans, Offsets>,
+    among: Vec<usize>,
+    pick: usize,
+    others: Group,
+    start: Duration,
+    every: Option<Duration>,
+    lasting: Option<Spans>,
+}
+
+/// What a fault does. In a plan its amounts are ranges, and in an incident they have been drawn.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Harm<Age = Duration, Millis = i64> {
+    Partition { one_way: bool },
+    Crash,
+    Hang,
+    BlockUdp,
+    LoseAnswers(f64),
+    FullDisk,
+    FailingDisk(f64),
+    Restore(Age),
+    Skew(Millis),
+    Delist,
+}
+
+/// One occurrence of a fault.
+#[derive(Clone, Debug)]
+pub(crate) struct Incident {
+    pub(crate) kind: &'static str,
+    pub(crate) harm: Harm,
+    pub(crate) gateways: Group,
+    /// The far side of a partition, or those who delist. Any of `gateways` among them does not count.
+    pub(crate) others: Group,
+    pub(crate) start: Duration,
+    pub(crate) end: Duration,
+}
+
+impl FaultTable {
+    pub(super) fn plan(self, gateways: &Register, duration: Duration) -> Checked<FaultPlan> {
+        let needs = |setting| Mistake::at(&self.kind, format!("this fault needs `{setting}`"));
+        let chance = |default| value(&self.chance).map_or(default, |share| share.0);
+        let one_way = value(&self.one_way).unwrap_or(false);
+        let (kind, harm, meaningful): (_, _, &[_]) = match self.kind.get_ref().0.as_str() {
+            "partition" => ("partition", Harm::Partition { one_way }, &["others", "one_way"]),
+            "crash" => ("crash", Harm::Crash, &[]),
+            "churn" => (
+                "churn",
+                self.every
+                    .as_ref()
+                    .and(self.lasting)
+                    .map(|_| Harm::Crash)
+                    .ok_or_else(|| needs("every` and `for"))?,
+                &[],
+            ),
+            "hang" => ("hang", Harm::Hang, &[]),
+            "block-udp" => ("block-udp", Harm::BlockUdp, &[]),
+            "lose-answers" => ("lose-answers", Harm::LoseAnswers(chance(0.5)), &["chance"]),
+            "full-disk" => ("full-disk", Harm::FullDisk, &[]),
+            "failing-disk" => ("failing-disk", Harm::FailingDisk(chance(0.1)), &["chance"]),
+            "restore" => ("restore", Harm::Restore(value(&self.age).ok_or_else(|| needs("age"))?), &["age"]),
+            "skew" => ("skew", Harm::Skew(value(&self.by).ok_or_else(|| needs("by"))?), &["by"]),
+            "delist" => ("delist", Harm::Delist, &["others"]),
+            _ => {
+                let expected = "expected partition, crash, churn, hang, block-udp, lose-answers, full-disk, \
+                                failing-disk, restore, skew or delist";
+                return Err(Mistake::at(&self.kind, expected));
+            }
+        };
+        only(&format!("`{kind}`"), meaningful, given!(self; others, one_way, chance, age, by))?;
+        let among: Vec<_> = gateways.select(self.gateways.as_ref())?.iter().copied().collect();
+        let every = value(&self.every).map(|every| every.0);
+        let pick =
+            value(&self.pick).unwrap_or(if every.is_some() && kind != "churn" { 1 } else { among.len() });
+        if let Some(given) = &self.pick {
+            require(
+                pick <= among.len(),
+                given,
+                format!("there are only {} Gateways to pick from", among.len()),
+            )?;
+        }
+        let others = gateways.select(self.others.as_ref())?;
+        let no_far_side =
+            pick > 0 && pick == among.len() && others.iter().all(|other| among.binary_search(other).is_ok());
+        let one_sided = meaningful.contains(&"others") && no_far_side;
+        require(
+            !one_sided,
+            &self.kind,
+            "no Gateway is left on the other side; narrow it with `gateways` or `pick`",
+        )?;
+        if let Some(given) = &self.every {
+            let incidents = duration.div_duration_f64(given.get_ref().0) * pick as f64;
+            require(
+                incidents <= MAX_INCIDENTS,
+                given,
+                format!("that would strike over {MAX_INCIDENTS} times"),
+            )?;
+        }
+        let start = super::start(self.at.as_ref(), duration)?;
+        Ok(FaultPlan { kind, harm, among, pick, others, start, every, lasting: self.lasting })
+    }
+}
+
+impl FaultPlan {
+    /// Every incident ends by `duration`.
+    pub(crate) fn draw(&self, duration: Duration, dice: &Dice) -> Vec<Incident> {
+        let victims = || dice.sample(&self.among, self.pick);
+        let strike = |start, victims| self.incident(start, duration, victims, dice);
+        let mut incidents = Vec::new();
+        match self.every {
+            None => incidents.push(strike(self.start, victims())),
+            Some(mean) if self.kind == "churn" => {
+                for victim in victims() {
+                    let mut back_at = self.start;
+                    while let Some(start) = Some(back_at + dice.wait(mean)).filter(|start| *start < duration)
+                    {
+                        let incident = strike(start, vec![victim]);
+                        back_at = incident.end;
+                        incidents.push(incident);
+                    }
+                }
+            }
+            Some(mean) => {
+                let times = std::iter::successors(Some(self.start), |last| Some(*last + dice.wait(mean)));
+                incidents.extend(
+                    times.skip(1).take_while(|start| *start < duration).map(|start| strike(start, victims())),
+                );
+            }
+        }
+        incidents.retain(|incident| !incident.gateways.is_empty());
+        incidents
+    }
+
+    fn incident(&self, start: Duration, duration: Duration, victims: Vec<usize>, dice: &Dice) -> Incident {
+        let harm = match self.harm {
+            Harm::Partition { one_way } => Harm::Partition { one_way },
+            Harm::Crash => Harm::Crash,
+            Harm::Hang => Harm::Hang,
+            Harm::BlockUdp => Harm::BlockUdp,
+            Harm::LoseAnswers(chance) => Harm::LoseAnswers(chance),
+            Harm::FullDisk => Harm::FullDisk,
+            Harm::FailingDisk(chance) => Harm::FailingDisk(chance),
+            Harm::Restore(ages) => Harm::Restore(ages.draw(dice)),
+            Harm::Skew(offsets) => Harm::Skew(offsets.draw(dice)),
+            Harm::Delist => Harm::Delist,
+        };
+        let by_default = if matches!(harm, Harm::Restore(_)) { RESTORE_TIME } else { duration };
+        let end = duration.min(start + self.lasting.map_or(by_default, |lasting| lasting.draw(dice)));
+        let gateways = Arc::new(victims.into_iter().collect());
+        Incident { kind: self.kind, harm, gateways, others: self.others.clone(), start, end }
+    }
+}
+
+impl Incident {
+    pub(crate) fn far_side(&self) -> Group {
+        Arc::new(self.others.difference(&self.gateways).copied().collect())
+    }
+}

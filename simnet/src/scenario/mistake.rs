@@ -1,0 +1,96 @@
+//! Tying what is wrong with a scenario to its line.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use toml::Spanned;
+
+/// A scenario that cannot be run, and where it says so.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ScenarioError {
+    /// The file is not TOML, or has a setting that is unknown, unsupported or bad.
+    #[error("line {line}, `{text}`: {cause}")]
+    Line {
+        /// Counted from 1.
+        line: usize,
+        /// What stands there.
+        text: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A setting given apart from the file cannot be used.
+    #[error("the setting `{path}`: {cause}")]
+    Setting {
+        /// Such as `network.latency`.
+        path: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+}
+
+pub(super) struct Mistake {
+    offset: usize,
+    cause: String,
+}
+
+pub(super) type Checked<T> = Result<T, Mistake>;
+
+/// A setting's name, and where it stands if it was given.
+pub(super) type Given = (&'static str, Option<Range<usize>>);
+
+impl Mistake {
+    pub(super) fn at<T>(value: &Spanned<T>, cause: impl Display) -> Self {
+        Self { offset: value.span().start, cause: cause.to_string() }
+    }
+
+    pub(super) fn in_text(self, text: &str) -> ScenarioError {
+        let before = text.bytes().take(self.offset).filter(|byte| *byte == b'\n').count();
+        let written = text.lines().nth(before).unwrap_or_default().trim().chars().take(100).collect();
+        ScenarioError::Line { line: before + 1, text: written, cause: self.cause }
+    }
+}
+
+impl From<toml::de::Error> for Mistake {
+    fn from(error: toml::de::Error) -> Self {
+        let cause = error.message().replace("unknown field", "unknown setting");
+        Self {
+            offset: error.span().map_or(0, |span| span.start),
+            cause: cause.replace("missing field", "missing setting"),
+        }
+    }
+}
+
+pub(super) fn require<T>(holds: bool, value: &Spanned<T>, cause: impl Display) -> Checked<()> {
+    if holds { Ok(()) } else { Err(Mistake::at(value, cause)) }
+}
+
+/// Refuses those of `settings` that were given, and mean nothing for `what`.
+pub(super) fn only(
+    what: &str,
+    meaningful: &[&str],
+    settings: impl IntoIterator<Item = Given>,
+) -> Checked<()> {
+    let mut given = settings.into_iter().filter_map(|(name, span)| Some((name, span?)));
+    match given.find(|(name, _)| !meaningful.contains(name)) {
+        Some((name, span)) => Err(Mistake {
+            offset: span.start,
+            cause: format!("`{name}` means nothing for {what}; remove it"),
+        }),
+        None => Ok(()),
+    }
+}
+
+/// The [`Given`] of each of these optional, spanned fields.
+macro_rules! given {
+    ($table:expr; $($field:ident),+) => {
+        [$((stringify!($field), $table.$field.as_ref().map(toml::Spanned::span))),+]
+    };
+}
+
+pub(super) use given;
+
+/// The value of an optional, spanned field.
+pub(super) fn value<T: Clone>(field: &Option<Spanned<T>>) -> Option<T> {
+    field.as_ref().map(|spanned| spanned.get_ref().clone())
+}

@@ -1,0 +1,101 @@
+//! Names that stand for one Gateway or agent, or for many.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use toml::Spanned;
+
+use super::mistake::{Checked, Mistake, require};
+use super::values::{Names, Word};
+
+const ALL: &str = "all";
+
+/// Gateways or agents, by their number.
+pub(crate) type Group = Arc<BTreeSet<usize>>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Register {
+    /// `Gateway` or `agent`.
+    noun: &'static str,
+    limit: usize,
+    pub(crate) names: Vec<Arc<str>>,
+    groups: BTreeMap<String, Group>,
+    regions: BTreeSet<String>,
+}
+
+impl Register {
+    pub(super) fn new(noun: &'static str, limit: usize) -> Self {
+        let groups = [(ALL.into(), Group::default())].into();
+        Self { noun, limit, names: Vec::new(), groups, regions: BTreeSet::new() }
+    }
+
+    /// Adds one called `name`, or with a count, a group of that name whose members are `name-1` and so on.
+    pub(super) fn add(
+        &mut self,
+        name: &Spanned<Word>,
+        count: Option<&Spanned<usize>>,
+    ) -> Checked<Range<usize>> {
+        let (first, base) = (self.names.len(), plain(name)?);
+        let room = count.map_or(1, |count| *count.get_ref()) <= self.limit - first;
+        let too_many = format!("a scenario has at most {} {}s", self.limit, self.noun);
+        count.map_or_else(|| require(room, name, &too_many), |count| require(room, count, &too_many))?;
+        let members: Vec<_> = match count {
+            Some(count) => (1..=*count.get_ref()).map(|number| format!("{base}-{number}")).collect(),
+            None => vec![base.to_owned()],
+        };
+        let added = first..first + members.len();
+        let each =
+            members.iter().zip(added.clone()).map(|(member, number)| (member.clone(), number..number + 1));
+        for (label, numbers) in each.chain(count.map(|_| (base.to_owned(), added.clone()))) {
+            let taken = self.groups.insert(label.clone(), Arc::new(numbers.collect())).is_some();
+            require(!taken, name, format!("the name `{label}` is taken; choose another"))?;
+        }
+        self.names.extend(members.into_iter().map(Arc::from));
+        self.extend(ALL, added.clone());
+        Ok(added)
+    }
+
+    pub(super) fn place_in_region(&mut self, region: &Spanned<Word>, members: Range<usize>) -> Checked<()> {
+        let name = plain(region)?;
+        let taken = self.groups.contains_key(name) && !self.regions.contains(name);
+        require(!taken, region, format!("the name `{name}` is taken; choose another"))?;
+        self.regions.insert(name.into());
+        self.extend(name, members);
+        Ok(())
+    }
+
+    fn extend(&mut self, group: &str, members: Range<usize>) {
+        Arc::make_mut(self.groups.entry(group.into()).or_default()).extend(members);
+    }
+
+    pub(crate) fn all(&self) -> Group {
+        self.groups.get(ALL).cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn group(&self, name: &str) -> Result<Group, String> {
+        let unknown = || format!("no {} or group of them has the name `{name}`", self.noun);
+        self.groups.get(name).cloned().ok_or_else(unknown)
+    }
+
+    /// Everyone that the names stand for; with no names, all.
+    pub(super) fn select(&self, names: Option<&Spanned<Names>>) -> Checked<Group> {
+        let Some(names) = names else { return Ok(self.all()) };
+        let groups = names.get_ref().0.iter().map(|name| self.group(name));
+        match &groups.collect::<Result<Vec<_>, _>>().map_err(|cause| Mistake::at(names, cause))?[..] {
+            [one] => Ok(one.clone()),
+            many => Ok(Arc::new(many.iter().flat_map(|group| group.iter().copied()).collect())),
+        }
+    }
+}
+
+/// Names become host names and column headings.
+pub(super) fn plain(name: &Spanned<Word>) -> Checked<&str> {
+    let Word(text) = name.get_ref();
+    let is_plain = text.len() <= 40
+        && text.starts_with(|first: char| first.is_ascii_lowercase())
+        && !text.starts_with("xn--")
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    require(is_plain, name, "a name starts with a letter, and has up to 40 of a-z, 0-9 and -")
+        .map(|()| &**text)
+}

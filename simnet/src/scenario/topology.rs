@@ -1,0 +1,114 @@
+//! `[topology]`: who lists whom.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::mistake::{Checked, Mistake, given, only, require};
+use super::names::{Group, Register};
+use super::values::{Names, Word};
+use crate::Dice;
+
+/// Each is a task and a session, at both ends.
+const MAX_LISTINGS: usize = 250_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TopologyTable {
+    kind: Spanned<Word>,
+    members: Option<Spanned<Names>>,
+    hubs: Option<Spanned<Names>>,
+    degree: Option<Spanned<usize>>,
+    lists: Option<Spanned<BTreeMap<Spanned<Word>, Spanned<Names>>>>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Topology {
+    /// Each Gateway of a first group lists each of the second.
+    Fixed(Vec<(Group, Group)>),
+    Random {
+        degree: usize,
+    },
+}
+
+impl TopologyTable {
+    pub(super) fn plan(self, gateways: &Register) -> Checked<Topology> {
+        let (kind, all) = (self.kind.get_ref().0.as_str(), gateways.all());
+        let needs = |setting| Mistake::at(&self.kind, format!("`{kind}` needs `{setting}`"));
+        let (topology, meaningful) = match kind {
+            "mesh" => (Topology::Fixed(vec![(all.clone(), all)]), ""),
+            "shared-list" => {
+                (Topology::Fixed(vec![(all, gateways.select(self.members.as_ref())?)]), "members")
+            }
+            "hub" => {
+                let hubs = gateways.select(Some(self.hubs.as_ref().ok_or_else(|| needs("hubs"))?))?;
+                (Topology::Fixed(vec![(all.clone(), hubs.clone()), (hubs, all)]), "hubs")
+            }
+            "random" => {
+                let degree = self.degree.as_ref().ok_or_else(|| needs("degree"))?;
+                require(
+                    *degree.get_ref() < all.len(),
+                    degree,
+                    "the degree must be below the number of Gateways",
+                )?;
+                (Topology::Random { degree: *degree.get_ref() }, "degree")
+            }
+            "explicit" => {
+                let lists = self.lists.as_ref().ok_or_else(|| needs("lists"))?.get_ref().iter().map(
+                    |(name, listed)| {
+                        let listers =
+                            gateways.group(&name.get_ref().0).map_err(|cause| Mistake::at(name, cause))?;
+                        Ok((listers, gateways.select(Some(listed))?))
+                    },
+                );
+                (Topology::Fixed(lists.collect::<Checked<_>>()?), "lists")
+            }
+            _ => return Err(Mistake::at(&self.kind, "expected mesh, shared-list, hub, random or explicit")),
+        };
+        only(&format!("`{kind}`"), &[meaningful], given!(self; members, hubs, degree, lists))?;
+        topology.check_size(gateways.names.len(), &self.kind).map(|()| topology)
+    }
+}
+
+impl Topology {
+    pub(super) fn check_size<T>(&self, gateways: usize, at: &Spanned<T>) -> Checked<()> {
+        let (listings, longest) = match self {
+            Self::Fixed(pairs) => (
+                pairs.iter().map(|(listers, listed)| listers.len() * listed.len()).sum(),
+                pairs.iter().map(|(_, listed)| listed.len()).max().unwrap_or(0),
+            ),
+            Self::Random { degree } => (gateways * degree, *degree),
+        };
+        let cause = format!(
+            "the lists would hold {listings} entries, and the limit is {MAX_LISTINGS}, with 4096 on one; \
+             use a `[topology]` of kind `random`, with a lower `degree`"
+        );
+        require(listings <= MAX_LISTINGS && longest <= 4096, at, cause)
+    }
+
+    /// Each Gateway's list.
+    pub(crate) fn draw(&self, gateways: usize, dice: &Dice) -> Vec<BTreeSet<usize>> {
+        let mut lists = vec![BTreeSet::new(); gateways];
+        match self {
+            Self::Fixed(pairs) => {
+                for (&lister, listed) in
+                    pairs.iter().flat_map(|(one, other)| one.iter().map(move |each| (each, other)))
+                {
+                    lists[lister].extend(listed.iter().filter(|other| **other != lister));
+                }
+            }
+            // Each random ring adds two to every degree, and connects all. Every other edge of one adds one.
+            Self::Random { degree } => {
+                for step in std::iter::repeat_n(1, degree / 2).chain((degree % 2 == 1).then_some(2)) {
+                    let ring = dice.sample(&Vec::from_iter(0..gateways), gateways);
+                    for (&one, &other) in ring.iter().zip(ring.iter().cycle().skip(1)).step_by(step) {
+                        lists[one].insert(other);
+                        lists[other].insert(one);
+                    }
+                }
+            }
+        }
+        lists
+    }
+}

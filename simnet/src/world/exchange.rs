@@ -1,0 +1,88 @@
+//! Counting each request, and what came of it.
+
+use std::sync::Arc;
+
+use aep_protocol::api::path;
+use tokio::time::Instant;
+
+use super::Network;
+
+/// The requests that have reached a host from other Gateways.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// In sessions.
+    pub frames: u64,
+    /// Over HTTP.
+    pub http_requests: u64,
+    /// In all of those.
+    pub bytes: u64,
+}
+
+/// One request, from its sending until it was answered, failed or was given up.
+pub(crate) struct Exchange {
+    /// `None` for an agent.
+    pub(crate) from: Option<usize>,
+    pub(crate) to: usize,
+    pub(crate) in_session: bool,
+    pub(crate) call: &'static str,
+    pub(crate) started: Instant,
+    pub(crate) request_bytes: usize,
+    /// The answer's size, and whether it says yes.
+    pub(crate) answer: Option<(usize, bool)>,
+}
+
+/// Told of each exchange as it ends.
+pub(crate) type Tally = Arc<dyn Fn(&Exchange) + Send + Sync>;
+
+/// Reports when dropped, since that is how a caller gives up.
+pub(super) struct Underway {
+    pub(super) exchange: Exchange,
+    tally: Option<Tally>,
+}
+
+impl Underway {
+    pub(super) fn start(
+        network: &Network,
+        (from, to): (Option<usize>, usize),
+        (in_session, call): (bool, &'static str),
+        request_bytes: usize,
+    ) -> Self {
+        let started = Instant::now();
+        let exchange = Exchange { from, to, in_session, call, started, request_bytes, answer: None };
+        Self { exchange, tally: network.state().tally.clone() }
+    }
+}
+
+impl Drop for Underway {
+    fn drop(&mut self) {
+        if let Some(tally) = &self.tally {
+            tally(&self.exchange);
+        }
+    }
+}
+
+/// The name of the call at a URL.
+pub(crate) fn call_name(url: &str) -> &'static str {
+    let calls = [
+        (path::SYNC, "sync"),
+        (path::RESOLVE, "resolve"),
+        (path::SEND_BATCH, "send-batch"),
+        (path::SEND, "send"),
+        (path::ACK, "ack"),
+        (path::REGISTER, "register"),
+        (path::DESCRIBE, "describe"),
+        (path::GATEWAY_LIST, "gateway-list"),
+    ];
+    calls.into_iter().find(|(path, _)| url.contains(path)).map_or("other", |(_, name)| name)
+}
+
+/// The `type` of a frame.
+pub(crate) fn frame_name(frame: &[u8]) -> &'static str {
+    #[derive(serde::Deserialize)]
+    struct Typed<'a> {
+        r#type: &'a str,
+    }
+    let typed = serde_json::from_slice::<Typed<'_>>(frame).map(|typed| typed.r#type).unwrap_or_default();
+    ["hello", "lookup", "forward"].into_iter().find(|name| *name == typed).unwrap_or("other")
+}

@@ -1,0 +1,157 @@
+use std::sync::Arc;
+
+use aep_config::Config;
+use aep_gateway::Gateway;
+use aep_node::Node;
+use aep_ports::{Clock, Http, Link, Ports, Reach};
+use aep_protocol::{ActorId, GatewayUrl, SecretKey};
+use futures::FutureExt;
+
+use super::clock::VirtualClock;
+use super::http::{Served, SimHttp};
+use super::link::SimLink;
+use super::network::{Latch, Server};
+use super::{Disk, Network, World};
+use crate::{Dice, Error};
+
+/// A simulated machine with one Gateway.
+pub struct Host {
+    network: Network,
+    site: usize,
+    url: GatewayUrl,
+    id: ActorId,
+    key: SecretKey,
+    config: Config,
+    clock: Arc<VirtualClock>,
+    random: Arc<Dice>,
+    disk: Arc<Disk>,
+    disguise: Option<Arc<dyn Disguise>>,
+    running: Option<(Node, Arc<dyn Link>)>,
+}
+
+/// What an operator puts around an unchanged node, each time that it starts.
+pub(crate) trait Disguise: Send + Sync {
+    fn around_ports(&self, ports: Ports, link: Arc<dyn Link>) -> (Ports, Arc<dyn Link>);
+    fn around_server(&self, server: Arc<dyn Http>) -> Arc<dyn Http>;
+    fn crashed(&self);
+}
+
+impl Host {
+    /// Makes a Gateway's identity and store, and does not start it.
+    pub(crate) async fn create(world: &World, name: &str, mut config: Config) -> Result<Self, Error> {
+        let (url, disk): (GatewayUrl, _) = (format!("http://{name}").parse()?, Arc::new(Disk::default()));
+        config.url = Some(url.clone());
+        let (network, site) = (world.network.clone(), world.network.add_site(name));
+        let (clock, random) =
+            (Arc::new(world.clock.another()), Arc::new(world.dice(&format!("host {name}"))));
+        let http = Arc::new(SimHttp::new(&network, Some(site)));
+        let genesis =
+            Gateway::create(&Ports::new(clock.clone(), random.clone(), disk.clone(), http), &url).await?;
+        let (id, key) = (genesis.history.actor(), genesis.key);
+        Ok(Self { network, site, url, id, key, config, clock, random, disk, disguise: None, running: None })
+    }
+
+    /// The Gateway's identifier.
+    pub fn id(&self) -> ActorId {
+        self.id
+    }
+
+    /// The Gateway's URL.
+    pub fn url(&self) -> &GatewayUrl {
+        &self.url
+    }
+
+    /// Its disk, which outlives crashes.
+    pub fn disk(&self) -> &Disk {
+        &self.disk
+    }
+
+    /// The running node.
+    pub fn node(&self) -> Result<&Node, Error> {
+        Ok(&self.running()?.0)
+    }
+
+    /// The running node's link, for sending frames that no honest node would.
+    pub fn link(&self) -> Result<&dyn Link, Error> {
+        Ok(&*self.running()?.1)
+    }
+
+    /// Puts another Gateway on this one's list.
+    pub async fn list(&self, other: &Self) -> Result<(), Error> {
+        let cards = other.node()?.gateway().own_history().await?.cards().to_vec();
+        self.node()?.gateway().add_peer(other.id, cards).await?;
+        Ok(self.node()?.federation().read_list().await?)
+    }
+
+    /// Stops the node at once. Commits that are under way are lost, and nobody is told.
+    pub fn crash(&mut self) {
+        self.running = None;
+        self.network.detach(self.site);
+        let server = self.network.state().sites[self.site].server.take();
+        server.iter().for_each(|server| server.crashed.set());
+        self.disguise.iter().for_each(|disguise| disguise.crashed());
+    }
+
+    /// Starts the node from what its disk holds. A running one crashes first.
+    pub async fn start(&mut self) -> Result<(), Error> {
+        self.crash();
+        let reach = if self.config.allow_private_addresses { Reach::Any } else { Reach::Public };
+        let mut link: Arc<dyn Link> = Arc::new(SimLink::attach(&self.network, self.site, reach));
+        let http = Arc::new(SimHttp::new(&self.network, Some(self.site)));
+        let mut ports = Ports::new(self.clock.clone(), self.random.clone(), self.disk.clone(), http);
+        if let Some(disguise) = &self.disguise {
+            (ports, link) = disguise.around_ports(ports, link);
+        }
+        let started = Node::start(ports, link.clone(), self.config.clone(), self.id, self.key.clone()).await;
+        let node = started.inspect_err(|_| self.crash())?;
+        let served: Arc<dyn Http> = Arc::new(Served(node.router()));
+        let http = self.disguise.iter().fold(served, |served, disguise| disguise.around_server(served));
+        self.network.state().sites[self.site].server = Some(Server { http, crashed: Latch::new() });
+        self.running = Some((node, link));
+        Ok(())
+    }
+
+    /// Crashes, and starts from a backup.
+    pub async fn restore(&mut self, backup: Disk) -> Result<(), Error> {
+        self.replace_disk(backup);
+        self.start().await
+    }
+
+    /// Crashes, and leaves a backup in the disk's place.
+    pub(crate) fn replace_disk(&mut self, backup: Disk) {
+        self.crash();
+        backup.succeed(&self.disk);
+        self.disk = Arc::new(backup);
+    }
+
+    pub(crate) fn wear(&mut self, disguise: Arc<dyn Disguise>) {
+        self.disguise = Some(disguise);
+    }
+
+    pub(crate) fn key(&self) -> &SecretKey {
+        &self.key
+    }
+
+    pub(crate) fn clock(&self) -> Arc<dyn Clock> {
+        self.clock.clone()
+    }
+
+    pub(crate) fn shift_clock(&self, millis: i64) {
+        self.clock.shift(millis);
+    }
+
+    /// Why the node has stopped by itself, which only a bug in it causes.
+    pub(crate) fn failure(&mut self) -> Option<aep_node::Error> {
+        self.running.as_mut()?.0.failed().now_or_never()
+    }
+
+    fn running(&self) -> Result<&(Node, Arc<dyn Link>), Error> {
+        Ok(self.running.as_ref().ok_or_else(|| format!("{} is not running", self.url.host()))?)
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.crash();
+    }
+}

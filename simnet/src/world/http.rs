@@ -1,0 +1,138 @@
+//! The Http port: a request goes to the named host's real router, with no socket between.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use aep_ports::{Http, HttpError, HttpRequest, HttpResponse, Reach};
+use aep_protocol::GatewayUrl;
+use aep_protocol::api::MAX_ANSWER_BYTES;
+use async_trait::async_trait;
+use axum::body::{Body, to_bytes};
+use axum::http::header::RETRY_AFTER;
+use axum::http::{Method, Request, Uri};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+use tower::ServiceExt;
+
+use super::call_name;
+use super::exchange::Underway;
+use super::network::{Network, is_private};
+use super::obstacle::Transport;
+
+/// These two are the real client's.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The caller's side.
+pub(super) struct SimHttp {
+    network: Network,
+    /// `None` for an agent, whom no partition cuts off.
+    site: Option<usize>,
+    /// When each host last answered. Until that is long ago, a request needs no new connection.
+    pool: Mutex<BTreeMap<usize, Instant>>,
+}
+
+/// A node's router, behind the same port.
+pub(super) struct Served(pub(super) axum::Router);
+
+#[async_trait]
+impl Http for SimHttp {
+    async fn request(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let uri: Uri = request.url.parse().map_err(failed)?;
+        let host = uri.host().unwrap_or_default();
+        if request.reach == Reach::Public && is_private(host) {
+            return Err(HttpError::PrivateAddress(host.into()));
+        }
+        let to = self.network.site(host).ok_or_else(|| failed("no such host"))?;
+        let bytes = request.body.as_ref().map_or(0, |body| body.len());
+        let mut underway =
+            Underway::start(&self.network, (self.site, to), (false, call_name(&request.url)), bytes);
+        let answer = timeout(request.timeout, self.exchange(to, request, bytes)).await;
+        let answer = answer.map_err(|_| failed("timed out")).flatten();
+        let mut pool = self.pool.lock();
+        pool.retain(|site, used| *site != to && used.elapsed() < IDLE_TIMEOUT);
+        if let Ok(response) = &answer {
+            pool.insert(to, Instant::now());
+            underway.exchange.answer = Some((response.body.len(), response.status == 200));
+        }
+        answer
+    }
+
+    async fn is_private(&self, url: &GatewayUrl) -> bool {
+        is_private(url.host())
+    }
+}
+
+impl SimHttp {
+    pub(super) fn new(network: &Network, site: Option<usize>) -> Self {
+        Self { network: network.clone(), site, pool: Mutex::default() }
+    }
+
+    async fn exchange(
+        &self,
+        to: usize,
+        request: HttpRequest,
+        bytes: usize,
+    ) -> Result<HttpResponse, HttpError> {
+        let there = |bytes| self.network.carry(self.site.map(|own| (own, to)), bytes, Transport::Http);
+        let back = |bytes| self.network.carry(self.site.map(|own| (to, own)), bytes, Transport::Http);
+        if self.pool.lock().get(&to).is_none_or(|used| used.elapsed() >= IDLE_TIMEOUT) {
+            let handshake = async {
+                if self.site.is_some() && self.network.state().sites[to].dial_out_only {
+                    std::future::pending::<()>().await;
+                }
+                there(0).await;
+                back(0).await;
+            };
+            timeout(CONNECT_TIMEOUT, handshake).await.map_err(|_| failed("connecting timed out"))?;
+        }
+        there(bytes).await;
+        let server = {
+            let mut state = self.network.state();
+            let (hung, site) = (state.is_hung(to), &mut state.sites[to]);
+            if self.site.is_some() && !hung {
+                site.received.http_requests += 1;
+                site.received.bytes += bytes as u64;
+            }
+            (!hung).then(|| site.server.clone())
+        };
+        let answer = match server {
+            None => std::future::pending().await,
+            Some(None) => Err(failed("connection refused")),
+            Some(Some(server)) => tokio::select! {
+                biased;
+                () = server.crashed.wait() => Err(failed("connection reset")),
+                answer = server.http.request(request) => answer,
+            },
+        };
+        back(answer.as_ref().map_or(0, |response| response.body.len())).await;
+        if self.site.is_some() && self.network.loses_answer(to) {
+            Err(failed("connection reset"))
+        } else {
+            answer
+        }
+    }
+}
+
+#[async_trait]
+impl Http for Served {
+    async fn request(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let (method, body) =
+            request.body.map_or((Method::GET, Default::default()), |body| (Method::POST, body));
+        let call =
+            Request::builder().method(method).uri(request.url).body(Body::from(body)).map_err(failed)?;
+        let Ok(response) = self.0.clone().oneshot(call).await;
+        let (head, body) = response.into_parts();
+        let retry_after_s = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let body = to_bytes(body, MAX_ANSWER_BYTES).await.map_err(|_| HttpError::TooLong)?;
+        Ok(HttpResponse::new(head.status.as_u16(), retry_after_s, body))
+    }
+
+    async fn is_private(&self, url: &GatewayUrl) -> bool {
+        is_private(url.host())
+    }
+}
+
+fn failed(cause: impl std::fmt::Display) -> HttpError {
+    HttpError::Failed(cause.to_string())
+}

@@ -1,0 +1,219 @@
+//! The Link port, with QUIC's timing: a dead peer is noticed late, and a dial to it fails slowly.
+//!
+//! A host's name is its peer id and its address.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use aep_ports::{Bytes, Link, LinkError, LinkEvent, Reach};
+use aep_protocol::LinkAddress;
+use async_trait::async_trait;
+use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::time::timeout;
+
+use super::exchange::{Underway, frame_name};
+use super::network::{Latch, Network, State, is_private};
+use super::obstacle::Transport::Quic;
+
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+const HANDSHAKE_BYTES: usize = 1200;
+const MAX_EVENTS: usize = 1024;
+
+pub(super) struct SimLink {
+    network: Network,
+    site: usize,
+    reach: Reach,
+    events: Mutex<mpsc::Receiver<LinkEvent>>,
+}
+
+/// A running host's end of the network.
+pub(super) struct Endpoint {
+    admitted: BTreeSet<usize>,
+    connections: BTreeMap<usize, Connection>,
+    events: mpsc::Sender<LinkEvent>,
+}
+
+#[derive(Clone)]
+struct Connection {
+    /// One end has crashed, and the other does not know yet.
+    orphaned: Latch,
+    closed: Latch,
+}
+
+impl SimLink {
+    pub(super) fn attach(network: &Network, site: usize, reach: Reach) -> Self {
+        let (events, received) = mpsc::channel(MAX_EVENTS);
+        let endpoint = Endpoint { admitted: BTreeSet::new(), connections: BTreeMap::new(), events };
+        network.state().sites[site].endpoint = Some(endpoint);
+        Self { network: network.clone(), site, reach, events: received.into() }
+    }
+
+    fn connection(&self, peer_id: &str) -> Option<(usize, Connection)> {
+        let peer = self.network.site(peer_id)?;
+        Some((peer, self.network.state().endpoint(self.site)?.connections.get(&peer)?.clone()))
+    }
+
+    /// `None` if the handshake gets no answer.
+    fn shake_hands(&self, peer: usize) -> Option<Result<(), LinkError>> {
+        let (mut state, own) = (self.network.state(), self.site);
+        if state.sites[peer].dial_out_only || state.is_blocked(peer, own, Quic) {
+            return None;
+        }
+        if !state.endpoint(peer)?.admitted.contains(&own) || !state.endpoint(own)?.admitted.contains(&peer) {
+            return Some(Err(LinkError::Failed("the peer closed the connection".into())));
+        }
+        match state.endpoint(peer)?.connections.get(&own) {
+            Some(crossed) if !crossed.orphaned.is_set() => return Some(Ok(())),
+            stale => stale.iter().for_each(|stale| stale.closed.set()),
+        }
+        let connection = Connection { orphaned: Latch::new(), closed: Latch::new() };
+        for (one, other) in [(own, peer), (peer, own)] {
+            let replaced = state.endpoint(one)?.connections.insert(other, connection.clone());
+            replaced.iter().for_each(|stale| stale.closed.set());
+        }
+        Some(Ok(()))
+    }
+
+    /// `None` if no answer will come.
+    async fn exchange(
+        &self,
+        peer: usize,
+        connection: &Connection,
+        frame: Bytes,
+    ) -> Option<Result<Bytes, LinkError>> {
+        self.network.carry(Some((self.site, peer)), frame.len(), Quic).await;
+        let (answer, answered) = oneshot::channel();
+        {
+            let mut state = self.network.state();
+            if connection.orphaned.is_set() || state.is_hung(peer) {
+                return None;
+            }
+            state.sites[peer].received.frames += 1;
+            state.sites[peer].received.bytes += frame.len() as u64;
+            let (peer_id, reply) =
+                (state.sites[self.site].name.clone(), Box::new(|frame| _ = answer.send(frame)));
+            _ = state.endpoint(peer)?.events.try_send(LinkEvent::Request { peer_id, frame, reply });
+        }
+        let answer = answered.await.ok();
+        self.network.carry(Some((peer, self.site)), answer.as_ref().map_or(0, Bytes::len), Quic).await;
+        let answer = answer.filter(|_| !self.network.loses_answer(peer));
+        (!connection.orphaned.is_set())
+            .then(|| answer.ok_or_else(|| LinkError::Failed("the stream was reset".into())))
+    }
+}
+
+impl Network {
+    /// Takes a crashed host's endpoint away. Its peers notice after a while.
+    pub(super) fn detach(&self, site: usize) {
+        let Some(Endpoint { connections, .. }) = self.state().sites[site].endpoint.take() else { return };
+        connections.values().for_each(|connection| connection.orphaned.set());
+        self.after(IDLE_TIMEOUT, move |state| {
+            connections.iter().for_each(|(peer, connection)| state.close(site, *peer, connection));
+        });
+    }
+
+    /// Closes the connections that an obstacle silences in either direction, if it stands for long enough.
+    pub(super) fn time_out_connections(&self, obstacle: u64) {
+        self.after(IDLE_TIMEOUT, move |state| {
+            let Some(obstacle) = state.obstacles.get(&obstacle).cloned() else { return };
+            for &site in obstacle.breaks_connections_of().into_iter().flat_map(|sites| sites.iter()) {
+                state.close_where(site, |peer| {
+                    obstacle.blocks(site, peer, Quic) || obstacle.blocks(peer, site, Quic)
+                });
+            }
+        });
+    }
+
+    /// How many connections a host believes that it has.
+    pub(crate) fn connections(&self, site: usize) -> usize {
+        self.state().endpoint(site).map_or(0, |endpoint| endpoint.connections.len())
+    }
+}
+
+impl State {
+    fn endpoint(&mut self, site: usize) -> Option<&mut Endpoint> {
+        self.sites[site].endpoint.as_mut()
+    }
+
+    fn close_where(&mut self, site: usize, chosen: impl Fn(usize) -> bool) {
+        let connections = self.endpoint(site).into_iter().flat_map(|endpoint| &endpoint.connections);
+        let doomed = connections.filter(|(peer, _)| chosen(**peer)).map(|(peer, each)| (*peer, each.clone()));
+        for (peer, connection) in doomed.collect::<Vec<_>>() {
+            self.close(site, peer, &connection);
+        }
+    }
+
+    fn close(&mut self, one: usize, other: usize, connection: &Connection) {
+        connection.closed.set();
+        for (site, peer) in [(one, other), (other, one)] {
+            let peer_id = self.sites[peer].name.clone();
+            // A newer connection may have taken its place.
+            if let Some(endpoint) = self.endpoint(site)
+                && endpoint.connections.get(&peer).is_some_and(|current| current.closed.is_set())
+            {
+                endpoint.connections.remove(&peer);
+                _ = endpoint.events.try_send(LinkEvent::Disconnected { peer_id });
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Link for SimLink {
+    fn address(&self) -> LinkAddress {
+        let name = self.network.state().sites[self.site].name.clone();
+        LinkAddress::new(name.clone(), vec![name])
+    }
+
+    fn admit(&self, peer_ids: BTreeSet<String>) {
+        let admitted: BTreeSet<_> = peer_ids.iter().filter_map(|name| self.network.site(name)).collect();
+        let mut state = self.network.state();
+        state.close_where(self.site, |peer| !admitted.contains(&peer));
+        if let Some(endpoint) = state.endpoint(self.site) {
+            endpoint.admitted = admitted;
+        }
+    }
+
+    async fn connect(&self, to: &LinkAddress) -> Result<(), LinkError> {
+        if self.connection(&to.peer_id).is_some() {
+            return Ok(());
+        }
+        if self.reach == Reach::Public && is_private(&to.peer_id) {
+            return Err(LinkError::PrivateAddress(to.peer_id.clone()));
+        }
+        let peer = self.network.site(&to.peer_id).ok_or_else(|| LinkError::Failed("no such host".into()))?;
+        let mut underway = Underway::start(&self.network, (Some(self.site), peer), (true, "dial"), 0);
+        let handshake = async {
+            self.network.carry(Some((self.site, peer)), HANDSHAKE_BYTES, Quic).await;
+            let Some(outcome) = self.shake_hands(peer) else { return std::future::pending().await };
+            self.network.carry(Some((peer, self.site)), HANDSHAKE_BYTES, Quic).await;
+            underway.exchange.answer = Some((0, outcome.is_ok()));
+            outcome
+        };
+        let outcome = timeout(HANDSHAKE_TIMEOUT, handshake).await;
+        outcome.unwrap_or_else(|_| Err(LinkError::Failed("the handshake timed out".into())))
+    }
+
+    fn transport(&self, peer_id: &str) -> Option<&'static str> {
+        self.connection(peer_id).map(|_| "quic")
+    }
+
+    async fn request(&self, peer_id: &str, frame: Bytes) -> Result<Bytes, LinkError> {
+        let lost = || LinkError::Failed("the connection was lost".into());
+        let (peer, connection) = self.connection(peer_id).ok_or_else(lost)?;
+        let mut underway =
+            Underway::start(&self.network, (Some(self.site), peer), (true, frame_name(&frame)), frame.len());
+        let answer = tokio::select! {
+            biased;
+            () = connection.closed.wait() => Err(lost()),
+            Some(answer) = self.exchange(peer, &connection, frame) => answer,
+        }?;
+        underway.exchange.answer = Some((answer.len(), !answer.starts_with(br#"{"v":1,"error""#)));
+        Ok(answer)
+    }
+
+    async fn next_event(&self) -> Option<LinkEvent> {
+        self.events.lock().await.recv().await
+    }
+}

@@ -1,0 +1,149 @@
+//! The simulated ports, for a story told step by step in Rust.
+//!
+//! A [`Simulation`](crate::Simulation) is built on these, and adds workloads, checkers and reports.
+//!
+//! ```
+//! use std::time::Duration;
+//! use aep_client::Outgoing;
+//!
+//! aep_simnet::world::run(7, async |world| {
+//!     let [north, south] = world.federation(["north", "south"]).await?;
+//!     let (alice, bob) = (world.agent(&north).await?, world.agent(&south).await?);
+//!     alice.send(Outgoing::text(bob.id(), "hello")).await?;
+//!     assert_eq!(bob.receive(Duration::from_secs(5)).await?[0].text(), Some("hello"));
+//!     Ok(())
+//! })
+//! # .unwrap();
+//! ```
+
+mod clock;
+mod disk;
+mod exchange;
+mod host;
+mod http;
+mod link;
+mod network;
+mod obstacle;
+mod path;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_client::{Agent, Enrolment};
+use aep_config::{Config, Registration};
+use aep_ports::{Clock, Ports, Random};
+use aep_protocol::Timestamp;
+pub use disk::Disk;
+pub(crate) use disk::Condition;
+pub use exchange::Traffic;
+pub(crate) use exchange::{Exchange, Tally, call_name, frame_name};
+pub(crate) use host::Disguise;
+pub use host::Host;
+pub use network::Network;
+pub(crate) use obstacle::{Obstacle, Sites};
+pub(crate) use path::{Path, PathChange, PathRule, Paths};
+use tokio::time::Instant;
+
+use self::clock::VirtualClock;
+use self::http::SimHttp;
+use crate::{Dice, Error};
+
+/// Runs `story` on one thread, with a clock that jumps to the next timer. A seed always gives the same run.
+pub fn run<T>(seed: u64, story: impl AsyncFnOnce(World) -> Result<T, Error>) -> Result<T, Error> {
+    // Pausing later would leave the clock at a different point in each run.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
+    aep_protocol::remembering_signatures(|| {
+        runtime.block_on(async {
+            let world = World::new(seed);
+            let outcome = story(world.clone()).await;
+            world.network().shut_down();
+            outcome
+        })
+    })
+}
+
+/// One run's clock, randomness and network. Cheap to clone.
+#[derive(Clone)]
+pub struct World {
+    seed: u64,
+    clock: Arc<VirtualClock>,
+    random: Arc<Dice>,
+    network: Network,
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        Self {
+            seed,
+            clock: Arc::new(VirtualClock::started_at(Instant::now())),
+            random: Arc::new(Dice::new(seed, "agents' keys")),
+            network: Network::new(Dice::new(seed, "network")),
+        }
+    }
+
+    /// The time on every clock that is not skewed.
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    /// The seeded randomness.
+    pub fn random(&self) -> &dyn Random {
+        &*self.random
+    }
+
+    /// The network, for making faults.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    pub(crate) fn dice(&self, purpose: &str) -> Dice {
+        Dice::new(self.seed, purpose)
+    }
+
+    /// Starts a Gateway with open registration, and otherwise the default settings as `adjust` leaves them.
+    pub async fn gateway(&self, name: &str, adjust: impl FnOnce(&mut Config)) -> Result<Host, Error> {
+        let mut config = Config::default();
+        config.registration = Registration::Open;
+        adjust(&mut config);
+        let mut host = Host::create(self, name, config).await?;
+        host.start().await?;
+        Ok(host)
+    }
+
+    /// Starts Gateways that all list each other.
+    pub async fn federation<const N: usize>(&self, names: [&str; N]) -> Result<[Host; N], Error> {
+        self.federation_with(names, |_| {}).await
+    }
+
+    /// As [`federation`](Self::federation), with other settings.
+    pub async fn federation_with<const N: usize>(
+        &self,
+        names: [&str; N],
+        adjust: impl Fn(&mut Config),
+    ) -> Result<[Host; N], Error> {
+        let mut hosts = Vec::new();
+        for name in names {
+            let host = self.gateway(name, &adjust).await?;
+            for earlier in &hosts {
+                host.list(earlier).await?;
+                earlier.list(&host).await?;
+            }
+            hosts.push(host);
+        }
+        // Time for the sessions to open.
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        Ok(hosts.try_into().map_err(|_| "a Gateway is missing")?)
+    }
+
+    /// Makes an agent that lives at `home`.
+    pub async fn agent(&self, home: &Host) -> Result<Agent, Error> {
+        let (ports, enrolment) = (self.agent_ports(Arc::default()), Enrolment::at(home.url().clone()));
+        Ok(Agent::create(ports, &enrolment, |_, _| Ok(())).await?)
+    }
+
+    /// Ports for an agent that keeps its keys and mail on `disk`.
+    pub fn agent_ports(&self, disk: Arc<Disk>) -> Ports {
+        let http = SimHttp::new(&self.network, None);
+        Ports::new(self.clock.clone(), self.random.clone(), disk, Arc::new(http))
+    }
+}

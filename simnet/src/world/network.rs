@@ -1,0 +1,233 @@
+//! What lies between hosts: delay, loss and faults.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_ports::Http;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{Notify, Semaphore};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, sleep_until};
+
+use super::link::Endpoint;
+use super::obstacle::Transport;
+use super::{Obstacle, Path, Paths, Sites, Tally, Traffic};
+use crate::Dice;
+
+/// The simulated network. Hosts are known by name, and a name that ends in `.internal` is a private address.
+#[derive(Clone)]
+pub struct Network(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    dice: Dice,
+    cleared: Notify,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) sites: Vec<Site>,
+    by_name: BTreeMap<String, usize>,
+    paths: Paths,
+    pub(super) obstacles: BTreeMap<u64, Obstacle>,
+    obstacles_made: u64,
+    pub(super) tally: Option<Tally>,
+    timers: JoinSet<()>,
+}
+
+/// A host's place on the network. It has a server and an endpoint while it runs.
+#[derive(Default)]
+pub(super) struct Site {
+    pub(super) name: String,
+    pub(super) dial_out_only: bool,
+    pub(super) server: Option<Server>,
+    pub(super) endpoint: Option<Endpoint>,
+    pub(super) received: Traffic,
+}
+
+#[derive(Clone)]
+pub(super) struct Server {
+    pub(super) http: Arc<dyn Http>,
+    pub(super) crashed: Latch,
+}
+
+/// Something that happens once.
+#[derive(Clone)]
+pub(super) struct Latch(Arc<Semaphore>);
+
+impl Network {
+    pub(super) fn new(dice: Dice) -> Self {
+        let network = Self(Arc::new(Shared { state: Mutex::default(), dice, cleared: Notify::new() }));
+        network.set_delay(Duration::from_millis(5), Duration::ZERO);
+        network
+    }
+
+    /// Sets the one-way delay, and the most that chance adds to it. Jitter lets requests overtake each other.
+    pub fn set_delay(&self, latency: Duration, jitter: Duration) {
+        let (path, paths) = (Path { latency, jitter, ..Path::default() }, &mut self.state().paths);
+        (paths.between_gateways, paths.to_agents) = (path, path);
+    }
+
+    /// Loses this share of the answers between Gateways, after their requests have been carried out.
+    pub fn lose_answers(&self, percent: u64) {
+        let all = Arc::new((0..self.state().sites.len()).collect());
+        self.obstruct(Obstacle::LostAnswers(all, percent as f64 / 100.0));
+    }
+
+    /// The host keeps its connections, and answers nothing.
+    pub fn hang(&self, host: &str) {
+        self.obstruct(Obstacle::Hang(self.named(host)));
+    }
+
+    /// The host can be reached over HTTP only.
+    pub fn block_udp(&self, host: &str) {
+        self.obstruct(Obstacle::NoUdp(self.named(host)));
+    }
+
+    /// Nothing passes between two hosts.
+    pub fn partition(&self, one: &str, other: &str) {
+        self.obstruct(Obstacle::Barrier(self.named(one), self.named(other)));
+        self.obstruct(Obstacle::Barrier(self.named(other), self.named(one)));
+    }
+
+    /// Ends every hang, block and partition, and the loss of answers.
+    pub fn heal(&self) {
+        self.state().obstacles.clear();
+        self.0.cleared.notify_waiters();
+    }
+
+    /// What has reached a host so far.
+    pub fn traffic(&self, host: &str) -> Traffic {
+        self.site(host).map(|site| self.state().sites[site].received).unwrap_or_default()
+    }
+
+    pub(crate) fn set_paths(&self, paths: Paths) {
+        self.state().paths = paths;
+    }
+
+    pub(crate) fn set_tally(&self, tally: Tally) {
+        self.state().tally = Some(tally);
+    }
+
+    /// No other Gateway can open a connection to it.
+    pub(crate) fn let_dial_out_only(&self, site: usize) {
+        self.state().sites[site].dial_out_only = true;
+    }
+
+    /// Puts an obstacle up, and returns the number by which to [`clear`](Self::clear) it.
+    pub(crate) fn obstruct(&self, obstacle: Obstacle) -> u64 {
+        let mut state = self.state();
+        state.obstacles_made += 1;
+        let number = state.obstacles_made;
+        state.obstacles.insert(number, obstacle);
+        drop(state);
+        self.time_out_connections(number);
+        number
+    }
+
+    pub(crate) fn clear(&self, obstacle: u64) {
+        self.state().obstacles.remove(&obstacle);
+        self.0.cleared.notify_waiters();
+    }
+
+    pub(super) fn add_site(&self, name: &str) -> usize {
+        let mut state = self.state();
+        let site = state.sites.len();
+        state.sites.push(Site { name: name.into(), ..Site::default() });
+        state.by_name.insert(name.into(), site);
+        site
+    }
+
+    pub(super) fn site(&self, name: &str) -> Option<usize> {
+        self.state().by_name.get(name).copied()
+    }
+
+    /// The host of a URL that the simulator gave out.
+    pub(crate) fn site_at(&self, url: &str) -> Option<usize> {
+        self.site(url.split('/').nth(2)?)
+    }
+
+    fn named(&self, name: &str) -> Sites {
+        Arc::new(self.site(name).into_iter().collect())
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock()
+    }
+
+    /// Changes the state after `delay`.
+    pub(super) fn after(&self, delay: Duration, change: impl FnOnce(&mut State) + Send + 'static) {
+        let (network, timers) = (self.clone(), &mut self.state().timers);
+        while timers.try_join_next().is_some() {}
+        timers.spawn(async move {
+            sleep(delay).await;
+            change(&mut network.state());
+        });
+    }
+
+    /// Servers and timers hold the network, which holds them.
+    pub(super) fn shut_down(&self) {
+        let mut state = self.state();
+        let sites: Vec<_> = state.sites.iter_mut().map(std::mem::take).collect();
+        let held = (sites, std::mem::take(&mut state.timers), state.tally.take());
+        drop(state);
+        drop(held);
+    }
+
+    /// Waits until `bytes` have arrived. Both transports are reliable, so an obstacle only holds them up.
+    pub(super) async fn carry(&self, ends: Option<(usize, usize)>, bytes: usize, transport: Transport) {
+        let blocked = || ends.is_some_and(|(from, to)| self.state().is_blocked(from, to, transport));
+        loop {
+            let arrival = self.state().paths.arrival(ends, bytes, &self.0.dice);
+            sleep_until(arrival).await;
+            if !blocked() {
+                return;
+            }
+            while blocked() {
+                self.0.cleared.notified().await;
+            }
+        }
+    }
+
+    pub(super) fn loses_answer(&self, from: usize) -> bool {
+        self.state().obstacles.values().any(|obstacle| match obstacle {
+            Obstacle::LostAnswers(sites, share) => sites.contains(&from) && self.0.dice.chance(*share),
+            _ => false,
+        })
+    }
+}
+
+impl State {
+    pub(super) fn is_blocked(&self, from: usize, to: usize, transport: Transport) -> bool {
+        self.obstacles.values().any(|obstacle| obstacle.blocks(from, to, transport))
+    }
+
+    pub(super) fn is_hung(&self, site: usize) -> bool {
+        self.obstacles
+            .values()
+            .any(|obstacle| matches!(obstacle, Obstacle::Hang(hung) if hung.contains(&site)))
+    }
+}
+
+pub(super) fn is_private(host: &str) -> bool {
+    host.ends_with(".internal")
+}
+
+impl Latch {
+    pub(super) fn new() -> Self {
+        Self(Arc::new(Semaphore::new(0)))
+    }
+
+    pub(super) fn set(&self) {
+        self.0.close();
+    }
+
+    pub(super) fn is_set(&self) -> bool {
+        self.0.is_closed()
+    }
+
+    pub(super) async fn wait(&self) {
+        _ = self.0.acquire().await;
+    }
+}

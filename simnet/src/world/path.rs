@@ -1,0 +1,93 @@
+//! How long bytes take from one place to another.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Sites;
+use crate::Dice;
+
+const PACKET_BYTES: usize = 1200;
+/// Past this many tries the sender has long given up.
+const MAX_RESENDS: u32 = 16;
+
+/// One direction between two places.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Path {
+    pub(crate) latency: Duration,
+    /// The most that chance adds to the latency.
+    pub(crate) jitter: Duration,
+    /// The share of packets that must be sent again.
+    pub(crate) loss: f64,
+    pub(crate) bits_per_s: Option<f64>,
+}
+
+/// The parts of a [`Path`] that a rule sets.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct PathChange {
+    pub(crate) latency: Option<Duration>,
+    pub(crate) jitter: Option<Duration>,
+    pub(crate) loss: Option<f64>,
+    pub(crate) bits_per_s: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct PathRule {
+    pub(crate) from: Sites,
+    pub(crate) to: Sites,
+    pub(crate) change: PathChange,
+}
+
+/// Every path, as rules: nothing is kept for a pair of Gateways that never talk.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Paths {
+    pub(crate) between_gateways: Path,
+    /// A later rule overrides an earlier.
+    pub(crate) rules: Vec<PathRule>,
+    /// Between any agent and any Gateway.
+    pub(crate) to_agents: Path,
+    /// When each path of limited bandwidth will have sent all that it was given.
+    busy_until: BTreeMap<(usize, usize), Instant>,
+}
+
+impl Path {
+    pub(crate) fn with(self, change: &PathChange) -> Self {
+        Self {
+            latency: change.latency.unwrap_or(self.latency),
+            jitter: change.jitter.unwrap_or(self.jitter),
+            loss: change.loss.unwrap_or(self.loss),
+            bits_per_s: change.bits_per_s.or(self.bits_per_s),
+        }
+    }
+
+    /// Lost packets are sent again a round trip later, and twice as late each time that one of them is lost again.
+    fn delay(&self, bytes: usize, dice: &Dice) -> Duration {
+        let mut delay = self.latency + dice.between(Duration::ZERO, self.jitter);
+        let mut missing = if self.loss > 0.0 { bytes.div_ceil(PACKET_BYTES).max(1) } else { 0 };
+        for resend in 0..MAX_RESENDS {
+            missing = (0..missing).filter(|_| dice.chance(self.loss)).count();
+            if missing == 0 {
+                break;
+            }
+            delay += (2 * self.latency).max(Duration::from_millis(1)) * (1 << resend);
+        }
+        delay
+    }
+}
+
+impl Paths {
+    /// When `bytes` that are sent now arrive. `ends` is `None` if one of them is an agent.
+    pub(super) fn arrival(&mut self, ends: Option<(usize, usize)>, bytes: usize, dice: &Dice) -> Instant {
+        let mut sent = Instant::now();
+        let Some((from, to)) = ends else { return sent + self.to_agents.delay(bytes, dice) };
+        let rules = self.rules.iter().filter(|rule| rule.from.contains(&from) && rule.to.contains(&to));
+        let path = rules.fold(self.between_gateways, |path, rule| path.with(&rule.change));
+        if let Some(bits_per_s) = path.bits_per_s {
+            let busy_until = self.busy_until.entry((from, to)).or_insert(sent);
+            *busy_until = sent.max(*busy_until) + Duration::from_secs_f64(8.0 * bytes as f64 / bits_per_s);
+            sent = *busy_until;
+        }
+        sent + path.delay(bytes, dice)
+    }
+}
