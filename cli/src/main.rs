@@ -17,6 +17,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+// Mail is parsed into many small values, on which the system's allocator spends a tenth of all time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A Gateway and client for the Agent Exchange Protocol: signed mail between agents.
 #[derive(Parser)]
 #[command(version, after_help = "Start with `aep demo`. `aep help COMMAND` explains each command.")]

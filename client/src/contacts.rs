@@ -13,7 +13,7 @@ use crate::{Agent, Error};
 impl Agent {
     /// An Actor's Card versions, from its home and by a second path.
     pub async fn resolve(&self, actor: ActorId) -> Result<History, Error> {
-        self.look_up(&self.me().await?, actor, Freshness::Fresh).await
+        self.look_up(&*self.me().await?, actor, Freshness::Fresh).await
     }
 
     /// Finds an Actor at a Gateway that this agent's home does not list, so that it can be written to.

@@ -36,7 +36,9 @@ mod inbox;
 mod outbox;
 mod tables;
 
-use aep_ports::{Ports, Reach, Store};
+use std::sync::Arc;
+
+use aep_ports::{Bytes, Ports, Reach, Store};
 pub use aep_protocol::{
     ActorId, Contact, Content, Evidence, GatewayUrl, History, Id, Payload, Record, Timestamp, Visibility,
 };
@@ -47,6 +49,7 @@ pub use folder::Folder;
 pub use identity::{Enrolment, Profile, Recovery};
 pub use inbox::Message;
 pub use outbox::{Outgoing, Sent, Status};
+use parking_lot::Mutex;
 
 use crate::identity::Me;
 
@@ -56,7 +59,10 @@ pub struct Agent {
     id: ActorId,
     ports: Ports,
     allow_private_addresses: bool,
+    last_me: Arc<Mutex<Option<ParsedRow>>>,
 }
+
+type ParsedRow = (Bytes, Arc<Me>);
 
 impl Agent {
     /// Opens the agent that lives in `ports.store`.
@@ -67,7 +73,7 @@ impl Agent {
     }
 
     fn new(id: ActorId, ports: Ports) -> Self {
-        Self { id, ports, allow_private_addresses: false }
+        Self { id, ports, allow_private_addresses: false, last_me: Arc::default() }
     }
 
     /// Lets other Actors' Cards lead this agent to loopback, private and link-local addresses.

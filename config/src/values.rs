@@ -29,7 +29,7 @@ pub enum LogLevel {
     Warn,
     /// Also starts, stops and sessions.
     Info,
-    /// Also each retry and refusal.
+    /// Also each call, frame, retry and refusal.
     Debug,
 }
 

@@ -105,6 +105,16 @@ enum Outcome<T> {
     Error(Problem),
 }
 
+impl Call {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Hello => "hello",
+            Self::Lookup { .. } => "lookup",
+            Self::Forward(_) => "forward",
+        }
+    }
+}
+
 impl Request {
     /// The bytes of a request.
     pub fn encode(from: ActorId, to: ActorId, call: &Call, cargo: &Cargo<'_>) -> Bytes {

@@ -50,6 +50,7 @@ impl Federation {
         let peer = self.sender_of(&request, peer_id)?;
         let busy = |_| Problem::unavailable("too many frames are in flight; keep a smaller window");
         let _turn = peer.inbound.try_acquire().map_err(busy)?;
+        tracing::debug!(gateway = %peer.id, call = request.call.name(), "a frame came");
         peer.session_opened(peer_id);
         peer.made_contact();
         match request.call.clone() {

@@ -12,6 +12,8 @@ pub(crate) struct Spend {
     actor: ActorId,
     nonce: Nonce,
     stale_at: Timestamp,
+    /// The name of the caller's head.
+    pub(crate) head: Digest,
 }
 
 impl Gateway {
@@ -29,7 +31,12 @@ impl Gateway {
                 format!("{actor} has no mailbox here; call its home"),
             ));
         }
-        Ok(Spend { actor, nonce: call.nonce, stale_at: (call.created_at + SKEW).next() })
+        Ok(Spend {
+            actor,
+            nonce: call.nonce,
+            stale_at: (call.created_at + SKEW).next(),
+            head: known.history.head()?.name(),
+        })
     }
 }
 

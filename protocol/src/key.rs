@@ -29,6 +29,8 @@ pub struct Signature([u8; 64]);
 
 const ED25519_MULTICODEC: [u8; 2] = [0xed, 0x01];
 const BASE58_DIGITS: usize = 47;
+/// Base58 is fast only at a fixed width, here 64 bytes. Each zero byte in front becomes a `1`.
+const PADDING: usize = 30;
 
 impl PublicKey {
     /// The key with this raw point. One that is not on the curve verifies nothing.
@@ -50,7 +52,7 @@ impl PublicKey {
     pub fn verify(&self, tag: &str, canonical: &str, signature: &Signature) -> Result<(), Problem> {
         let (message, parsed) = (tagged(tag, canonical), ed25519_dalek::Signature::from_bytes(&signature.0));
         let verify = || self.decompressed().is_some_and(|key| key.verify_strict(&message, &parsed).is_ok());
-        verified::remembered([&self.0, &signature.0, &message], verify).then_some(()).ok_or_else(|| {
+        verified::signature([&self.0, &signature.0, &message], verify).then_some(()).ok_or_else(|| {
             Problem::new(Code::BadSignature, format!("the {tag} signature by {self} does not verify"))
         })
     }
@@ -120,12 +122,13 @@ impl FromStr for PublicKey {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
-        let mut raw = [0; 34];
-        // The length is checked first because base58 takes quadratic time.
+        let mut raw = [0; 64];
         text.strip_prefix('z')
             .filter(|digits| digits.len() == BASE58_DIGITS)
-            .filter(|digits| bs58::decode(digits).onto(&mut raw) == Ok(34))
-            .and_then(|_| raw.strip_prefix(&ED25519_MULTICODEC)?.try_into().ok())
+            .filter(|digits| {
+                five8::decode_64([&[b'1'; PADDING], digits.as_bytes()].concat(), &mut raw).is_ok()
+            })
+            .and_then(|_| raw[PADDING..].strip_prefix(&ED25519_MULTICODEC)?.try_into().ok())
             .map(Self)
             .ok_or_else(|| not_a("an Ed25519 key (`z6Mk` and 44 more characters)", text))
     }
@@ -133,7 +136,11 @@ impl FromStr for PublicKey {
 
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "z{}", bs58::encode([&ED25519_MULTICODEC[..], &self.0].concat()).into_string())
+        let (mut raw, mut text) = ([0; 64], [0; five8::BASE58_ENCODED_64_MAX_LEN]);
+        raw[PADDING..32].copy_from_slice(&ED25519_MULTICODEC);
+        raw[32..].copy_from_slice(&self.0);
+        five8::encode_64(&raw, &mut text);
+        write!(f, "z{}", String::from_utf8_lossy(&text[PADDING..PADDING + BASE58_DIGITS]))
     }
 }
 

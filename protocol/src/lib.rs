@@ -43,7 +43,7 @@ pub use record::{Record, RecordSignature};
 pub use signer::Signer;
 pub use time::{DAY, HOUR, MINUTE, SKEW, Timestamp};
 pub use url::GatewayUrl;
-pub use verified::remembering_signatures;
+pub use verified::verifying_once;
 
 /// The value of `aep` in every record, envelope and signed call.
 pub const VERSION: u64 = 1;

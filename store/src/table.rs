@@ -31,7 +31,12 @@ impl<K: Key, V: Serialize + DeserializeOwned> Table<K, V> {
 
     /// The value at `key`.
     pub async fn get(&self, from: &dyn Reader, key: &K) -> Result<Option<V>, StoreError> {
-        from.get(self.id, &key.to_bytes()).await?.map(|bytes| self.decode(&bytes)).transpose()
+        self.get_encoded(from, key).await?.map(|bytes| self.decode(&bytes)).transpose()
+    }
+
+    /// The value at `key` as it is stored, for a caller that will [`decode`](Self::decode) it only if it has changed.
+    pub async fn get_encoded(&self, from: &dyn Reader, key: &K) -> Result<Option<Bytes>, StoreError> {
+        from.get(self.id, &key.to_bytes()).await
     }
 
     /// Rows in the order of their keys.
@@ -59,7 +64,8 @@ impl<K: Key, V: Serialize + DeserializeOwned> Table<K, V> {
             .map_err(|cause| StoreError::Failed(format!("a row of `{}`: {cause}", self.id.name)))
     }
 
-    pub(crate) fn decode(&self, bytes: &[u8]) -> Result<V, StoreError> {
+    /// Reads a value as it is stored.
+    pub fn decode(&self, bytes: &[u8]) -> Result<V, StoreError> {
         postcard::from_bytes(bytes)
             .map_err(|cause| StoreError::Damaged(format!("a row of `{}`: {cause}", self.id.name)))
     }

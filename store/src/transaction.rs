@@ -61,16 +61,24 @@ impl<'a> Transaction<'a> {
         table: &Table<K, V>,
         key: &K,
     ) -> Result<Option<V>, StoreError> {
+        self.get_encoded(table, key).await?.map(|bytes| table.decode(&bytes)).transpose()
+    }
+
+    /// As [`Table::get_encoded`], in this transaction.
+    pub async fn get_encoded<K: Key, V>(
+        &mut self,
+        table: &Table<K, V>,
+        key: &K,
+    ) -> Result<Option<Bytes>, StoreError> {
         let place = (table.id, key.to_bytes());
-        let bytes = match self.writes.get(&place).or_else(|| self.reads.get(&place)) {
+        Ok(match self.writes.get(&place).or_else(|| self.reads.get(&place)) {
             Some(known) => known.clone(),
             None => {
                 let stored = self.store.get(table.id, &place.1).await?;
                 self.reads.insert(place, stored.clone());
                 stored
             }
-        };
-        bytes.map(|bytes| table.decode(&bytes)).transpose()
+        })
     }
 
     /// Rows as this transaction has left them.

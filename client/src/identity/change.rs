@@ -57,7 +57,7 @@ impl Agent {
         &self,
         edit: impl Fn(Draft, &mut Identity, Timestamp) -> Draft,
     ) -> Result<(), Error> {
-        let published = self.published_cards(&self.me().await?).await?;
+        let published = self.published_cards(&*self.me().await?).await?;
         let mut txn = Transaction::new(self.store());
         loop {
             let Me { stored: mut identity, history, head: ours, home: old_home } =

@@ -5,9 +5,10 @@ mod create;
 mod publish;
 mod recover;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use aep_ports::Ports;
+use aep_ports::{Bytes, Ports};
 use aep_protocol::{Card, Contact, Draft, GatewayUrl, History, Home, Signer, Timestamp, Visibility};
 use aep_store::Transaction;
 pub use recover::Recovery;
@@ -113,11 +114,28 @@ impl Me {
 impl Agent {
     /// This agent's own Card versions, as it holds them.
     pub async fn history(&self) -> Result<History, Error> {
-        Ok(self.me().await?.history)
+        Ok(self.me().await?.history.clone())
     }
 
-    pub(crate) async fn me(&self) -> Result<Me, Error> {
-        Me::parse(IDENTITY.get(self.store(), &()).await?)
+    /// Read each time, since another process may have changed it, and parsed only if one has.
+    pub(crate) async fn me(&self) -> Result<Arc<Me>, Error> {
+        self.parsed(IDENTITY.get_encoded(self.store(), &()).await?)
+    }
+
+    /// As [`me`](Self::me), as a precondition of `txn`.
+    pub(crate) async fn me_in(&self, txn: &mut Transaction<'_>) -> Result<Arc<Me>, Error> {
+        self.parsed(txn.get_encoded(&IDENTITY, &()).await?)
+    }
+
+    fn parsed(&self, row: Option<Bytes>) -> Result<Arc<Me>, Error> {
+        let row = row.ok_or(Error::NoAgent)?;
+        let mut last = self.last_me.lock();
+        if let Some((_, me)) = last.as_ref().filter(|(parsed, _)| *parsed == row) {
+            return Ok(me.clone());
+        }
+        let me = Arc::new(Me::parse(Some(IDENTITY.decode(&row)?))?);
+        *last = Some((row, me.clone()));
+        Ok(me)
     }
 
     /// Notes that the agent lives at `home` from now on, and that `left` must be told and drained.

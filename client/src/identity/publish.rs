@@ -1,5 +1,6 @@
 //! Keeping the home's copy of the Card current.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use aep_protocol::api::{Register, Registered};
@@ -46,7 +47,7 @@ impl Agent {
     }
 
     /// The identity, renewed if that was due, once the home has it.
-    pub(crate) async fn current(&self) -> Result<Me, Error> {
+    pub(crate) async fn current(&self) -> Result<Arc<Me>, Error> {
         let me = self.me().await?;
         if me.head.record().expires_at().is_some_and(|expiry| expiry < self.now() + RENEW_BEFORE_EXPIRY) {
             self.renew().await?;
@@ -59,7 +60,7 @@ impl Agent {
     }
 
     pub(super) async fn publish_change(&self) -> Result<(), Error> {
-        match self.publish(&self.me().await?).await {
+        match self.publish(&*self.me().await?).await {
             Err(Error::Gateway(cause)) if cause.is_transient() => Err(Error::Unpublished(cause)),
             outcome => outcome,
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use aep_protocol::api::{MAX_SYNC_LIMIT, Page};
-use aep_protocol::{ActorId, Code, Timestamp};
+use aep_protocol::{ActorId, Card, Code, Timestamp};
 use aep_store::Rows;
 use serde_json::{Value, json};
 
@@ -31,9 +31,12 @@ impl Agent {
         }
         let home = self.chosen(&me.home.url);
         match self.drain(&me, &home, me.home.gateway, wait).await {
-            // Either the home has lost some of the Card, or another process has just changed it.
+            // Either the home has lost the registration or some of the Card, or another process has just changed it.
             Err(Error::Gateway(cause))
-                if matches!(cause.code(), Some(Code::UnknownSender | Code::KeyNotValid)) =>
+                if matches!(
+                    cause.code(),
+                    Some(Code::UnknownSender | Code::KeyNotValid | Code::NotPermitted)
+                ) =>
             {
                 let me = self.me().await?;
                 self.publish(&me).await?;
@@ -63,7 +66,11 @@ impl Agent {
             let params =
                 json!({"limit": MAX_SYNC_LIMIT, "wait_ms": std::mem::take(&mut wait).as_millis() as u64});
             let sync = |call: Value| async move { binding.sync(&call).await };
-            let Page { entries, more, .. } = self.signed(me, (gateway, "sync", &params), sync).await?;
+            let Page { entries, more, head, .. } = self.signed(me, (gateway, "sync", &params), sync).await?;
+            let is_earlier = |card: &Card| Some(card.name()) == head && card.name() != me.head.name();
+            if gateway == me.home.gateway && me.history.cards().iter().any(is_earlier) {
+                self.publish(me).await?;
+            }
             let Some(last) = entries.last() else { return Ok(true) };
             if gateway != me.home.gateway {
                 self.fetch_senders_cards(binding, &entries).await?;

@@ -19,8 +19,8 @@ const HELD_PER_CALL: usize = 1000;
 enum Verdict {
     Message(Received),
     Receipt(Believed),
-    /// Its body is of a kind unknown here, which its sender is told.
-    CannotOpen,
+    /// Not taken, for a reason that its sender is told.
+    Reject(&'static str),
     /// Its sender is frozen or cannot be found, which may pass.
     Hold,
     Discard,
@@ -86,6 +86,7 @@ impl Agent {
             Err(problem) => return discard(&problem),
             Ok(record) => record,
         };
+        let is_message = record.as_ref().is_none_or(|record| record.kind() != Receipt::KIND);
         let sender = match self.authenticate(me, envelope, record.as_ref(), appended_at, senders).await? {
             Ok(sender) => sender,
             Err(problem)
@@ -95,10 +96,15 @@ impl Agent {
                 tracing::warn!("holding back the envelope {}: {problem}", header.id);
                 return Ok(Verdict::Hold);
             }
+            // The Gateways had not heard that its key was retired. They will say `delivered`, so say otherwise.
+            Err(problem) if is_message && signed_by_own_key(envelope, senders) => {
+                tracing::warn!("rejecting the envelope {} from {}: {problem}", header.id, header.from);
+                return Ok(Verdict::Reject(problem.code.as_str()));
+            }
             Err(problem) => return discard(&problem),
         };
-        let Some(record) = record else { return Ok(Verdict::CannotOpen) };
-        if record.kind() != Receipt::KIND {
+        let Some(record) = record else { return Ok(Verdict::Reject("cannot_open")) };
+        if is_message {
             return Ok(Verdict::Message(Received {
                 envelope: envelope.as_str().to_owned(),
                 appended_at,
@@ -183,10 +189,10 @@ impl Agent {
                 }
             }
             Verdict::Receipt(believed) => believed.apply(txn).await?,
-            Verdict::CannotOpen => {
-                let answer =
-                    |me: &Me| self.own_receipt(me, envelope, ReceiptStatus::Rejected, Some("cannot_open"));
-                outbox::put_in_outbox(txn, answer).await?;
+            Verdict::Reject(code) => {
+                let me = self.me_in(txn).await?;
+                let answer = self.own_receipt(&me, envelope, ReceiptStatus::Rejected, Some(code))?;
+                outbox::put_in_outbox(txn, &answer).await?;
             }
             Verdict::Hold => {
                 let retry_at = self.now() + (self.now().since(appended_at) / 8).min(HOUR);
@@ -196,4 +202,10 @@ impl Agent {
         }
         Ok(())
     }
+}
+
+/// Whether the key has ever been the sender's. Answering anything else would bother whomever a forger names.
+fn signed_by_own_key(envelope: &Envelope, senders: &Senders) -> bool {
+    let sender = senders.get(&envelope.header().from).and_then(|(history, _)| history.as_ref().ok());
+    sender.is_some_and(|sender| sender.cards().iter().any(|card| card.key() == *envelope.key()))
 }

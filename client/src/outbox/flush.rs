@@ -172,9 +172,11 @@ impl Agent {
         let (home, envelopes) =
             (self.chosen(&me.home.url), open.iter().map(|offer| &offer.envelope).collect::<Vec<_>>());
         let mut results = home.send_batch(&envelopes, &cards).await?;
-        // Publishing mends the first three. It fails if this agent, and not a recipient, is frozen, and the mail stays.
+        // Publishing mends a home that lacks a version, or that refuses to relay since it has lost the
+        // registration. It fails if this agent, and not a recipient, is frozen, and the mail stays.
         let home_is_behind = |problem: &Problem| {
-            matches!(problem.code, Code::UnknownSender | Code::KeyNotValid | Code::CardExpired | Code::Frozen)
+            use Code::{CardExpired, Frozen, KeyNotValid, Moved, NotPermitted, UnknownSender};
+            matches!(problem.code, UnknownSender | KeyNotValid | CardExpired | NotPermitted | Moved | Frozen)
         };
         if results.iter().any(|result| result.as_ref().is_err_and(home_is_behind)) {
             self.publish(me).await?;

@@ -171,7 +171,8 @@ impl Agent {
     async fn store_outgoing(&self, sign: impl Fn(&Me) -> Result<Envelope, Error>) -> Result<Id, Error> {
         let mut txn = Transaction::new(self.store());
         loop {
-            let (number, id) = put_in_outbox(&mut txn, &sign).await?;
+            let envelope = sign(&*self.me_in(&mut txn).await?)?;
+            let (number, id) = put_in_outbox(&mut txn, &envelope).await?;
             if txn
                 .scan(&OUTBOX, Rows::first(1))
                 .await?
@@ -239,12 +240,11 @@ fn payload_of(envelope: &Envelope) -> Option<Payload> {
     Payload::from_record(&envelope.record().ok()??).ok()
 }
 
-/// Signs inside the transaction, so that a rotation by another process makes it start again.
+/// Sign with the identity that `txn` read, so that a rotation by another process makes it start again.
 pub(crate) async fn put_in_outbox(
     txn: &mut Transaction<'_>,
-    sign: impl Fn(&Me) -> Result<Envelope, Error>,
+    envelope: &Envelope,
 ) -> Result<(u64, Id), Error> {
-    let envelope = sign(&Me::parse(txn.get(&tables::IDENTITY, &()).await?)?)?;
     let (number, header) = (tables::next_number(txn).await?, envelope.header());
     let row = SentRow {
         envelope: envelope.as_str().to_owned(),

@@ -53,9 +53,13 @@ impl Courier {
                 self.start_lookup(to);
                 continue;
             }
-            let start = lane.next;
+            let (start, first_sender) = (lane.next, read.first().map(|queued| queued.name.from));
             for queued in read {
                 let from = queued.name.from;
+                // A batch keeps only each sender's order: if one must wait, another's later mail would overtake it.
+                if over_http && Some(from) != first_sender {
+                    break;
+                }
                 let sender = if parcel.introduces(from) { None } else { gateway.known(from).await? };
                 let is_news =
                     |sender: &History| over_http || self.told.get(&from) != Some(&sender.fingerprint());

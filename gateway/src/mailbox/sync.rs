@@ -16,10 +16,12 @@ impl Gateway {
         let spend = self.authenticate(call, "sync").await?;
         let params = SyncParams::of(call)?;
         let deadline = Instant::now() + params.wait;
+        let head = spend.head;
         self.write(spend).await?;
         let mail = self.store().watch(&Topic::Mailbox(call.actor).bytes());
         loop {
-            let page = self.read_page(call.actor, &params).await?;
+            let mut page = self.read_page(call.actor, &params).await?;
+            page.head = Some(head);
             if !page.entries.is_empty()
                 || params.wait.is_zero()
                 || timeout_at(deadline, mail.changed()).await.is_err()

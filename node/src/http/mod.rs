@@ -50,6 +50,7 @@ impl Api {
             .route(document::PATH, get(document::serve))
             .fallback(async move || Refusal(Problem::new(Code::NotFound, no_such_call)))
             .method_not_allowed_fallback(async move || Refusal(Problem::malformed(wrong_method)))
+            .layer(axum::middleware::map_request(log_call))
             .with_state(self.clone())
     }
 
@@ -57,4 +58,9 @@ impl Api {
     pub(crate) fn end_waits(&self) {
         self.stopping.close();
     }
+}
+
+async fn log_call(request: axum::extract::Request) -> axum::extract::Request {
+    tracing::debug!(path = request.uri().path(), "a call came");
+    request
 }

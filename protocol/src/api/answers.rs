@@ -3,7 +3,7 @@ use serde_json::value::RawValue;
 
 use super::{MAX_BATCH, MAX_BODY_BYTES, MAX_SYNC_LIMIT, MAX_WAIT_MS};
 use crate::text::words;
-use crate::{ActorId, Card, Envelope, History, Problem, Record, State, Timestamp, VERSION};
+use crate::{ActorId, Card, Digest, Envelope, History, Problem, Record, State, Timestamp, VERSION};
 
 /// The answer of `describe`. Anyone can copy it: only the Cards in it prove anything.
 #[derive(Debug, Serialize, Deserialize)]
@@ -216,12 +216,15 @@ pub struct Page {
     pub acked: u64,
     /// Whether more entries follow.
     pub more: bool,
+    /// The name of the caller's latest Card version that is held here, by which it sees a restored backup.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub head: Option<Digest>,
 }
 
 impl Page {
     /// A page of a mailbox.
     pub fn new(entries: Vec<Entry>, acked: u64, more: bool) -> Self {
-        Self { entries, acked, more }
+        Self { entries, acked, more, head: None }
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::state::Tree;
 use super::validity::Windows;
 use super::{Card, Home, Kind, State, invalid, rules};
-use crate::{ActorId, Code, Digest, Problem, PublicKey, Record, SKEW, Timestamp, json};
+use crate::{ActorId, Code, Digest, Problem, PublicKey, Record, SKEW, Timestamp, json, verified};
 
 /// Updates and rotations in one epoch. A recovery starts a new one.
 const MAX_EPOCH_VERSIONS: usize = 1024;
@@ -56,6 +56,10 @@ impl History {
 
     /// Reads back what [`History::to_stored`] wrote. It trusts the signatures, so never give it input.
     pub fn from_stored(text: &str) -> Result<Self, Problem> {
+        verified::history(text, || Self::read_stored(text))
+    }
+
+    fn read_stored(text: &str) -> Result<Self, Problem> {
         let Value::Array(items) = json::parse(text.as_bytes())? else {
             return Err(Problem::malformed("expected an array"));
         };

@@ -12,13 +12,14 @@ use std::sync::Arc;
 pub use content::{Contact, Home, Kind, LinkAddress, Visibility};
 pub use draft::{Draft, Genesis};
 pub use history::History;
+use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 pub use state::State;
 
 use self::content::Content;
-use crate::json::{self, FromJson};
-use crate::{ActorId, Code, Digest, Problem, PublicKey, Record, Timestamp};
+use crate::json::{self, FromJson, Strict};
+use crate::{ActorId, Code, Digest, Problem, PublicKey, Record, Timestamp, verified};
 
 /// One version of a Card, valid as far as can be told without its parent. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -49,6 +50,15 @@ impl Card {
         let card = Self(Arc::new(Version { name: Digest::of(&named), record, content }));
         rules::check_alone(&card)?;
         Ok(card)
+    }
+
+    pub(crate) fn from_value(value: Value) -> Result<Self, Problem> {
+        verified::card(value, |value| {
+            Self::from_record(Record::from_value(value).map_err(|problem| match problem.code {
+                Code::BadSignature => invalid(problem),
+                _ => problem,
+            })?)
+        })
     }
 
     /// The Actor that this describes.
@@ -142,11 +152,7 @@ fn invalid(rule: impl std::fmt::Display) -> Problem {
 
 impl FromJson for Card {
     fn from_json(value: &Value) -> Result<Self, Problem> {
-        let record = Record::from_json(value).map_err(|problem| match problem.code {
-            Code::BadSignature => invalid(problem),
-            _ => problem,
-        })?;
-        Self::from_record(record)
+        Self::from_value(value.clone())
     }
 }
 
@@ -158,6 +164,6 @@ impl Serialize for Card {
 
 impl<'de> Deserialize<'de> for Card {
     fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
-        Self::from_record(Record::deserialize(reader)?).map_err(serde::de::Error::custom)
+        Self::from_value(Strict::WIRE.deserialize(reader)?).map_err(serde::de::Error::custom)
     }
 }

@@ -108,9 +108,7 @@ impl Outcome {
         summary.mail.duplicated += ledger.checks.others_duplicated;
         let missed: Vec<_> = plan.expectations.iter().filter_map(|each| unmet(each, &summary)).collect();
         summary.violations.extend(missed);
-        let row = |(number, &(letter, fate))| {
-            MessageRow::new(cast, &workloads, number, letter, fate)
-        };
+        let row = |(number, &(letter, fate))| MessageRow::new(cast, &workloads, number, letter, fate);
         let letters = || ledger.letters.iter();
         Self {
             summary,

@@ -1,5 +1,202 @@
-impl super::Outcome {
-    pub(super) fn page(&self) -> Result<String, crate::Error> {
-        Ok(String::new())
+//! `report.html`: one page that needs no script and no other file.
+
+use std::time::Duration;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::units::{digits, grouped, readable};
+use super::{Calls, Figures, Outcome, Summary, map};
+use crate::Error;
+
+/// A drawing, with what it shows.
+pub(super) struct Figure {
+    /// Its file's name, without `.svg`.
+    pub(super) name: &'static str,
+    pub(super) svg: String,
+    caption: String,
+}
+
+impl Outcome {
+    pub(super) fn figures(&self) -> Result<Vec<Figure>, Error> {
+        let figure = |name, svg, caption: &str| Figure { name, svg, caption: caption.into() };
+        let mut delivery =
+            "Delivery over time. At the dashed line workloads and faults stop, and the drain begins."
+                .to_owned();
+        if self.shown_s() < self.summary.simulated_s {
+            delivery += &format!(" It goes on beyond the plot, until {}.", time(self.summary.simulated_s));
+        }
+        let mail = [
+            ("sent", (|at| at.sent as f64) as fn(&super::Sample) -> f64),
+            ("in the mailbox", |at| at.in_mailbox as f64),
+            ("at the application", |at| at.delivered as f64),
+        ];
+        let backlog = self.over_time(
+            "Envelopes",
+            520,
+            &[
+                ("queued for another Gateway", |at| at.queued as f64),
+                ("unread in a mailbox", |at| at.unread as f64),
+            ],
+        )?;
+        let mut figures = vec![
+            figure(
+                "topology",
+                map::draw(&self.cast),
+                "The Gateways by region or group, and who lists whom before any fault.",
+            ),
+            figure(
+                "latency",
+                self.latency()?,
+                "The distribution of latency. A curve that ends below 100% lacks the messages that never arrived.",
+            ),
+            figure("delivery", self.over_time("Messages so far", 620, &mail)?, &delivery),
+            figure("backlog", backlog, "The backlog at all Gateways together, receipts included."),
+        ];
+        if !self.incidents.is_empty() {
+            figures.push(figure("faults", self.fault_rows()?, "Each fault, from its start to its end."));
+        }
+        let (sessions, stored) = (
+            self.over_time("Sessions", 380, &[("open between Gateways", |at| at.sessions as f64)])?,
+            self.over_time(
+                "Storage (MB)",
+                380,
+                &[("keys and values in all stores", |at| at.store_bytes as f64 / 1e6)],
+            )?,
+        );
+        figures.push(figure("sessions", sessions, "The sessions that are open."));
+        figures.push(figure(
+            "storage",
+            stored,
+            "What the Gateways store. Mail stays until its retention ends, read or not.",
+        ));
+        Ok(figures)
     }
+
+    pub(super) fn page(&self, figures: &[Figure]) -> String {
+        let (summary, scenario) = (&self.summary, &self.cast.scenario);
+        let number = |count: usize| grouped(count as u64);
+        html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (summary.scenario) ", seed " (summary.seed) }
+                    style { (PreEscaped(include_str!("page.css"))) }
+                }
+                body {
+                    h1 { (summary.scenario) " " small { "seed " (summary.seed) } }
+                    p { (scenario.description()) }
+                    p {
+                        "Gateways: " (number(summary.gateways))
+                        @if summary.dishonest > 0 { " (" (number(summary.dishonest)) " dishonest)" }
+                        ". Agents: " (number(summary.agents)) ". Simulated time: " (readable(scenario.duration()))
+                        ", and " (time(summary.drain_s)) " to drain."
+                    }
+                    (verdict(summary))
+                    h2 { "Mail" }
+                    (mail_table(summary))
+                    @for (place, figure) in figures.iter().enumerate() {
+                        figure id=(figure.name) {
+                            (PreEscaped(&figure.svg))
+                            figcaption { b { "Figure " (place + 1) ". " } (figure.caption) }
+                        }
+                    }
+                    h2 { "Traffic by kind" }
+                    (traffic_table(&summary.traffic))
+                    p.quiet { "Bytes are those of requests and answers, without the transport's own. Set-up is not counted." }
+                    h2 { "To reproduce this" }
+                    p {
+                        "With aep " (env!("CARGO_PKG_VERSION")) ", " code { "aep sim run scenario.toml --seed " (summary.seed) }
+                        " gives the trace hash " code { (summary.trace_hash) } ". Anything that was added in Rust must be added again."
+                    }
+                    pre { (scenario.text()) }
+                }
+            }
+        }
+        .into_string()
+    }
+}
+
+fn verdict(summary: &Summary) -> Markup {
+    html! {
+        @if summary.violations.is_empty() { p.verdict { b { "Every invariant held." } } }
+        @for violation in &summary.violations {
+            details.verdict.broken {
+                summary { b { "Violation of " (violation.checker) ": " } (violation.detail) }
+                pre { (violation.events.join("\n")) }
+            }
+        }
+    }
+}
+
+fn mail_table(summary: &Summary) -> Markup {
+    let total = (summary.workloads.len() != 1).then_some(("all", &summary.mail));
+    let rows = summary.workloads.iter().map(|(name, figures)| (name.as_str(), figures)).chain(total);
+    let others = Vec::from_iter(summary.mail.other_fates().map(|(name, _)| name));
+    let counts = |mail: &Figures| {
+        let other =
+            |name: &&str| mail.other_fates().find(|(each, _)| each == name).map_or(0, |(_, count)| count);
+        [
+            vec![mail.sent, mail.delivered],
+            others.iter().map(other).collect(),
+            vec![mail.lost, mail.duplicated],
+        ]
+        .concat()
+    };
+    let headings = [&["sent", "delivered"], &others[..], &["lost", "duplicated"]].concat();
+    html! {
+        .scroll { table {
+            thead {
+                tr { th colspan=(headings.len() + 1) {} th colspan="2" { "to the mailbox" } th colspan="2" { "to the application" } }
+                tr {
+                    th.text { "workload" }
+                    @for heading in headings.iter().chain(&["median", "99%", "median", "99%"]) { th { (heading) } }
+                }
+            }
+            @for (name, mail) in rows {
+                tr {
+                    td.text { (name) }
+                    @for count in counts(mail) { td { (grouped(count as u64)) } }
+                    @for millis in [mail.mailbox_p50_ms, mail.mailbox_p99_ms, mail.application_p50_ms, mail.application_p99_ms] {
+                        td { (millis.map_or("–".into(), |millis| readable(Duration::from_millis(millis)))) }
+                    }
+                }
+            }
+        } }
+    }
+}
+
+fn traffic_table(traffic: &[Calls]) -> Markup {
+    let bar = |of: fn(&Calls) -> u64, calls: &Calls| {
+        let share = 100.0 * of(calls) as f64 / traffic.iter().map(of).max().unwrap_or(0).max(1) as f64;
+        html! { td.bar { div style=(format!("width: {share:.1}%")) {} } }
+    };
+    html! {
+        .scroll { table {
+            thead { tr { th.text { "between" } th.text { "kind" } th { "requests" } th {} th { "unanswered" } th { "MB" } th {} } }
+            @for (place, calls) in traffic.iter().enumerate() {
+                tr {
+                    td.text {
+                        @match calls.via {
+                            via if place > 0 && traffic[place - 1].via == via => {}
+                            "agent" => "agent and Gateway",
+                            "http" => "Gateways, over HTTP",
+                            _ => "Gateways, in sessions",
+                        }
+                    }
+                    td.text { (calls.call) }
+                    td { (grouped(calls.requests)) }
+                    (bar(|calls| calls.requests, calls))
+                    td { (grouped(calls.unanswered)) }
+                    td { (digits(calls.bytes as f64 / 1e6)) }
+                    (bar(|calls| calls.bytes, calls))
+                }
+            }
+        } }
+    }
+}
+
+fn time(seconds: f64) -> String {
+    readable(Duration::from_secs_f64(seconds))
 }

@@ -53,8 +53,8 @@ impl MessageRow {
 }
 
 impl Outcome {
-    /// Writes `report.html`, `summary.json`, `scenario.toml`, and `series`, `messages`, `faults` and `traffic`
-    /// as CSV, into a folder that exists. It replaces files of those names.
+    /// Writes `report.html`, its figures as SVG, the series as CSV, `summary.json` and `scenario.toml` into a
+    /// folder that exists. It replaces files of those names.
     pub fn save(&self, folder: &Path) -> Result<(), Error> {
         let faults = self.incidents.iter().map(|incident| FaultRow {
             kind: incident.kind,
@@ -63,8 +63,9 @@ impl Outcome {
             gateways: Vec::from_iter(incident.gateways.iter().map(|each| self.cast.gateway_name(*each)))
                 .join(" "),
         });
+        let figures = self.figures()?;
         let files = [
-            ("report.html", self.page()?.into_bytes()),
+            ("report.html", self.page(&figures).into_bytes()),
             ("summary.json", (serde_json::to_string_pretty(&self.summary)? + "\n").into_bytes()),
             ("scenario.toml", self.cast.scenario.text().into()),
             ("series.csv", table(&self.samples)?),
@@ -72,7 +73,12 @@ impl Outcome {
             ("faults.csv", table(faults)?),
             ("traffic.csv", table(&self.summary.traffic)?),
         ];
-        for (path, content) in files.map(|(name, content)| (folder.join(name), content)) {
+        let drawings = figures
+            .into_iter()
+            .map(|figure| (folder.join(figure.name).with_extension("svg"), figure.svg.into_bytes()));
+        for (path, content) in
+            files.map(|(name, content)| (folder.join(name), content)).into_iter().chain(drawings)
+        {
             std::fs::write(&path, content).map_err(|cause| format!("{}: {cause}", path.display()))?;
         }
         Ok(())

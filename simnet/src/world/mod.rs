@@ -33,8 +33,8 @@ use aep_client::{Agent, Enrolment};
 use aep_config::{Config, Registration};
 use aep_ports::{Clock, Ports, Random};
 use aep_protocol::Timestamp;
-pub use disk::Disk;
 pub(crate) use disk::Condition;
+pub use disk::Disk;
 pub use exchange::Traffic;
 pub(crate) use exchange::{Exchange, Tally, call_name, frame_name};
 pub(crate) use host::Disguise;
@@ -52,7 +52,7 @@ use crate::{Dice, Error};
 pub fn run<T>(seed: u64, story: impl AsyncFnOnce(World) -> Result<T, Error>) -> Result<T, Error> {
     // Pausing later would leave the clock at a different point in each run.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
-    aep_protocol::remembering_signatures(|| {
+    aep_protocol::verifying_once(|| {
         runtime.block_on(async {
             let world = World::new(seed);
             let outcome = story(world.clone()).await;

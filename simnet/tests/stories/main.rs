@@ -7,5 +7,6 @@ mod mailbox;
 mod moving;
 mod receiving;
 mod routes;
+mod runs;
 mod sessions;
 mod storms;
