@@ -12,7 +12,7 @@ use aep_system::{SystemClock, SystemRandom};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{Desk, Gateway, eventually};
+use crate::harness::{Desk, Gateway, block_on, eventually};
 
 const KILLS: usize = 9;
 const ANSWERS_BETWEEN_KILLS: usize = 150;
@@ -21,10 +21,6 @@ struct Actor {
     keys: Genesis,
     home: Binding,
     gateway: ActorId,
-}
-
-fn block_on<T>(work: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
 }
 
 impl Actor {

@@ -86,13 +86,17 @@ impl Desk {
 
     pub(crate) fn federation<const N: usize>(&self, dirs: [&'static str; N]) -> [Gateway<'_>; N] {
         let gateways = dirs.map(|dir| self.gateway(dir));
-        for one in &gateways {
+        Self::federate(&gateways);
+        gateways
+    }
+
+    pub(crate) fn federate(gateways: &[Gateway<'_>]) {
+        for one in gateways {
             gateways.iter().filter(|other| other.dir != one.dir).for_each(|other| one.list(other));
         }
-        for gateway in &gateways {
+        for gateway in gateways {
             eventually(|| gateway.peers().iter().all(|peer| peer["transport"] == "quic"));
         }
-        gateways
     }
 
     /// Makes an agent in the folder `home`, and returns its identifier.
@@ -151,6 +155,10 @@ impl Drop for Gateway<'_> {
 fn succeeded(line: &str, output: Output) -> String {
     assert!(output.status.success(), "aep {line}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
 }
 
 #[track_caller]

@@ -5,7 +5,9 @@
 mod agents;
 mod crashes;
 mod federation;
+mod fidelity;
 mod harness;
 mod http;
 mod operators;
+mod simulator;
 mod tools;

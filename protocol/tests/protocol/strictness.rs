@@ -1,4 +1,6 @@
-use aep_protocol::{ActorId, Code, Envelope, Payload, PublicKey, Signature, Signer, json};
+use aep_protocol::{
+    ActorId, Card, Code, Envelope, Genesis, Kind, Payload, PublicKey, Signature, Signer, json,
+};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::{Value, json};
@@ -97,6 +99,24 @@ fn a_small_order_key_verifies_nothing() {
     assert!(PublicKey::from_bytes(neutral).verify("aep.v1.record", "{}", &signature).is_err());
 }
 
+#[test]
+fn a_remembered_card_vouches_for_no_other_with_its_signature() {
+    let made =
+        Genesis::new(Kind::Agent, NOW, &Counting::default(), |card| card.set("name", "Alice")).unwrap();
+    let card = json!(made.history.head().unwrap());
+    let mut altered = card.clone();
+    altered["content"]["name"] = json!("Mallory");
+    aep_protocol::verifying_once(|| {
+        for _ in 0..2 {
+            assert!(Card::from_value(card.clone()).is_ok());
+            assert_eq!(
+                Card::from_value(altered.clone()).err().map(|problem| problem.code),
+                Some(Code::BadSignature)
+            );
+        }
+    });
+}
+
 fn any_json() -> impl Strategy<Value = Value> {
     let text = || prop_oneof!["[\\x00-\\x7f]{0,6}", "[a\u{fb00}\u{2028}😀]{0,3}"];
     let leaf = prop_oneof![
@@ -119,6 +139,18 @@ proptest! {
     #[test]
     fn the_short_way_to_canonical_json_agrees_with_the_library(value in any_json()) {
         prop_assert_eq!(json::canonical(&value), serde_jcs::to_string(&value).unwrap());
+    }
+
+    #[test]
+    fn a_key_is_written_as_plain_base58(point in prop_oneof![any::<[u8; 32]>(), Just([0; 32]), Just([255; 32])]) {
+        let text = format!("z{}", bs58::encode([&[0xed, 0x01], &point[..]].concat()).into_string());
+        prop_assert_eq!(&PublicKey::from_bytes(point).to_string(), &text);
+        prop_assert_eq!(text.parse().ok(), Some(PublicKey::from_bytes(point)));
+    }
+
+    #[test]
+    fn a_key_has_one_spelling(text in "z(6Mk|...)[1-9A-HJ-NP-Za-km-z]{43}.{0,2}") {
+        prop_assert!(text.parse::<PublicKey>().ok().is_none_or(|key| key.to_string() == text));
     }
 
     #[test]

@@ -131,12 +131,15 @@ impl Network {
         self.0.cleared.notify_waiters();
     }
 
+    /// A name gets its place when it is first mentioned, so a fault can stand before its host starts.
     pub(super) fn add_site(&self, name: &str) -> usize {
-        let mut state = self.state();
-        let site = state.sites.len();
-        state.sites.push(Site { name: name.into(), ..Site::default() });
-        state.by_name.insert(name.into(), site);
-        site
+        self.site(name).unwrap_or_else(|| {
+            let mut state = self.state();
+            let site = state.sites.len();
+            state.sites.push(Site { name: name.into(), ..Site::default() });
+            state.by_name.insert(name.into(), site);
+            site
+        })
     }
 
     pub(super) fn site(&self, name: &str) -> Option<usize> {
@@ -149,7 +152,7 @@ impl Network {
     }
 
     fn named(&self, name: &str) -> Sites {
-        Arc::new(self.site(name).into_iter().collect())
+        Arc::new([self.add_site(name)].into())
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {

@@ -1,4 +1,5 @@
 //! Short stories about real nodes and agents, told in virtual time.
+#![expect(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
 
 mod forwarding;
 mod harness;
@@ -6,6 +7,7 @@ mod identity;
 mod mailbox;
 mod moving;
 mod receiving;
+mod restores;
 mod routes;
 mod runs;
 mod sessions;

@@ -69,32 +69,6 @@ fn mail_is_not_acknowledged_until_it_is_stored() {
 }
 
 #[test]
-fn a_restored_gateway_neither_loses_nor_doubles_mail_for_the_application() {
-    story(async |world| {
-        let [north, mut south] = world.federation(["north", "south"]).await?;
-        let (alice, bob) = (world.agent(&north).await?, world.agent(&south).await?);
-        say(&alice, &bob, "read before the restore").await?;
-        sleep(SECOND).await;
-        let backup = south.disk().backup();
-        assert_eq!(texts(&bob, SECOND).await?.len(), 1);
-        south.restore(backup.backup()).await?;
-        assert_eq!(texts(&bob, SECOND).await?, [""; 0]);
-
-        let neighbour = world.agent(&south).await?;
-        say(&neighbour, &bob, "lost by the restore").await?;
-        say(&alice, &bob, "forwarded, and lost too").await?;
-        sleep(SECOND).await;
-        south.restore(backup).await?;
-        sleep(2 * HOUR).await;
-        neighbour.fetch().await?;
-        assert_eq!(texts(&bob, SECOND).await?, ["lost by the restore"]);
-        alice.fetch().await?;
-        assert_eq!(texts(&bob, SECOND).await?, ["forwarded, and lost too"]);
-        Ok(())
-    });
-}
-
-#[test]
 fn two_processes_on_one_store_hand_over_each_message_once() {
     story(async |world| {
         let (north, disk) = (world.gateway("north", |_| {}).await?, Arc::default());

@@ -149,3 +149,20 @@ fn gateways_that_do_not_list_each_other_exchange_mail_once_introduced() {
         Ok(())
     });
 }
+
+#[test]
+fn over_http_a_sender_that_must_wait_is_not_overtaken_by_another() {
+    story(async |world| {
+        world.network().block_udp("south");
+        let north = world.gateway("north", |_| {}).await?;
+        let south = world.gateway("south", |config| config.sender_messages_per_minute = 5).await?;
+        north.list(&south).await?;
+        let (alice, carol) = (Bare::at(&world, &north).await?, Bare::at(&world, &north).await?);
+        let bob = Bare::at(&world, &south).await?;
+        let mail = [alice.numbered(bob.id, 0..8)?, carol.numbered(bob.id, 0..1)?].concat();
+        alice.post(&mail).await?;
+        sleep(5 * MINUTE).await;
+        assert_eq!(bob.mail().await?, bytes_of(&mail));
+        Ok(())
+    });
+}

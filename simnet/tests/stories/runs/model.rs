@@ -135,8 +135,9 @@ fn zipf_favours_a_few_recipients_and_contacts_narrow_a_senders_choice() {
 #[test]
 fn each_vice_acts_and_breaks_no_invariant() {
     let rogue = |at: &str, vice: &str, settings: &[(&str, &str)]| {
-        let dishonest = format!(r#"dishonest = [{{ gateways = "{at}", behaviour = {vice} }}]"#);
-        clean(&pair(&dishonest, &[&[("gateways.south.count", "2"), ("drain", "20m")], settings].concat()), 1)
+        let dishonest = format!(r#"[{{ gateways = "{at}", behaviour = {vice} }}]"#);
+        let cast = [("gateways.south.count", "2"), ("drain", "20m"), ("dishonest", &dishonest)];
+        clean(&pair("", &[&cast, settings].concat()), 1)
     };
     let dropped = rogue("south-1", r#""drop", chance = 0.5"#, &[]).mail;
     assert!((5..25).contains(&dropped.withheld) && dropped.withheld + dropped.delivered == 30);
