@@ -49,7 +49,7 @@ pub(crate) struct FormerHome {
     /// False for one that only a published Card named, which a thief may have signed.
     pub(crate) chosen: bool,
     pub(crate) retry_at: Timestamp,
-    pub(crate) give_up_at: Timestamp,
+    pub(crate) left_at: Timestamp,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

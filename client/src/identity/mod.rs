@@ -17,8 +17,6 @@ use crate::tables::{FORMER_HOMES, FormerHome, IDENTITY, Identity};
 use crate::{Agent, Error};
 
 const CARD_LIFETIME: Duration = Duration::from_hours(90 * 24);
-/// How long a former home is tried. One that never hears of the move goes on taking mail.
-const FORMER_HOME_PATIENCE: Duration = Duration::from_hours(30 * 24);
 
 /// Where an agent asks to live.
 #[derive(Clone, Debug)]
@@ -144,7 +142,7 @@ impl Agent {
         txn.put(
             &FORMER_HOMES,
             &left.gateway,
-            &FormerHome { home: left.clone(), chosen, retry_at: now, give_up_at: now + FORMER_HOME_PATIENCE },
+            &FormerHome { home: left.clone(), chosen, retry_at: now, left_at: now },
         )?;
         txn.delete(&FORMER_HOMES, &home.gateway);
         Ok(())

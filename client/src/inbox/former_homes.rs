@@ -11,7 +11,14 @@ use tokio::time::Instant;
 use crate::tables::{FORMER_HOMES, FormerHome};
 use crate::{Agent, Binding, Error};
 
-const MAX_FORMER_HOMES: usize = 16;
+/// How many are remembered, and how many of them one call visits.
+const MAX_FORMER_HOMES: usize = 1024;
+const MAX_VISITS: usize = 16;
+/// A restored backup forgets the move and takes mail again, so an emptied home is revisited, ever more rarely.
+const SHORTEST_ABSENCE: Duration = Duration::from_mins(10);
+const LONGEST_ABSENCE: Duration = Duration::from_hours(24);
+/// How long after a move the former home is tried. One that never hears of it goes on taking mail.
+const FORMER_HOME_PATIENCE: Duration = Duration::from_hours(30 * 24);
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A silent former home is left alone for this many times as long as it made the agent wait.
 const REST_PER_WAIT: u32 = 50;
@@ -19,28 +26,31 @@ const REST_PER_WAIT: u32 = 50;
 impl Agent {
     /// A former home that is away is no error: it is tried again by later calls.
     pub(crate) async fn drain_former_homes(&self) -> Result<(), Error> {
-        for (gateway, former) in FORMER_HOMES.scan(self.store(), Rows::first(MAX_FORMER_HOMES)).await? {
-            if self.now() < former.retry_at {
-                continue;
-            }
+        let all = FORMER_HOMES.scan(self.store(), Rows::first(MAX_FORMER_HOMES)).await?;
+        let due = all.into_iter().filter(|(_, former)| former.retry_at <= self.now());
+        for (gateway, former) in due.take(MAX_VISITS) {
             let started = Instant::now();
-            let retry = match self.take_leave(&former).await {
-                Ok(emptied) => !emptied,
+            let rest = match self.take_leave(&former).await {
+                Ok(false) => Some(Duration::ZERO),
                 // It never held a mailbox for this agent.
-                Err(Error::Gateway(cause)) if cause.code() == Some(Code::NotPermitted) => false,
+                Err(Error::Gateway(cause)) if cause.code() == Some(Code::NotPermitted) => None,
+                Ok(true) | Err(Error::Gateway(_)) if self.now() >= former.left_at + FORMER_HOME_PATIENCE => {
+                    None
+                }
+                Ok(true) => Some(self.now().since(former.left_at).clamp(SHORTEST_ABSENCE, LONGEST_ABSENCE)),
                 Err(Error::Gateway(cause)) => {
                     tracing::warn!("a former home may still hold mail, and will be tried again: {cause}");
-                    self.now() < former.give_up_at
+                    Some(
+                        started.elapsed().min(PATIENCE).saturating_sub(Duration::from_secs(1))
+                            * REST_PER_WAIT,
+                    )
                 }
                 Err(error) => return Err(error),
             };
             let mut txn = Transaction::new(self.store());
-            if txn.get(&FORMER_HOMES, &gateway).await?.is_some_and(|row| row.give_up_at == former.give_up_at)
-            {
+            if txn.get(&FORMER_HOMES, &gateway).await?.is_some_and(|row| row.left_at == former.left_at) {
                 txn.delete(&FORMER_HOMES, &gateway);
-                if retry {
-                    let rest = started.elapsed().min(PATIENCE).saturating_sub(Duration::from_secs(1))
-                        * REST_PER_WAIT;
+                if let Some(rest) = rest {
                     txn.put(&FORMER_HOMES, &gateway, &FormerHome { retry_at: self.now() + rest, ..former })?;
                 }
             }
@@ -50,7 +60,7 @@ impl Agent {
         Ok(())
     }
 
-    /// Once it knows of the move it appends nothing more, so one reading to the end is enough.
+    /// Tells it of the move, after which it appends nothing more. It answers whether all was read.
     async fn take_leave(&self, former: &FormerHome) -> Result<bool, Error> {
         // Read only now, so that it has the move even if another process has just made it.
         let me = &self.me().await?;

@@ -41,6 +41,12 @@ impl Ledger {
             Some(sent) if letter.rolled_back && (letter.resent || now >= sent.header.expires_at) => {
                 Fate::RolledBack
             }
+            // Its receipt came to a home that had forgotten the sender, and it is too late to send it again.
+            Some(sent)
+                if letter.rejection_issued && letter.sender_restored && now >= sent.header.expires_at =>
+            {
+                Fate::RolledBack
+            }
             Some(_) => Fate::Lost,
         }
     }

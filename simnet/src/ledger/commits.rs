@@ -114,6 +114,7 @@ impl Ledger {
             self.letters[number].has_false_receipt |= is_outsider;
             if status == "rejected" {
                 self.letters[number].out_of_turn = true;
+                self.letters[number].rejection_issued = true;
                 copy.rejects.push(number);
             } else if status == "delivered" {
                 self.check_acked(issuer, number);

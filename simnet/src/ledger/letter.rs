@@ -32,6 +32,9 @@ pub(crate) struct Letter {
     pub(crate) resent: bool,
     /// A `rejected` receipt for it has reached its sender's mailbox, and expired there unread.
     pub(crate) rejection_unread: bool,
+    /// A Gateway has signed `rejected` for it; and a home of its sender has been restored since it was sent.
+    pub(crate) rejection_issued: bool,
+    pub(crate) sender_restored: bool,
     /// Someone who is in no position to know has signed a receipt for it.
     pub(crate) has_false_receipt: bool,
     pub(crate) story: Vec<Event>,

@@ -155,6 +155,7 @@ impl Ledger {
             }
             let letter = &mut self.letters[number];
             letter.out_of_turn = true;
+            letter.sender_restored |= self.homes[letter.from].contains(&gateway);
             if letter.copies == 0 && (letter.answered.is_some() || !letter.entries.is_empty()) {
                 (letter.rolled_back, letter.resent) = (true, false);
                 self.log_letter(number, Event::new("rolled_back").at(self.cast.gateway_name(gateway)));

@@ -73,7 +73,7 @@ pub struct Figures {
     pub withheld: usize,
     /// Not delivered, for want of any way to a Gateway that can only dial out.
     pub unreachable: usize,
-    /// Erased by a restore, and not saved by a resend.
+    /// Erased by a restore, or its rejection was, and not saved by a resend.
     pub rolled_back: usize,
     /// Still in an outbox or a mailbox at the end, which breaks `drains`.
     pub waiting: usize,

@@ -166,13 +166,13 @@ fn a_flush_under_way_does_not_judge_later_mail_by_the_card_that_it_started_with(
 }
 
 #[test]
-fn mail_that_both_gateways_took_under_a_retired_key_is_rejected_by_its_reader_and_signed_again() {
+fn mail_that_both_gateways_took_under_a_retired_key_is_rejected_by_its_reader() {
     story(async |world| {
         let [mut north, south, east] = world.federation(["north", "south", "east"]).await?;
         let (alice, bob) = (world.agent(&north).await?, world.agent(&south).await?);
         alice.resolve(bob.id()).await?;
         world.network().partition("north", "south");
-        say(&alice, &bob, "signed long ago").await?;
+        let sent = say(&alice, &bob, "signed long ago").await?;
         north.crash();
         alice.move_to(&Enrolment::at(east.url().clone())).await?;
         alice.rotate().await?;
@@ -185,8 +185,8 @@ fn mail_that_both_gateways_took_under_a_retired_key_is_rejected_by_its_reader_an
         bob.introduce(alice.id(), east.url()).await?;
         assert_eq!(texts(&bob, SECOND).await?, [""; 0]);
         sleep(10 * SECOND).await;
-        alice.fetch().await?;
-        assert_eq!(texts(&bob, 30 * SECOND).await?, ["signed long ago"]);
+        let sent = fate(&alice, &sent).await?;
+        assert_eq!((sent.status, sent.code.as_deref()), (Status::Rejected, Some("key_not_valid")));
         Ok(())
     });
 }

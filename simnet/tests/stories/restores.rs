@@ -66,3 +66,20 @@ fn an_agent_registers_again_at_a_home_that_remembers_it_as_gone() {
         Ok(())
     });
 }
+
+#[test]
+fn mail_that_a_former_home_takes_after_forgetting_the_move_is_fetched() {
+    story(async |world| {
+        let [north, mut south] = world.federation(["north", "south"]).await?;
+        let (neighbour, bob) = (world.agent(&south).await?, world.agent(&south).await?);
+        let backup = south.disk().backup();
+        bob.move_to(&Enrolment::at(north.url().clone())).await?;
+        sleep(HOUR).await;
+        bob.fetch().await?;
+        south.restore(backup).await?;
+        say(&neighbour, &bob, "to the old address").await?;
+        sleep(2 * HOUR).await;
+        assert_eq!(texts(&bob, SECOND).await?, ["to the old address"]);
+        Ok(())
+    });
+}
