@@ -108,11 +108,9 @@ fn a_remembered_card_vouches_for_no_other_with_its_signature() {
     altered["content"]["name"] = json!("Mallory");
     aep_protocol::verifying_once(|| {
         for _ in 0..2 {
-            assert!(Card::from_value(card.clone()).is_ok());
-            assert_eq!(
-                Card::from_value(altered.clone()).err().map(|problem| problem.code),
-                Some(Code::BadSignature)
-            );
+            assert!(serde_json::from_value::<Card>(card.clone()).is_ok());
+            let refusal = serde_json::from_value::<Card>(altered.clone()).unwrap_err();
+            assert!(refusal.to_string().contains("signature"), "{refusal}");
         }
     });
 }

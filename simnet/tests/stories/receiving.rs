@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use aep_client::{Agent, Content, Enrolment, Outgoing, Payload, Profile, Status};
 use aep_ports::{Bytes, Http, HttpError, HttpRequest, HttpResponse};
-use aep_protocol::{HOUR, Receipt, ReceiptEntry, ReceiptStatus};
+use aep_protocol::{Receipt, ReceiptEntry, ReceiptStatus};
 use aep_simnet::world::Disk;
 use async_trait::async_trait;
 
