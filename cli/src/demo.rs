@@ -84,7 +84,7 @@ async fn tell(scratch: &Path) -> Result<()> {
 async fn federate(gateways: &[&TrialGateway]) -> Result<()> {
     for one in gateways {
         for other in gateways.iter().filter(|other| other.id != one.id) {
-            one.admin.add_peer(one.admin.identify(&other.url).await?).await?;
+            one.admin.add_peer(one.admin.identify(&other.url).await?, None).await?;
         }
     }
     for gateway in gateways {

@@ -42,9 +42,22 @@ enum Command {
     /// Choose the Gateways that yours federates with
     #[command(subcommand)]
     Peer(gateway::Peer),
+    /// Follow lists of Gateways, and ask to be on one
+    #[command(subcommand)]
+    List(gateway::List),
+    /// Print the DNS records by which others find a Gateway
+    Dns(gateway::Dns),
+    /// Look after the handles that a Gateway issues
+    #[command(subcommand)]
+    Handle(gateway::Handles),
     /// Make an agent, and look after its identity
     #[command(subcommand)]
     Agent(agent::Identity),
+    /// Choose who may write to an agent
+    #[command(subcommand)]
+    Contact(agent::Contacts),
+    /// Find agents by what they do
+    Search(agent::Search),
     /// Send a message
     Send(agent::Send),
     /// Fetch and show new messages
@@ -76,6 +89,11 @@ impl Command {
             Self::Serve(command) => block_on(command.run()),
             Self::Invite(command) => block_on(command.run()),
             Self::Peer(command) => block_on(command.run()),
+            Self::List(command) => block_on(command.run()),
+            Self::Handle(command) => block_on(command.run()),
+            Self::Contact(command) => block_on(command.run()),
+            Self::Search(command) => block_on(command.run()),
+            Self::Dns(command) => command.run(),
             Self::Agent(command) => block_on(command.run()),
             Self::Send(command) => block_on(command.run()),
             Self::Inbox(command) => block_on(command.run()),

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use aep_ports::{Http, HttpError, HttpRequest, Reach};
 use aep_protocol::api::{
-    Acked, BatchAnswer, Description, Freshness, Page, Register, Registered, Resolved, Taken, path,
+    Acked, Applied, BatchAnswer, Claimed, ContactLists, Credentials, Description, Done, Freshness,
+    ListAnswer, Page, Register, Registered, Resolved, Results, Search, Taken, path,
 };
-use aep_protocol::{ActorId, Code, GatewayUrl, History, Kind, Problem, Timestamp, json};
+use aep_protocol::{ActorId, Code, Digest, GatewayUrl, Handle, History, Kind, Problem, Timestamp, json};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -120,12 +121,19 @@ impl Binding {
 
     /// The `resolve` call.
     pub async fn resolve(&self, actor: ActorId, freshness: Freshness) -> Result<Resolved, CallError> {
-        let query = match freshness {
-            Freshness::Local => "?local=true",
-            Freshness::Fresh => "?fresh=true",
-            _ => "",
-        };
-        let resolved: Resolved = self.call(&format!("{}/{actor}{query}", path::RESOLVE), None).await?;
+        let resolved = self.call(&format!("{}/{actor}{}", path::RESOLVE, query_for(freshness)), None).await?;
+        self.check_cards(resolved, actor)
+    }
+
+    /// The `resolve` call, for a handle.
+    pub async fn resolve_handle(&self, handle: &Handle, freshness: Freshness) -> Result<Resolved, CallError> {
+        let resolved: Resolved =
+            self.call(&format!("{}/{handle}{}", path::RESOLVE, query_for(freshness)), None).await?;
+        let actor = resolved.actor;
+        self.check_cards(resolved, actor)
+    }
+
+    fn check_cards(&self, resolved: Resolved, actor: ActorId) -> Result<Resolved, CallError> {
         if resolved.cards.is_empty() || resolved.cards.iter().any(|card| card.actor() != actor) {
             return Err(self.bad_answer(format!("the Cards that it gave are not those of {actor}")));
         }
@@ -155,6 +163,42 @@ impl Binding {
         self.call(path::ACK, Some(json::encode(signed))).await
     }
 
+    /// The `claim-handle` call, with a signed body.
+    pub async fn claim_handle(&self, signed: &Value) -> Result<Claimed, CallError> {
+        self.call(path::CLAIM_HANDLE, Some(json::encode(signed))).await
+    }
+
+    /// The `release-handle` call, with a signed body.
+    pub async fn release_handle(&self, signed: &Value) -> Result<Done, CallError> {
+        self.call(path::RELEASE_HANDLE, Some(json::encode(signed))).await
+    }
+
+    /// The `contacts` call, with a signed body.
+    pub async fn contacts(&self, signed: &Value) -> Result<ContactLists, CallError> {
+        self.call(path::CONTACTS, Some(json::encode(signed))).await
+    }
+
+    /// The `query` call.
+    pub async fn query(&self, search: &Search) -> Result<Results, CallError> {
+        self.call(&format!("{}?{}", path::QUERY, search.to_query()), None).await
+    }
+
+    /// The `gateway-list` call. The answer leaves out a list whose digest is `unless`.
+    pub async fn gateway_list(&self, unless: Option<Digest>) -> Result<ListAnswer, CallError> {
+        let query = unless.map(|digest| format!("?unless={digest}")).unwrap_or_default();
+        self.call(&format!("{}{query}", path::GATEWAY_LIST), None).await
+    }
+
+    /// The `list-apply` call, with a body that a Gateway has signed.
+    pub async fn list_apply(&self, signed: &Value) -> Result<Applied, CallError> {
+        self.call(path::LIST_APPLY, Some(json::encode(signed))).await
+    }
+
+    /// The `knock` call, with a body that a Gateway has signed.
+    pub async fn knock(&self, signed: &Value) -> Result<Credentials, CallError> {
+        self.call(path::KNOCK, Some(json::encode(signed))).await
+    }
+
     async fn call<T: DeserializeOwned>(&self, path: &str, body: Option<String>) -> Result<T, CallError> {
         let request =
             HttpRequest::new(format!("{}{path}", self.url), body.map(Into::into), self.reach, self.timeout);
@@ -173,7 +217,15 @@ impl Binding {
         }
     }
 
-    fn bad_answer(&self, cause: impl std::fmt::Display) -> CallError {
+    pub(crate) fn bad_answer(&self, cause: impl std::fmt::Display) -> CallError {
         CallError::BadAnswer { url: self.url.to_string(), cause: cause.to_string() }
+    }
+}
+
+fn query_for(freshness: Freshness) -> &'static str {
+    match freshness {
+        Freshness::Local => "?local=true",
+        Freshness::Fresh => "?fresh=true",
+        _ => "",
     }
 }

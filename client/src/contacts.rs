@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use aep_protocol::api::Freshness;
+use aep_protocol::api::{Difference, Freshness};
 use aep_protocol::{ActorId, Card, Code, Digest, GatewayUrl, History};
 use aep_store::Transaction;
 
@@ -11,9 +11,14 @@ use crate::tables::{CHAINS, CONTACTS, Contact};
 use crate::{Agent, Error};
 
 impl Agent {
-    /// An Actor's Card versions, from its home and by a second path.
+    /// An Actor's Card versions, from its home and its witnesses. It warns if the home leaves some out.
     pub async fn resolve(&self, actor: ActorId) -> Result<History, Error> {
-        self.look_up(&*self.me().await?, actor, Freshness::Fresh).await
+        Ok(self.cross_check(actor).await?.0)
+    }
+
+    /// As [`resolve`](Self::resolve), with the versions that the Actor's home left out.
+    pub async fn cross_check(&self, actor: ActorId) -> Result<(History, Option<Difference>), Error> {
+        self.look_up_and_compare(&*self.me().await?, actor, Freshness::Fresh).await
     }
 
     /// Finds an Actor at a Gateway that this agent's home does not list, so that it can be written to.
@@ -28,8 +33,22 @@ impl Agent {
         actor: ActorId,
         freshness: Freshness,
     ) -> Result<History, Error> {
+        Ok(self.look_up_and_compare(me, actor, freshness).await?.0)
+    }
+
+    async fn look_up_and_compare(
+        &self,
+        me: &Me,
+        actor: ActorId,
+        freshness: Freshness,
+    ) -> Result<(History, Option<Difference>), Error> {
         let refusal = match self.chosen(&me.home.url).resolve(actor, freshness).await {
-            Ok(resolved) => return self.remember(actor, &resolved.cards, false).await,
+            Ok(resolved) => {
+                if resolved.difference.is_some() {
+                    tracing::warn!("the home of {actor} serves an older Card than other Gateways hold");
+                }
+                return Ok((self.remember(actor, &resolved.cards, false).await?, resolved.difference));
+            }
             Err(cause) if matches!(cause.code(), Some(Code::NotFound | Code::Unavailable)) => cause,
             Err(cause) => return Err(cause.into()),
         };
@@ -41,7 +60,10 @@ impl Agent {
         };
         let cards = answer
             .inspect_err(|cause| tracing::warn!("using the Card of {actor} that is held here: {cause}"));
-        self.remember(actor, &cards.map(|resolved| resolved.cards).unwrap_or_default(), true).await
+        Ok((
+            self.remember(actor, &cards.map(|resolved| resolved.cards).unwrap_or_default(), true).await?,
+            None,
+        ))
     }
 
     pub(crate) async fn contact(&self, actor: ActorId) -> Result<Option<History>, Error> {

@@ -33,14 +33,19 @@ mod export;
 mod folder;
 mod identity;
 mod inbox;
+mod names;
 mod outbox;
+mod policy;
 mod tables;
+mod witnesses;
 
 use std::sync::Arc;
 
 use aep_ports::{Bytes, Ports, Reach, Store};
+pub use aep_protocol::api::{ContactChanges, ContactLists, Difference, Search};
 pub use aep_protocol::{
-    ActorId, Contact, Content, Evidence, GatewayUrl, History, Id, Payload, Record, Timestamp, Visibility,
+    ActorId, Address, Contact, Content, Evidence, GatewayUrl, Handle, History, Id, Payload, Record,
+    Timestamp, Visibility,
 };
 pub use binding::{Binding, CallError};
 pub use error::Error;
@@ -48,8 +53,10 @@ pub use error::Error;
 pub use folder::Folder;
 pub use identity::{Enrolment, Profile, Recovery};
 pub use inbox::Message;
+pub use names::{Found, Named};
 pub use outbox::{Outgoing, Sent, Status};
 use parking_lot::Mutex;
+pub use witnesses::{Audit, Copy, Holder};
 
 use crate::identity::Me;
 

@@ -1,6 +1,6 @@
 //! Everything that an agent stores. A change to any type here is a new [`FORMAT`].
 
-use aep_protocol::{ActorId, Digest, Home, Id, SecretKey, Timestamp};
+use aep_protocol::{ActorId, Digest, Handle, Home, Id, SecretKey, Timestamp};
 use aep_store::{Table, Transaction};
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,13 @@ pub(crate) const FORMER_HOMES: Table<ActorId, FormerHome> = Table::new("former_h
 pub(crate) const CONTACTS: Table<ActorId, Contact> = Table::new("contacts");
 /// Others' chains as JSON, by fingerprint. Old ones stay: they are the proof of old mail.
 pub(crate) const CHAINS: Table<Digest, String> = Table::new("chains");
+/// Whom each handle named when it was last looked up or claimed.
+pub(crate) const HANDLES: Table<Handle, ActorId> = Table::new("handles");
+/// The allow and block lists, kept here too so that a new home gets them.
+pub(crate) const RULES: Table<ActorId, Rule> = Table::new("rules");
+/// By host: the invitation, as JSON, that goes along with mail to it.
+pub(crate) const INVITATIONS: Table<ActorId, String> = Table::new("invitations");
+pub(crate) const WITNESSES: Table<(), Witnesses> = Table::new("witnesses");
 /// The last number given to a message, sent or received.
 const COUNTER: Table<(), u64> = Table::new("counter");
 
@@ -57,6 +64,26 @@ pub(crate) struct Contact {
     pub(crate) chain: Digest,
     /// Whether the home lacks some of it, and so needs its Cards with the mail.
     pub(crate) foreign: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Rule {
+    Allow,
+    Block,
+    /// Kept, since a former home that the agent returns to may have one of the others.
+    Forget,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Witnesses {
+    /// The publishers of the lists that are hashed over. Only the user changes them, once there are any.
+    pub(crate) publishers: Vec<Home>,
+    /// The best by those lists as they were when pinned. No later list takes these away.
+    pub(crate) pinned: Vec<Home>,
+    /// The fingerprint of the chain that all the witnesses took.
+    pub(crate) told: Option<Digest>,
+    /// The chain that was last offered to them, how often, and when to try again.
+    pub(crate) tried: Option<(Digest, u32, Timestamp)>,
 }
 
 #[derive(Serialize, Deserialize)]

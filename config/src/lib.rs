@@ -7,10 +7,23 @@ mod values;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use aep_protocol::{Envelope, GatewayUrl};
+use aep_protocol::{DAY, Envelope, GatewayUrl, Scope};
 pub use load::{ConfigError, VARIABLE_PREFIX};
 use serde::Deserialize;
-pub use values::{HostPort, LogLevel, Registration, parse_listen_address};
+pub use values::{HostPort, LogLevel, Registration, Senders, parse_listen_address};
+
+const RESERVED_NAMES: [&str; 10] = [
+    "abuse",
+    "admin",
+    "gateway",
+    "help",
+    "official",
+    "operator",
+    "postmaster",
+    "root",
+    "security",
+    "support",
+];
 
 /// Every setting of a Gateway. [`Config::to_toml`] explains each one.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -60,6 +73,36 @@ pub struct Config {
     /// Bytes that wait for one other Gateway.
     #[serde(deserialize_with = "values::size")]
     pub peer_queue_bytes: u64,
+    /// Whose mail is taken from outside.
+    #[serde(deserialize_with = "values::parsed")]
+    pub senders: Senders,
+    /// Sessions with Gateways that only a followed list names.
+    #[serde(deserialize_with = "values::count")]
+    pub followed_sessions: u64,
+    /// The name scopes that this Gateway gives itself, and asks publishers for.
+    #[serde(deserialize_with = "values::words")]
+    pub scopes: Vec<Scope>,
+    /// The handles that one agent may hold.
+    pub handles_per_agent: u32,
+    /// The names that go only to an agent whom the operator has chosen.
+    #[serde(deserialize_with = "values::words")]
+    pub reserved_names: Vec<String>,
+    /// How long a Card may be out of date before its handles are released.
+    #[serde(deserialize_with = "values::span")]
+    pub handle_grace: Duration,
+    /// How long a released handle goes to nobody else.
+    #[serde(deserialize_with = "values::span")]
+    pub handle_hold_back: Duration,
+    /// Whether to answer searches.
+    pub index: bool,
+    /// The index entries of one Gateway that are kept and passed on.
+    #[serde(deserialize_with = "values::count")]
+    pub index_entries_per_gateway: u64,
+    /// The Cards of one other Gateway's agents that are kept as a witness.
+    pub witnessed_cards_per_gateway: u64,
+    /// The DNS server to ask, in place of the system's.
+    #[serde(deserialize_with = "values::dns_server")]
+    pub dns_server: Option<SocketAddr>,
     /// How much to log.
     #[serde(deserialize_with = "values::parsed")]
     pub log: LogLevel,
@@ -83,6 +126,17 @@ impl Default for Config {
             sender_queue_bytes: 256 << 20,
             peer_queue_messages: 1_000_000,
             peer_queue_bytes: 4 << 30,
+            senders: Senders::Anyone,
+            followed_sessions: 64,
+            scopes: Vec::new(),
+            handles_per_agent: 3,
+            reserved_names: RESERVED_NAMES.map(String::from).into(),
+            handle_grace: 365 * DAY,
+            handle_hold_back: 90 * DAY,
+            index: false,
+            index_entries_per_gateway: 10_000,
+            witnessed_cards_per_gateway: 10_000,
+            dns_server: None,
             log: LogLevel::Info,
         }
     }

@@ -27,7 +27,7 @@ impl Config {
         text
     }
 
-    fn settings(&self) -> [Setting; 16] {
+    fn settings(&self) -> [Setting; 27] {
         [
             (
                 "url",
@@ -100,6 +100,50 @@ impl Config {
                 "The most bytes that wait for one other Gateway.",
                 size(self.peer_queue_bytes),
             ),
+            (
+                "senders",
+                "Whose mail to take from outside: \"anyone\", or \"listed\" (the agents of listed Gateways).",
+                text(self.senders),
+            ),
+            (
+                "followed_sessions",
+                "The most sessions with Gateways that only a followed list names. Past it, mail takes HTTP.",
+                count(self.followed_sessions),
+            ),
+            (
+                "scopes",
+                "The scopes in which this Gateway issues handles: [\"acme.agent\"] gives @alice.acme.agent.\n\
+                 Other Gateways resolve them once their lists give it the scope too.",
+                words(&self.scopes),
+            ),
+            ("handles_per_agent", "The most handles that one agent holds.", self.handles_per_agent.into()),
+            ("reserved_names", "Names that only `aep handle grant` gives out.", words(&self.reserved_names)),
+            (
+                "handle_grace",
+                "How long an agent keeps its handles once its Card is out of date: expired, or 30 days old.",
+                days(self.handle_grace),
+            ),
+            (
+                "handle_hold_back",
+                "How long a released handle goes to nobody else.",
+                days(self.handle_hold_back),
+            ),
+            ("index", "Whether to answer searches. Without it, a listed index is asked.", self.index.into()),
+            (
+                "index_entries_per_gateway",
+                "The most public agents of one Gateway, this one too, whose entries are kept and passed on.",
+                count(self.index_entries_per_gateway),
+            ),
+            (
+                "witnessed_cards_per_gateway",
+                "The most Cards of one listed Gateway's agents to keep as a witness; 0 for none.",
+                count(self.witnessed_cards_per_gateway),
+            ),
+            (
+                "dns_server",
+                "The DNS server to ask. Default: the system's.",
+                self.dns_server.map_or(text("192.0.2.53:53"), text),
+            ),
             ("log", "How much to log: \"error\", \"warn\", \"info\" or \"debug\".", text(self.log)),
         ]
     }
@@ -107,6 +151,18 @@ impl Config {
 
 fn text(value: impl Display) -> Value {
     value.to_string().into()
+}
+
+fn words(values: &[impl Display]) -> Value {
+    Value::Array(values.iter().map(text).collect())
+}
+
+/// humantime would write 90 days in months of 30.44.
+fn days(span: std::time::Duration) -> Value {
+    match (span.as_secs() / 86_400, span.as_secs() % 86_400) {
+        (days, 0) => text(format_args!("{days}d")),
+        _ => text(humantime::format_duration(span)),
+    }
 }
 
 fn count(number: u64) -> Value {

@@ -20,6 +20,16 @@ pub enum Registration {
     Open,
 }
 
+/// Whose mail a Gateway takes, besides that of its own agents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Senders {
+    /// Anyone whose signature verifies.
+    Anyone,
+    /// Listed Gateways and their agents.
+    Listed,
+}
+
 /// How much a Gateway logs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LogLevel {
@@ -64,6 +74,7 @@ macro_rules! choices {
 }
 
 choices!(Registration: Invite = "invite", Open = "open");
+choices!(Senders: Anyone = "anyone", Listed = "listed");
 choices!(LogLevel: Error = "error", Warn = "warn", Info = "info", Debug = "debug");
 
 impl FromStr for HostPort {
@@ -130,6 +141,34 @@ pub(crate) fn retention<'de, D: Deserializer<'de>>(reader: D) -> Result<Duration
     // humantime reads a capital M as months, and nobody means that here.
     let span = humantime::parse_duration(text.trim()).unwrap_or_default();
     within(span, |span| (Duration::from_secs(1)..=Envelope::MAX_LIFETIME).contains(span), EXPECTED)
+}
+
+pub(crate) fn span<'de, D: Deserializer<'de>>(reader: D) -> Result<Duration, D::Error> {
+    let span =
+        humantime::parse_duration(String::deserialize(reader).unwrap_or_default().to_lowercase().trim());
+    let within_reason = span.ok().filter(|span| *span <= 36_500 * aep_protocol::DAY);
+    within_reason.ok_or_else(|| D::Error::custom(r#"expected a time of up to 100 years, such as "90d""#))
+}
+
+/// An array, or one string with commas, which is all that a variable can hold.
+pub(crate) fn words<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display> + Ord>(
+    reader: D,
+) -> Result<Vec<T>, D::Error> {
+    let words: Vec<String> = match toml::Value::deserialize(reader)? {
+        toml::Value::String(text) => text.split(',').map(String::from).collect(),
+        other => {
+            other.try_into().map_err(|_| D::Error::custom(r#"expected words, such as ["one", "two"]"#))?
+        }
+    };
+    let given = words.iter().map(|word| word.trim().to_lowercase()).filter(|word| !word.is_empty());
+    let distinct: Result<std::collections::BTreeSet<T>, _> = given.map(|word| word.parse()).collect();
+    distinct.map(Vec::from_iter).map_err(D::Error::custom)
+}
+
+pub(crate) fn dns_server<'de, D: Deserializer<'de>>(reader: D) -> Result<Option<SocketAddr>, D::Error> {
+    let text = String::deserialize(reader)?;
+    let without_port = text.trim().parse().map(|address| SocketAddr::new(address, 53));
+    without_port.or_else(|_| parse_listen_address(&text)).map(Some).map_err(D::Error::custom)
 }
 
 pub(crate) fn count<'de, D: Deserializer<'de>>(reader: D) -> Result<u64, D::Error> {

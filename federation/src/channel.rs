@@ -5,8 +5,8 @@ use std::time::Duration;
 use aep_client::{Binding, CallError};
 use aep_gateway::{Error, Gateway};
 use aep_ports::{HttpError, LinkError, Reach};
-use aep_protocol::api::{BatchAnswer, Freshness, Resolved, Taken};
-use aep_protocol::{ActorId, Code, GatewayUrl, Problem};
+use aep_protocol::api::{BatchAnswer, Freshness, Register, Registered, Resolved, Taken};
+use aep_protocol::{ActorId, Card, Code, GatewayUrl, Problem};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
@@ -50,10 +50,40 @@ impl Federation {
     /// The session if there is one, and otherwise the URL that the Gateway's own Card names.
     pub(crate) async fn channel(&self, peer: &Peer) -> Result<Channel, Failure> {
         peer.until(FIRST_DIAL_PATIENCE, |state| !state.first_dial).await;
-        match self.session(peer) {
+        match self.session(peer).filter(|_| self.admitted(peer.id).is_some()) {
             Some(peer_id) => Ok(Channel::Session { gateway: peer.id, peer_id }),
             None => Ok(Channel::Http(binding(&self.gateway, &self.url_of(peer.id).await?))),
         }
+    }
+
+    /// As [`channel`](Self::channel), for what proves itself or is public, and so may go where only a list points.
+    pub(crate) async fn any_channel(&self, peer: &Peer) -> Result<Channel, Failure> {
+        match self.gateway.known(peer.id).await? {
+            Some(_) => self.channel(peer).await,
+            None => Ok(Channel::Http(binding(&self.gateway, &self.url_or_hint(peer.id).await?))),
+        }
+    }
+
+    pub(crate) async fn url_or_hint(&self, gateway: ActorId) -> Result<GatewayUrl, Failure> {
+        match self.gateway.roll().await?.url_hint(gateway).cloned() {
+            Some(hint) if self.gateway.known(gateway).await?.is_none() => Ok(hint),
+            _ => self.url_of(gateway).await,
+        }
+    }
+
+    pub(crate) async fn register(&self, channel: &Channel, cards: &[Card]) -> Result<Registered, Failure> {
+        match channel {
+            Channel::Session { gateway, peer_id } => {
+                self.request(*gateway, peer_id, &Call::Register, &Cargo::Cards { cards }).await
+            }
+            Channel::Http(binding) => Ok(binding.register(&Register::new(cards.to_vec())).await?),
+        }
+    }
+
+    /// A call that carries nothing, and that only a session can.
+    pub(crate) async fn call<T: DeserializeOwned>(&self, peer: &Peer, call: &Call) -> Result<T, Failure> {
+        let peer_id = self.session(peer).ok_or_else(|| Failure::Silent("there is no session".into()))?;
+        self.request(peer.id, &peer_id, call, &Cargo::None {}).await
     }
 
     pub(crate) async fn url_of(&self, gateway: ActorId) -> Result<GatewayUrl, Failure> {
@@ -124,11 +154,16 @@ impl Federation {
     }
 }
 
-fn nonsense(problem: Problem) -> Failure {
+pub(crate) fn nonsense(problem: impl std::fmt::Display) -> Failure {
     Failure::Silent(format!("the peer's answer makes no sense: {problem}"))
 }
 
 impl Failure {
+    /// For a caller, to whom another Gateway's refusal is no verdict on its own request.
+    pub(crate) fn into_problem(self) -> Problem {
+        Problem::unavailable(self)
+    }
+
     pub(crate) fn timed_out(after: Duration) -> Self {
         Self::Silent(format!("no answer within {} s", after.as_secs()))
     }

@@ -1,9 +1,10 @@
 //! What a session carries: one JSON request, and one JSON answer to it. `docs/federation.md` has the rules.
 
 use aep_gateway::EnvelopeName;
+use aep_gateway::gossip::{Headline, Slot};
 use aep_ports::Bytes;
 use aep_protocol::api::{MAX_BATCH, MAX_BODY_BYTES, Submission};
-use aep_protocol::{ActorId, Card, Code, Problem, json};
+use aep_protocol::{ActorId, Card, Code, Digest, GatewayList, Handle, Problem, json};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -11,6 +12,8 @@ use serde_json::value::RawValue;
 
 /// The value of `v` in every frame.
 pub const VERSION: u64 = 1;
+/// The most headlines, slots or ids in one frame.
+pub const MAX_ITEMS: usize = 128;
 
 /// A request, as it was received.
 #[derive(Debug)]
@@ -40,6 +43,41 @@ pub enum Call {
     },
     /// Carries `envelopes` and `records`. It is answered as `send-batch` is.
     Forward(Order),
+    /// Asks whom a handle that the receiver issues names. It is answered as `resolve` is.
+    Handle {
+        /// Which.
+        handle: Handle,
+    },
+    /// Carries one Actor's `cards` to a witness. It is answered as `register` is.
+    Register,
+    /// Asks to be neighbours, who tell each other all news. A repeat changes nothing.
+    Join,
+    /// Ends that.
+    Leave,
+    /// Says what the sender holds. It is answered, with `unlisted`, once the receiver has fetched what it wants.
+    Announce {
+        /// The items.
+        headlines: Vec<Headline>,
+    },
+    /// Asks for items. It is answered with `items`, and the `cards` of those who signed them.
+    Fetch {
+        /// Their places.
+        slots: Vec<Slot>,
+    },
+    /// One round of a reconciliation. It is answered with the next `message`.
+    Reconcile {
+        /// Of Negentropy's protocol version 1, in base64url.
+        message: String,
+        /// Whether this round is the first.
+        first: bool,
+        /// The origins whose items both sides leave out, since one of them does not list these.
+        skip: Vec<ActorId>,
+    },
+    /// Asks what the ids are that a reconciliation found. It is answered with `headlines`.
+    Headlines {
+        /// Which.
+        ids: Vec<Digest>,
+    },
 }
 
 /// What keeps each mailbox's order, though frames overtake each other.
@@ -59,11 +97,11 @@ pub struct Order {
 #[serde(untagged)]
 #[non_exhaustive]
 pub enum Cargo<'a> {
-    /// With `lookup`.
+    /// With a call that carries nothing.
     None {},
-    /// With `hello`.
+    /// With `hello` and `register`.
     Cards {
-        /// The Gateway's own versions.
+        /// The Gateway's own versions, or those for a witness.
         cards: &'a [Card],
     },
     /// With `forward`.
@@ -111,6 +149,14 @@ impl Call {
             Self::Hello => "hello",
             Self::Lookup { .. } => "lookup",
             Self::Forward(_) => "forward",
+            Self::Handle { .. } => "handle",
+            Self::Register => "register",
+            Self::Join => "join",
+            Self::Leave => "leave",
+            Self::Announce { .. } => "announce",
+            Self::Fetch { .. } => "fetch",
+            Self::Reconcile { .. } => "reconcile",
+            Self::Headlines { .. } => "headlines",
         }
     }
 }
@@ -132,12 +178,19 @@ impl Request {
         let rest = rest.collect();
         let Heading { from, to, call } =
             serde_json::from_value(members.into()).map_err(Problem::malformed)?;
-        match &call {
-            Call::Forward(order) if order.after.len().max(order.follows.len()) > MAX_BATCH => Err(
-                Problem::new(Code::TooLarge, format!("`after` and `follows` have at most {MAX_BATCH} items")),
-            ),
-            _ => Ok(Self { from, to, call, rest }),
+        let (items, limit) = match &call {
+            Call::Forward(order) => (order.after.len().max(order.follows.len()), MAX_BATCH),
+            Call::Announce { headlines } => (headlines.len(), MAX_ITEMS),
+            Call::Fetch { slots } => (slots.len(), MAX_ITEMS),
+            Call::Headlines { ids } => (ids.len(), MAX_ITEMS),
+            Call::Reconcile { skip, .. } => (skip.len(), GatewayList::MAX_OTHERS),
+            _ => (0, 0),
+        };
+        if items > limit {
+            let detail = format!("an array in `{}` has at most {limit} items", call.name());
+            return Err(Problem::new(Code::TooLarge, detail));
         }
+        Ok(Self { from, to, call, rest })
     }
 
     /// The envelopes and records of a `forward`.
@@ -145,7 +198,7 @@ impl Request {
         Submission::from_batch(self.rest)
     }
 
-    /// The Card versions of a `hello`.
+    /// The Card versions of a `hello` or a `register`.
     pub fn into_cards(self) -> Result<Vec<Card>, Problem> {
         serde_json::from_value(self.rest).map(|Greeting { cards }| cards).map_err(Problem::malformed)
     }

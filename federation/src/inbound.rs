@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use aep_gateway::{Arrival, Error};
 use aep_ports::{Bytes, LinkEvent};
-use aep_protocol::api::{BatchAnswer, Freshness};
+use aep_protocol::api::{BatchAnswer, Freshness, Register};
 use aep_protocol::{Code, Problem};
 use tokio::task::JoinSet;
 
@@ -32,7 +32,7 @@ impl Federation {
                     });
                 }
                 LinkEvent::Disconnected { peer_id } => {
-                    let lost = self.all_listed().into_iter().map(|listed| listed.peer);
+                    let lost = self.all_admitted().into_iter();
                     for peer in
                         lost.filter(|peer| peer.read(|state| state.session.as_ref() == Some(&peer_id)))
                     {
@@ -51,7 +51,7 @@ impl Federation {
         let busy = |_| Problem::unavailable("too many frames are in flight; keep a smaller window");
         let _turn = peer.inbound.try_acquire().map_err(busy)?;
         tracing::debug!(gateway = %peer.id, call = request.call.name(), "a frame came");
-        peer.session_opened(peer_id);
+        self.session_opened(&peer, peer_id);
         peer.made_contact();
         match request.call.clone() {
             Call::Hello => {
@@ -67,12 +67,32 @@ impl Federation {
                 let taken = async {
                     let submission = request.into_submission()?;
                     peer.until(REORDER_PATIENCE, |state| state.has_finished(&after)).await;
-                    self.gateway.send(submission, Arrival::Session { follows }, self).await
+                    self.gateway.send(submission, Arrival::Session { gateway: peer.id, follows }, self).await
                 };
                 let results = taken.await;
                 peer.finish_frame(number);
                 Ok(encode_answer(Ok(BatchAnswer::new(results?))))
             }
+            Call::Handle { handle } => {
+                Ok(encode_answer(Ok(self.gateway.resolve_own_handle(&handle).await?)))
+            }
+            Call::Register => {
+                Ok(encode_answer(Ok(self.gateway.register(Register::new(request.into_cards()?)).await?)))
+            }
+            Call::Join => Ok(encode_answer(Ok(self.answer_join(&peer).await?))),
+            Call::Leave => Ok(encode_answer(Ok(self.answer_leave(&peer)))),
+            Call::Announce { headlines } => {
+                Ok(encode_answer(Ok(self.answer_announce(&peer, headlines).await?)))
+            }
+            Call::Fetch { slots } => {
+                let _turn = peer.serving.acquire().await;
+                Ok(encode_answer(Ok(self.gateway.consign(&slots).await?)))
+            }
+            Call::Reconcile { message, first, skip } => {
+                let _turn = peer.serving.acquire().await;
+                Ok(encode_answer(Ok(self.answer_reconcile(&message, first, skip).await?)))
+            }
+            Call::Headlines { ids } => Ok(encode_answer(Ok(self.answer_headlines(&ids).await?))),
         }
     }
 
@@ -80,7 +100,7 @@ impl Federation {
         if request.to != self.gateway.id() {
             return Err(Problem::new(Code::NotPermitted, format!("this Gateway is not {}", request.to)));
         }
-        let listed = self.listed(request.from);
+        let listed = self.admitted(request.from);
         let named =
             listed.filter(|listed| listed.address.as_ref().is_some_and(|card| card.peer_id == peer_id));
         named.map(|listed| listed.peer).ok_or_else(|| {

@@ -1,4 +1,4 @@
-//! Keeping a session open to each listed Gateway.
+//! Keeping a session open to each Gateway on the operator's own list.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -10,21 +10,20 @@ use futures::future::join;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::Federation;
 use crate::channel::Failure;
 use crate::frame::{Call, Cargo, Greeting};
 use crate::peer::Peer;
 use crate::roster::Listed;
+use crate::{Federation, STORE_RETRY};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(15);
 /// A dial that takes longer may be going to an address that the peer has left.
 const SLOW_DIAL: Duration = Duration::from_secs(1);
 /// A link reports a lost connection at once. This is for a report that was dropped under load.
 const SESSION_CHECK: Duration = Duration::from_mins(1);
-const STORE_RETRY: Duration = Duration::from_secs(5);
 
 impl Federation {
-    /// Runs one keeper for each listed Gateway, and a new one when its address changes.
+    /// Runs one keeper for each of them, and a new one when its address changes.
     pub(crate) async fn keep_sessions(self) {
         let list = self.gateway.watch_peers();
         let mut tasks = JoinSet::new();
@@ -36,7 +35,7 @@ impl Federation {
                 continue;
             }
             let mut outdated = std::mem::take(&mut keepers);
-            for listed in self.all_listed() {
+            for listed in self.all_kept() {
                 let id = listed.peer.id;
                 let unchanged = outdated.get(&id).is_some_and(|(kept, _)| kept.address == listed.address);
                 let kept = if unchanged { outdated.remove(&id) } else { None };
@@ -76,13 +75,19 @@ impl Federation {
     }
 
     /// If the dial fails or drags, the peer's URL is asked whether its Card names another address by now.
+    /// One that knows this Gateway only from a followed list takes no connection before a knock.
     async fn open_session_or_refresh(
         &self,
         peer: &Peer,
         address: Option<&LinkAddress>,
     ) -> Result<(), Failure> {
         let refresh = async {
-            let fetched = async { self.fetch_card(peer.id, &self.url_of(peer.id).await?).await };
+            let fetched = async {
+                match self.knock(peer.id).await {
+                    Err(Failure::Refused(_)) => self.fetch_card(peer.id, &self.url_of(peer.id).await?).await,
+                    outcome => outcome,
+                }
+            };
             if let Ok(Err(cause)) = timeout(DIAL_TIMEOUT, fetched).await {
                 tracing::debug!(gateway = %peer.id, %cause, "its Card could not be refreshed");
             }
@@ -102,7 +107,11 @@ impl Federation {
         }
     }
 
-    async fn open_session(&self, peer: &Peer, address: Option<&LinkAddress>) -> Result<(), Failure> {
+    pub(crate) async fn open_session(
+        &self,
+        peer: &Peer,
+        address: Option<&LinkAddress>,
+    ) -> Result<(), Failure> {
         let address =
             address.ok_or_else(|| Failure::Silent("its Card names no address for sessions".into()))?;
         timeout(DIAL_TIMEOUT, self.link.connect(address))
@@ -120,7 +129,7 @@ impl Federation {
                 refusal => refusal,
             }
         })?;
-        peer.session_opened(&address.peer_id);
+        self.session_opened(peer, &address.peer_id);
         self.gateway.learn(peer.id, cards).await?;
         Ok(())
     }

@@ -1,21 +1,29 @@
-//! `federation.v1`: sessions between Gateways, lookups with route leases, and forwarding.
+//! All that crosses Gateways: sessions, lookups with route leases, forwarding, gossip and witnesses.
 //!
-//! A keeper holds a session open to each listed Gateway, and a courier drains each queue of the outbox.
-//! Either kind of task knows one peer only, so a dead or hung peer slows no other.
+//! A keeper holds a session open to each Gateway on the operator's own list, a courier drains each queue of
+//! the outbox, and a tie passes news to each neighbour. Each of these tasks knows one peer only, so a dead or
+//! hung peer slows no other.
 
 mod backoff;
 mod channel;
 mod courier;
+pub mod dns;
 pub mod frame;
+mod gossip;
+mod guests;
 mod inbound;
 mod keeper;
+pub mod lists;
 mod lookup;
+mod names;
 mod peer;
 #[cfg(feature = "quic")]
 mod quic;
 mod roster;
+mod witnesses;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use aep_gateway::{Error, Gateway, Lookup, Remote};
 use aep_ports::Link;
@@ -25,15 +33,21 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 #[cfg(feature = "quic")]
 pub use quic::QuicLink;
-pub use roster::PeerStatus;
-use tokio::sync::Semaphore;
+pub use roster::{PeerStatus, Sessions};
+use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 use crate::channel::Failure;
+use crate::gossip::Gossip;
+use crate::lookup::Misses;
+use crate::peer::Peer;
 use crate::roster::Roster;
 
-/// Lookups in flight to Gateways that are not listed. Anyone's Card can name one.
+/// Lookups in flight to Gateways that have no place in the roster. Anyone's Card can name one.
 const MAX_UNLISTED_LOOKUPS: usize = 256;
+const MAX_WANTED_SESSIONS: usize = 64;
+/// How soon a task tries again when the store has failed it.
+const STORE_RETRY: Duration = Duration::from_secs(5);
 
 /// One Gateway's dealings with all others. Cheap to clone.
 #[derive(Clone)]
@@ -44,6 +58,11 @@ pub struct Federation {
     /// Held while the list is read, so that an older reading never replaces a newer.
     reading_list: Arc<tokio::sync::Mutex<()>>,
     unlisted_lookups: Arc<Semaphore>,
+    misses: Arc<Misses>,
+    wanted_sessions: mpsc::Sender<Arc<Peer>>,
+    gossip: Arc<Gossip>,
+    /// A publisher has connected, as it does when it has just listed this Gateway.
+    poll_now: Arc<Notify>,
 }
 
 impl Federation {
@@ -55,14 +74,30 @@ impl Federation {
         link: Arc<dyn Link>,
     ) -> Result<(Self, impl Future<Output = ()> + Send + use<>), Error> {
         let unlisted_lookups = Arc::new(Semaphore::new(MAX_UNLISTED_LOOKUPS));
-        let federation =
-            Self { gateway, link, roster: Arc::default(), reading_list: Arc::default(), unlisted_lookups };
+        let ((wanted_sessions, wanted), (gossip, ties)) = (mpsc::channel(MAX_WANTED_SESSIONS), Gossip::new());
+        let (roster, reading_list, misses, poll_now) = Default::default();
+        let federation = Self {
+            gateway,
+            link,
+            roster,
+            reading_list,
+            unlisted_lookups,
+            misses,
+            wanted_sessions,
+            gossip,
+            poll_now,
+        };
         federation.read_list().await?;
         let this = federation.clone();
         let running = async move {
             let mut tasks = JoinSet::new();
             tasks.spawn(this.clone().answer_peers());
             tasks.spawn(this.clone().keep_sessions());
+            tasks.spawn(this.clone().open_wanted_sessions(wanted));
+            tasks.spawn(this.clone().close_idle_sessions());
+            tasks.spawn(this.clone().run_gossip(ties));
+            tasks.spawn(this.clone().keep_lists());
+            tasks.spawn(this.clone().tell_witnesses());
             tasks.spawn(this.run_couriers());
             tasks.join_next().await;
         };
@@ -73,13 +108,17 @@ impl Federation {
 /// The history of the Gateway at `url`, if its Card names that URL and `gateway` may dial it.
 pub async fn identify(gateway: &Gateway, url: &GatewayUrl) -> Result<History, Problem> {
     let found = channel::binding(gateway, url).identify(gateway.ports().clock.now()).await;
-    found.map_err(|cause| Problem::unavailable(Failure::from(cause)))
+    found.map_err(|cause| Failure::from(cause).into_problem())
 }
 
 #[async_trait]
 impl Remote for Federation {
     async fn look_up(&self, actor: ActorId, freshness: Freshness) -> Lookup {
-        match self.find(actor, freshness).await {
+        let (finding, difference) = self.find_and_compare(actor, freshness).await;
+        if let Some(difference) = difference {
+            return Lookup::Differs(difference);
+        }
+        match finding {
             Ok(true) => Lookup::Routed,
             Ok(false) => Lookup::NoRoute,
             Err(failure @ Failure::Forbidden(_)) => Lookup::Forbidden(failure.to_string()),

@@ -10,8 +10,11 @@ use tokio::sync::{Notify, Semaphore};
 use crate::backoff::Backoff;
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
-/// With a courier's window, this stays below the 100 requests that a connection carries at once.
+/// With a courier's window and gossip, this stays below the 100 requests that a connection carries at once.
 const MAX_LOOKUPS: usize = 32;
+const MAX_DEPOSITS: usize = 8;
+/// One of news and one of a reconciliation, and as many again that the peer has given up waiting for.
+const MAX_ANNOUNCEMENTS: usize = 4;
 const MAX_INBOUND_FRAMES: usize = 96;
 const FINISHED_FRAMES_KEPT: usize = 256;
 
@@ -19,6 +22,14 @@ pub(crate) struct Peer {
     pub(crate) id: ActorId,
     pub(crate) lookups: Semaphore,
     pub(crate) inbound: Semaphore,
+    /// Apart from lookups, which have a caller waiting.
+    pub(crate) deposits: Semaphore,
+    /// Its announcements that are being acted on.
+    pub(crate) announcing: Semaphore,
+    /// Held while items are fetched from it.
+    pub(crate) fetching: Semaphore,
+    /// Held while its `fetch` or `reconcile` is answered.
+    pub(crate) serving: Semaphore,
     state: Mutex<State>,
     changed: Notify,
 }
@@ -54,6 +65,10 @@ impl Peer {
             id,
             lookups: Semaphore::new(MAX_LOOKUPS),
             inbound: Semaphore::new(MAX_INBOUND_FRAMES),
+            deposits: Semaphore::new(MAX_DEPOSITS),
+            announcing: Semaphore::new(MAX_ANNOUNCEMENTS),
+            fetching: Semaphore::new(1),
+            serving: Semaphore::new(1),
             state: Mutex::new(state),
             changed: Notify::new(),
         }
@@ -93,8 +108,10 @@ impl Peer {
         }
     }
 
-    pub(crate) fn session_opened(&self, peer_id: &str) {
-        if self.read(|state| state.session.as_deref() != Some(peer_id)) {
+    /// It answers whether the session is new.
+    pub(crate) fn session_opened(&self, peer_id: &str) -> bool {
+        let is_new = self.read(|state| state.session.as_deref() != Some(peer_id));
+        if is_new {
             tracing::info!(gateway = %self.id, "session open");
             self.change(|state| {
                 (state.session, state.first_dial, state.session_error) = (Some(peer_id.into()), false, None);
@@ -102,6 +119,7 @@ impl Peer {
                 state.delivery.reset();
             });
         }
+        is_new
     }
 
     /// The peer is up, so waiting for it any longer would be wasted.

@@ -1,16 +1,18 @@
-//! Who is listed, and how things stand with each.
+//! Who may hold a session, and how things stand with each.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use aep_gateway::{Error, Gateway};
+use aep_ports::Link;
 use aep_protocol::{ActorId, History, LinkAddress};
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use crate::Federation;
 use crate::peer::Peer;
 
-/// How things stand with one listed Gateway.
+/// How things stand with one Gateway on the operator's own list.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PeerStatus {
@@ -28,9 +30,24 @@ pub struct PeerStatus {
     pub last_error: Option<String>,
 }
 
+/// The sessions that come and go by themselves.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Sessions {
+    /// The Gateways that have a session now, and that only a followed list names.
+    pub followed: Vec<ActorId>,
+    /// The Gateways with which this one gossips.
+    pub neighbours: Vec<ActorId>,
+}
+
 #[derive(Default)]
 pub(crate) struct Roster {
-    listed: BTreeMap<ActorId, Listed>,
+    /// The operator's own list.
+    pub(crate) kept: BTreeMap<ActorId, Listed>,
+    /// Gateways of followed lists, each with when it was last dealt with.
+    pub(crate) guests: BTreeMap<ActorId, (Listed, Instant)>,
+    /// Whose lists are followed.
+    publishers: Vec<ActorId>,
     in_use: BTreeMap<ActorId, Weak<Peer>>,
     prune_at: usize,
 }
@@ -58,7 +75,17 @@ impl PeerStatus {
 }
 
 impl Roster {
-    fn peer(&mut self, id: ActorId) -> Arc<Peer> {
+    /// Tells the link who may be connected, which ends every other session.
+    pub(crate) fn admit(&self, link: &dyn Link) {
+        let addresses = self.admitted().filter_map(|listed| listed.address.as_ref());
+        link.admit(addresses.map(|address| address.peer_id.clone()).collect());
+    }
+
+    fn admitted(&self) -> impl Iterator<Item = &Listed> {
+        self.kept.values().chain(self.guests.values().map(|(listed, _)| listed))
+    }
+
+    pub(crate) fn peer(&mut self, id: ActorId) -> Arc<Peer> {
         if let Some(peer) = self.in_use.get(&id).and_then(Weak::upgrade) {
             return peer;
         }
@@ -88,15 +115,33 @@ impl Federation {
         Ok(peers)
     }
 
+    /// Its sessions on demand, and its neighbours in the overlay.
+    pub fn sessions(&self) -> Sessions {
+        let guests: Vec<_> =
+            self.roster.lock().guests.values().map(|(guest, _)| guest.peer.clone()).collect();
+        let followed =
+            guests.iter().filter(|peer| self.session(peer).is_some()).map(|peer| peer.id).collect();
+        Sessions { followed, neighbours: self.gossip.neighbours() }
+    }
+
     /// Brings the roster and the link in step with the stored list. A running federation does so by itself, soon.
     pub async fn read_list(&self) -> Result<(), Error> {
         let _in_turn = self.reading_list.lock().await;
-        let histories = self.gateway.peers().await?;
+        let (roll, histories) = (self.gateway.roll().await?, self.gateway.peers().await?);
+        let (guests, mut addresses) =
+            (Vec::from_iter(self.roster.lock().guests.keys().copied()), BTreeMap::new());
+        for guest in guests.into_iter().filter(|guest| roll.is_listed(*guest)) {
+            addresses
+                .insert(guest, self.gateway.known(guest).await?.and_then(|known| address_in(&known.history)));
+        }
+        self.misses.clear();
         let mut roster = self.roster.lock();
-        let mut before = std::mem::take(&mut roster.listed);
+        roster.publishers = roll.publishers().collect();
+        let mut before = std::mem::take(&mut roster.kept);
         for history in histories {
-            let (id, address) = (history.actor(), history.head().ok().and_then(|head| head.link_address()));
+            let (id, address) = (history.actor(), address_in(&history));
             let peer = roster.peer(id);
+            roster.guests.remove(&id);
             if before.remove(&id).is_none_or(|listed| listed.address != address) {
                 peer.change(|state| {
                     let peer_id = address.as_ref().map(|address| &address.peer_id);
@@ -106,13 +151,14 @@ impl Federation {
                     state.delivery.reset();
                 });
             }
-            roster.listed.insert(id, Listed { peer, address });
+            roster.kept.insert(id, Listed { peer, address });
         }
-        for delisted in before.into_values() {
-            delisted.peer.change(|state| (state.session, state.first_dial) = (None, false));
-        }
-        let addresses = roster.listed.values().filter_map(|listed| listed.address.as_ref());
-        self.link.admit(addresses.map(|address| address.peer_id.clone()).collect());
+        let outdated =
+            roster.guests.extract_if(.., |id, (guest, _)| addresses.get(id) != Some(&guest.address));
+        before.into_values().chain(outdated.map(|(_, (guest, _))| guest)).for_each(Listed::dismiss);
+        roster.admit(&*self.link);
+        drop(roster);
+        self.gossip.stir();
         Ok(())
     }
 
@@ -124,20 +170,48 @@ impl Federation {
         self.roster.lock().in_use.get(&id)?.upgrade()
     }
 
-    pub(crate) fn listed(&self, id: ActorId) -> Option<Listed> {
-        self.roster.lock().listed.get(&id).cloned()
+    /// A Gateway that may hold a session now. Asking counts as dealing with it.
+    pub(crate) fn admitted(&self, id: ActorId) -> Option<Listed> {
+        let mut roster = self.roster.lock();
+        match roster.guests.get_mut(&id) {
+            Some((guest, used_at)) => {
+                *used_at = Instant::now();
+                Some(guest.clone())
+            }
+            None => roster.kept.get(&id).cloned(),
+        }
     }
 
-    pub(crate) fn all_listed(&self) -> Vec<Listed> {
-        self.roster.lock().listed.values().cloned().collect()
+    pub(crate) fn all_admitted(&self) -> Vec<Arc<Peer>> {
+        self.roster.lock().admitted().map(|listed| listed.peer.clone()).collect()
     }
 
-    pub(crate) fn listed_ids(&self) -> Vec<ActorId> {
-        self.roster.lock().listed.keys().copied().collect()
+    pub(crate) fn all_kept(&self) -> Vec<Listed> {
+        self.roster.lock().kept.values().cloned().collect()
+    }
+
+    pub(crate) fn session_opened(&self, peer: &Peer, peer_id: &str) {
+        if peer.session_opened(peer_id) {
+            self.gossip.stir();
+            if self.roster.lock().publishers.contains(&peer.id) {
+                self.poll_now.notify_one();
+            }
+        }
     }
 
     /// The peer id of a session that is open now.
     pub(crate) fn session(&self, peer: &Peer) -> Option<String> {
         peer.read(|state| state.session.clone()).filter(|peer_id| self.link.transport(peer_id).is_some())
     }
+}
+
+impl Listed {
+    /// For one that has lost its place in the roster.
+    pub(crate) fn dismiss(self) {
+        self.peer.change(|state| (state.session, state.first_dial) = (None, false));
+    }
+}
+
+pub(crate) fn address_in(gateway: &History) -> Option<LinkAddress> {
+    gateway.head().ok()?.link_address()
 }

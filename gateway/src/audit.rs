@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use aep_config::Config;
-use aep_ports::Cell;
-use aep_protocol::{ActorId, Digest, Envelope, SKEW};
+use aep_ports::{Cell, Reader, StoreError};
+use aep_protocol::api::ContactChanges;
+use aep_protocol::{ActorId, DAY, Digest, Envelope, SKEW};
+use aep_store::Rows;
 
 use crate::EnvelopeName;
-use crate::tables::{
-    CHAINS, ENTRIES, ENVELOPES, LANES, LEASES, Label, MAILBOXES, NONCES, OUTBOX, OUTBOX_TOTALS, PEERS,
-    SIGNED_LIST, STANDINGS,
-};
+use crate::gossip::ItemKind;
+use crate::tables::*;
 
-/// One thing that a commit does to mail. Each names the recipient first.
+/// One thing that a commit does. A change to mail names the recipient first.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Change {
@@ -25,6 +25,10 @@ pub enum Change {
     Acked(ActorId, u64),
     /// The recipient's lane is in this Gateway's queue, and may have been before.
     Routed(ActorId, ActorId),
+    /// The Actor's Card is held, and may have been before.
+    Learnt(ActorId),
+    /// This publisher's list with this `seq` is held, as a record of this many bytes.
+    Listed(ActorId, u64, usize),
     /// An envelope enters the outbox with this sequence number.
     Queued(ActorId, u64, Mail),
     /// An envelope enters the mailbox at this cursor.
@@ -69,18 +73,63 @@ pub fn changes(writes: &[Cell]) -> Vec<Change> {
     }
     changes.extend(MAILBOXES.writes(writes).filter_map(|(to, row)| Some(Change::Acked(to, row?.acked))));
     changes.extend(LANES.writes(writes).filter_map(|(to, row)| Some(Change::Routed(to, row?.peer))));
+    changes.extend(STANDINGS.writes(writes).map(|(actor, _)| Change::Learnt(actor)));
+    for (slot, stored) in ITEMS.writes(writes).filter(|(slot, _)| slot.kind == ItemKind::List) {
+        let Some(Stored { headline, number, .. }) = stored else { continue };
+        let body = ITEM_BODIES.writes(writes).find_map(|(key, body)| body.filter(|_| key == number));
+        changes.push(Change::Listed(
+            slot.origin,
+            headline.seq,
+            body.map_or(0, |body| body.records.len() - 2),
+        ));
+    }
     changes.append(&mut arrivals);
     changes
 }
 
-/// How long a row of `table` may outlast its last write, or `None` if there is at most one for each Actor.
-pub fn row_lifetime(table: &str, config: &Config) -> Option<Duration> {
-    let for_good = [STANDINGS.name(), CHAINS.name(), LEASES.name(), PEERS.name(), MAILBOXES.name()];
-    let single = [SIGNED_LIST.name(), OUTBOX_TOTALS.name(), "format"];
+/// Every Actor whose Card a store holds.
+pub async fn known_actors(store: &dyn Reader) -> Result<Vec<ActorId>, StoreError> {
+    Ok(STANDINGS.scan(store, Rows::first(usize::MAX)).await?.into_iter().map(|(actor, _)| actor).collect())
+}
+
+/// What keeps a table from growing for ever.
+#[derive(Clone, Copy, Debug)]
+pub enum Bound {
+    /// A row outlasts its last write by at most this.
+    Lifetime(Duration),
+    /// There are at most this many rows for each Actor that is known.
+    PerActor(u64),
+}
+
+/// The bound on `table`.
+pub fn bound(table: &str, config: &Config) -> Bound {
+    let one_each = [
+        [STANDINGS.name(), CHAINS.name(), LEASES.name(), PEERS.name(), MAILBOXES.name(), NAMES.name()],
+        [
+            ENTRY_COUNTS.name(),
+            WITNESSING.name(),
+            DEPOSITS_DUE.name(),
+            WITNESSED_COUNTS.name(),
+            "format",
+            POLICY.name(),
+        ],
+    ];
+    let single = [SIGNED_LIST.name(), OUTBOX_TOTALS.name(), ROLL_VERSION.name(), LAST_ITEM.name()];
+    let is = |names: &[&str]| names.contains(&table);
     match table {
-        _ if for_good.contains(&table) || single.contains(&table) => None,
-        _ if table == ENTRIES.name() || table == ENVELOPES.name() => Some(config.retention),
-        _ if table == NONCES.name() => Some(2 * SKEW),
-        _ => Some(Envelope::MAX_LIFETIME + SKEW),
+        _ if is(one_each.as_flattened()) || is(&single) => Bound::PerActor(1),
+        // A Gateway has its entries, a list, a proof of rivals and a Card.
+        _ if is(&[ITEMS.name(), NEWS.name(), ITEM_BODIES.name()]) => {
+            Bound::PerActor(config.index_entries_per_gateway.saturating_add(3))
+        }
+        _ if is(&[CONTACT_RULES.name(), HANDLES.name()]) => {
+            Bound::PerActor(ContactChanges::MAX_ACTORS as u64)
+        }
+        _ if is(&[ENTRIES.name(), ENVELOPES.name()]) => Bound::Lifetime(config.retention),
+        _ if is(&[NONCES.name()]) => Bound::Lifetime(2 * SKEW),
+        _ if is(&[CHORES.name()]) && !config.scopes.is_empty() => {
+            Bound::Lifetime(config.handle_hold_back.max(Envelope::MAX_LIFETIME) + DAY)
+        }
+        _ => Bound::Lifetime(Envelope::MAX_LIFETIME + 2 * SKEW),
     }
 }

@@ -1,5 +1,6 @@
 //! The Gateway as an Actor: its own Card, and what it says about itself.
 
+use aep_config::Config;
 use aep_ports::Ports;
 use aep_protocol::api::{Description, Limits};
 use aep_protocol::{Draft, GatewayUrl, Genesis, History, Home, Kind, LinkAddress};
@@ -7,9 +8,11 @@ use aep_store::Transaction;
 
 use crate::tables::{self, CHAINS, STANDINGS, Standing};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, directory};
+use crate::{Core, Error, Gateway, directory, gossip};
 
-const PROFILES: [&str; 2] = ["core.v1", "federation.v1"];
+const PROFILES: [&str; 3] = ["core.v1", "federation.v1", "discovery.v1"];
+/// In the `profiles` of a Gateway that answers searches itself.
+pub const INDEX_PROFILE: &str = "index.v1";
 
 impl Gateway {
     /// Makes a Gateway's identity, and stores its Card in an empty store. The keys are the caller's to keep.
@@ -47,7 +50,7 @@ impl Gateway {
             Some(config.sender_messages_per_minute.into()).filter(|rate| *rate > 0);
         Ok(Description::new(
             &self.own_history().await?,
-            PROFILES.map(String::from).into(),
+            profiles(config).into_iter().map(String::from).collect(),
             limits,
             self.now(),
         ))
@@ -56,7 +59,11 @@ impl Gateway {
 
 fn located(draft: Draft, url: &GatewayUrl) -> Draft {
     let home = Home { gateway: draft.actor(), url: url.clone() };
-    draft.set("home", home).set("profiles", PROFILES)
+    draft.set("home", home)
+}
+
+fn profiles(config: &Config) -> Vec<&'static str> {
+    PROFILES.into_iter().chain(config.index.then_some(INDEX_PROFILE)).collect()
 }
 
 struct Publish {
@@ -72,14 +79,24 @@ impl Operation for Publish {
         let head = history.head()?;
         let current = head.home().is_some_and(|home| home.url == self.url)
             && head.link_address().as_ref() == Some(&self.link)
-            && head.list("profiles") == PROFILES;
+            && head.list("profiles") == profiles(&core.config)
+            && head.scopes() == core.config.scopes;
         if let Some(old) = head.home().filter(|home| home.url != self.url) {
             tracing::warn!(old = %old.url, new = %self.url, "the URL has changed; each agent here must run `aep agent move` with the new one");
         }
         if !current {
             let draft = located(Draft::after(head), &self.url).set(LinkAddress::MEMBER, &self.link);
+            let draft = match &core.config.scopes[..] {
+                [] => draft.remove("scopes"),
+                scopes => draft.set("scopes", scopes),
+            };
+            let draft = draft.set("profiles", profiles(&core.config));
             let card = draft.sign(&[&core.key], core.now().max(head.key_since()), &*core.ports.random)?;
-            directory::merge(core, txn, core.id, &[card]).await?;
+            let changed = directory::merge(core, txn, core.id, &[card]).await?.history;
+            // Others fetch the first Card that names an address when they need it. Only a change is news.
+            if head.link_address().is_some() {
+                gossip::store_card(txn, &changed).await?;
+            }
         }
         Ok(())
     }

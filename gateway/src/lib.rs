@@ -1,4 +1,4 @@
-//! What a Gateway decides: its directory of Cards, its mailboxes, its outbox and its receipts.
+//! What a Gateway decides: its directory of Cards, mailboxes, outbox, receipts, lists, handles and index.
 //!
 //! Every change is an operation that one writer applies in a transaction, so that all which wait share
 //! one commit, and each answer follows the commit that it reports. How other Gateways are reached is
@@ -7,19 +7,24 @@
 #[cfg(feature = "audit")]
 pub mod audit;
 mod call;
+mod contacts;
 mod directory;
 mod error;
+pub mod gossip;
+mod handles;
 mod identity;
+mod index;
 mod invites;
+mod lists;
 mod mailbox;
 mod outbox;
-mod peers;
 mod rate;
 mod receipts;
 mod remote;
 mod send;
 mod sweeper;
 mod tables;
+mod witnessing;
 mod writer;
 
 use std::sync::Arc;
@@ -29,10 +34,14 @@ use aep_ports::{Ports, Store};
 use aep_protocol::{ActorId, SecretKey, Signer, Timestamp};
 pub use directory::Known;
 pub use error::Error;
+pub use handles::IssuedHandle;
+pub use identity::INDEX_PROFILE;
+pub use lists::{Application, FollowedList, Overview, Roll, ScopeConflict};
 pub use outbox::{Fate, LaneChange, Queued};
 use parking_lot::Mutex;
 pub use remote::{Lookup, Remote};
 pub use send::{Arrival, EnvelopeName};
+pub use witnessing::Deposit;
 
 use crate::directory::ChainCache;
 use crate::rate::RateLimiter;
@@ -52,7 +61,9 @@ struct Core {
     config: Config,
     ports: Ports,
     chains: ChainCache,
-    rates: Mutex<RateLimiter>,
+    roll: Mutex<Option<Arc<Roll>>>,
+    sender_rates: Mutex<RateLimiter>,
+    gateway_rates: Mutex<RateLimiter>,
 }
 
 impl Gateway {
@@ -66,8 +77,8 @@ impl Gateway {
         key: SecretKey,
     ) -> Result<(Self, impl Future<Output = ()> + Send + use<>), Error> {
         aep_store::check_format(&*ports.store, tables::FORMAT).await?;
-        let rates = Mutex::new(RateLimiter::new(config.sender_messages_per_minute));
-        let core = Arc::new(Core { id, key, config, ports, chains: ChainCache::default(), rates });
+        let (chains, roll, sender_rates, gateway_rates) = Default::default();
+        let core = Arc::new(Core { id, key, config, ports, chains, roll, sender_rates, gateway_rates });
         let (writer, writing) = Writer::new(core.clone());
         let gateway = Self { core, writer };
         gateway.own_history().await?;

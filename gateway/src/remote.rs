@@ -1,5 +1,5 @@
 use aep_protocol::ActorId;
-use aep_protocol::api::Freshness;
+use aep_protocol::api::{Difference, Freshness};
 use async_trait::async_trait;
 
 /// What a Gateway needs of other Gateways.
@@ -18,6 +18,8 @@ pub trait Remote: Send + Sync {
 pub enum Lookup {
     /// The Actor's home says that it hosts the Actor.
     Routed,
+    /// A fresh lookup found Card versions that the home left out of its answer.
+    Differs(Difference),
     /// Everyone who could know answered, and there is no route.
     NoRoute,
     /// Someone who could know did not answer, for this reason.

@@ -8,7 +8,7 @@ use aep_store::{Rows, Transaction};
 use crate::receipts::Receipts;
 use crate::tables::{CHORES, Chore, ChoreKey, INVITES, NONCES, SEEN, SeenKey, Topic};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, mailbox, outbox};
+use crate::{Core, Error, Gateway, gossip, handles, lists, mailbox, outbox};
 
 const CHORES_PER_COMMIT: usize = 512;
 /// Chores that fall due within this of each other share a commit.
@@ -98,6 +98,9 @@ impl Operation for Sweep {
                 Chore::ForgetNonce(actor, nonce) => txn.delete(&NONCES, &(actor, nonce)),
                 Chore::ForgetInvite => txn.delete(&INVITES, subject),
                 Chore::HandOver(to) => outbox::hand_over(core, txn, to, &mut receipts).await?,
+                Chore::TendEntry(slot) => gossip::tend_entry(core, txn, slot).await?,
+                Chore::ForgetHandle(handle) => handles::forget_handle(core, txn, &handle).await?,
+                Chore::ForgetApplication(gateway) => lists::forget_application(core, txn, gateway).await?,
             }
         }
         receipts.post(core, txn).await

@@ -1,8 +1,12 @@
 //! Everything that a Gateway stores. A change to any type here is a new [`FORMAT`].
 
-use aep_protocol::{ActorId, Digest, Id, Nonce, State, Timestamp};
+use std::collections::{BTreeMap, BTreeSet};
+
+use aep_protocol::{ActorId, Contact, Digest, GatewayUrl, Handle, Id, Nonce, Scope, State, Timestamp};
 use aep_store::{Key, Table};
 use serde::{Deserialize, Serialize};
+
+use crate::gossip::{Headline, Slot};
 
 pub(crate) const FORMAT: u32 = 1;
 
@@ -12,8 +16,13 @@ pub(crate) const STANDINGS: Table<ActorId, Standing> = Table::new("standings");
 pub(crate) const CHAINS: Table<ActorId, String> = Table::new("chains");
 /// The lease behind each route, as JSON.
 pub(crate) const LEASES: Table<ActorId, String> = Table::new("leases");
-/// The Gateways that the operator lists.
-pub(crate) const PEERS: Table<ActorId, ()> = Table::new("peers");
+/// The Gateways that the operator lists, each with its scopes.
+pub(crate) const PEERS: Table<ActorId, Vec<Scope>> = Table::new("peers");
+pub(crate) const POLICY: Table<(), Policy> = Table::new("policy");
+/// It grows with every change to who is listed, or to a listed Gateway's Card.
+pub(crate) const ROLL_VERSION: Table<(), u64> = Table::new("roll_version");
+/// The Gateways that ask to be listed.
+pub(crate) const APPLICATIONS: Table<ActorId, Request> = Table::new("applications");
 pub(crate) const SIGNED_LIST: Table<(), SignedList> = Table::new("signed_list");
 /// By the digest of the code, so that a copy of the store gives none away.
 pub(crate) const INVITES: Table<Digest, Invite> = Table::new("invites");
@@ -39,6 +48,27 @@ pub(crate) const QUEUES: Table<ActorId, Usage> = Table::new("queues");
 /// What each sender has waiting.
 pub(crate) const SENDER_USAGE: Table<ActorId, Usage> = Table::new("sender_usage");
 
+/// By the agent whose rule it is, and whom it is about.
+pub(crate) const CONTACT_RULES: Table<(ActorId, ActorId), Rule> = Table::new("contact_rules");
+pub(crate) const HANDLES: Table<Handle, Holding> = Table::new("handles");
+/// The handles that each agent holds, or that are held back since it did.
+pub(crate) const NAMES: Table<ActorId, Vec<Handle>> = Table::new("names");
+
+/// What gossip spreads: the one that wins each slot.
+pub(crate) const ITEMS: Table<Slot, Stored> = Table::new("items");
+/// The same items by number, which is the order in which they came.
+pub(crate) const NEWS: Table<u64, Headline> = Table::new("news");
+pub(crate) const ITEM_BODIES: Table<u64, Body> = Table::bulky("item_bodies");
+pub(crate) const LAST_ITEM: Table<(), u64> = Table::new("last_item");
+/// The index entries and withdrawals held of each home.
+pub(crate) const ENTRY_COUNTS: Table<ActorId, u64> = Table::new("entry_counts");
+
+/// For each hosted agent, who has its Card.
+pub(crate) const WITNESSING: Table<ActorId, Witnessing> = Table::new("witnessing");
+pub(crate) const DEPOSITS_DUE: Table<(Timestamp, ActorId), ()> = Table::new("deposits_due");
+/// The Cards taken as a witness, by the home that they named.
+pub(crate) const WITNESSED_COUNTS: Table<ActorId, u64> = Table::new("witnessed_counts");
+
 /// The sweeper's work.
 pub(crate) const CHORES: Table<ChoreKey, Chore> = Table::new("chores");
 
@@ -53,6 +83,7 @@ pub(crate) struct Standing {
     /// Whether it ever passed the registration policy here.
     pub(crate) admitted: bool,
     pub(crate) route: Option<Route>,
+    pub(crate) contact: Contact,
 }
 
 /// The word of an Actor's home that it hosts the Actor.
@@ -63,12 +94,70 @@ pub(crate) struct Route {
     pub(crate) expires_at: Timestamp,
 }
 
-#[derive(Serialize, Deserialize)]
+/// About this Gateway's own list. The record is an item.
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct SignedList {
+    /// The highest that is known to have been used.
     pub(crate) seq: u64,
-    /// Of the Gateways listed and the key that signed.
-    pub(crate) fingerprint: Digest,
-    pub(crate) record: String,
+    /// Of what the list says and the key that signed it; `None` if it must be signed again.
+    pub(crate) fingerprint: Option<Digest>,
+    /// The roll's version when that was last found to be true.
+    pub(crate) roll: u64,
+}
+
+/// The operator's choices, besides the list.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Policy {
+    /// The first has precedence.
+    pub(crate) followed: Vec<ActorId>,
+    pub(crate) blocked: BTreeSet<ActorId>,
+    /// Envelopes a minute.
+    pub(crate) quotas: BTreeMap<ActorId, u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub(crate) url: GatewayUrl,
+    pub(crate) scopes: Vec<Scope>,
+    pub(crate) received_at: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Rule {
+    Allow,
+    Block,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Holding {
+    pub(crate) actor: ActorId,
+    pub(crate) released_at: Option<Timestamp>,
+    /// Whether the operator took it away, so that it is held back from this Actor too.
+    pub(crate) removed: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Stored {
+    pub(crate) headline: Headline,
+    pub(crate) number: u64,
+    /// The Card version that an index entry names; `None` for a withdrawal, and for other items.
+    pub(crate) card: Option<Digest>,
+}
+
+/// Both are JSON arrays.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Body {
+    pub(crate) records: String,
+    pub(crate) cards: String,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Witnessing {
+    /// The witnesses that have the present chain.
+    pub(crate) told: Vec<ActorId>,
+    /// Its key in `DEPOSITS_DUE`.
+    pub(crate) due: Option<Timestamp>,
+    pub(crate) failures: u32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -167,6 +256,11 @@ pub(crate) enum Chore {
     ForgetInvite,
     /// The recipient of a lane has come to live here.
     HandOver(ActorId),
+    /// An index entry is due to be signed again if it is this Gateway's own, and otherwise to be forgotten.
+    TendEntry(Slot),
+    /// The time for which a handle is held back may be over.
+    ForgetHandle(Handle),
+    ForgetApplication(ActorId),
 }
 
 impl Label {
@@ -204,8 +298,12 @@ pub(crate) enum Topic {
     Queue(ActorId),
     /// A peer that had no queue has one.
     NewQueue,
-    /// The operator's list, or the Card of a Gateway on it.
+    /// Who is listed, or a listed Gateway's Card.
     Peers,
+    /// There is a new item.
+    News,
+    /// A Card is due at its witnesses.
+    Deposits,
     /// A chore is due before the sweeper would wake.
     EarlyChore,
 }
@@ -217,6 +315,8 @@ impl Topic {
             Self::Queue(peer) => (b'q', peer).to_bytes(),
             Self::NewQueue => vec![b'n'],
             Self::Peers => vec![b'p'],
+            Self::News => vec![b'g'],
+            Self::Deposits => vec![b'w'],
             Self::EarlyChore => vec![b'c'],
         }
     }

@@ -12,6 +12,8 @@ use tokio::net::TcpListener;
 
 use crate::folder::Keys;
 use crate::listener::Listener;
+use crate::resolver::Resolver;
+use crate::search::Tantivy;
 use crate::{Error, Folder, Node, admin};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
@@ -29,7 +31,10 @@ impl Daemon {
     /// Starts the Gateway in `folder`. It refuses a folder that is in use, or of a newer format.
     pub async fn start(folder: &Folder) -> Result<Self, Error> {
         let (keys, config) = (folder.keys()?, folder.config()?);
-        let ports = folder.ports(folder.lock(LOCK_PATIENCE).await?)?;
+        let mut ports = folder.ports(folder.lock(LOCK_PATIENCE).await?, &config)?;
+        if config.index {
+            ports.search = Some(Arc::new(Tantivy::new()?));
+        }
         let (http, admin) = (bind("http", config.http)?, bind("admin", config.admin)?);
         let link = Arc::new(listen_for_peers(&ports, &config, &keys).await?);
         let node = Node::start(ports, link.clone(), config, keys.gateway, keys.key).await?;
@@ -83,6 +88,7 @@ async fn listen_for_peers(ports: &Ports, config: &Config, keys: &Keys) -> Result
             cause,
         })?,
     };
+    link.use_dns(Resolver::for_hosts(config).map_err(Error::Dns)?);
     match &config.p2p_public {
         Some(public) => link.advertise(&public.host, public.port),
         None if config.p2p.ip().is_unspecified() => link.advertise(config.public_url()?.host(), link.port()),

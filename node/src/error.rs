@@ -9,6 +9,9 @@ use aep_ports::StoreError;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// The DNS resolver could not be set up.
+    #[error("no DNS server can be asked: {0}; check `dns_server`")]
+    Dns(io::Error),
     /// The Gateway refused, or its store failed.
     #[error(transparent)]
     Gateway(#[from] aep_gateway::Error),

@@ -11,12 +11,13 @@ use aep_gateway::Gateway;
 use aep_ports::Ports;
 use aep_protocol::{ActorId, SecretKey};
 use aep_store::FjallStore;
-use aep_system::{RecoveryFile, SystemRandom, private_file};
+use aep_system::{RecoveryFile, SystemHttp, SystemRandom, private_file};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use crate::Error;
 use crate::error::at;
+use crate::resolver::Resolver;
 
 /// Of the folder's layout and of `keys.json`. The store has a version of its own.
 const FORMAT: u32 = 1;
@@ -75,7 +76,7 @@ impl Folder {
         }
         let lock = lock.ok_or_else(|| Error::InUse(self.path.clone()))?;
         private_file::create_folder(&self.store_folder()).map_err(at(&self.store_folder()))?;
-        let ports = self.ports(lock)?;
+        let ports = self.ports(lock, config)?;
         let genesis = Gateway::create(&ports, &url).await?;
         let gateway = genesis.history.actor();
         let recovery = RecoveryFile::new(gateway, genesis.recovery);
@@ -87,6 +88,13 @@ impl Folder {
         let text = serde_json::to_string_pretty(&keys).map_err(at(&self.keys_file()))?;
         private_file::create(&self.keys_file(), &(text + "\n")).map_err(at(&self.keys_file()))?;
         Ok(gateway)
+    }
+
+    /// The lines of a zone file by which `domain` leads to this Gateway; by default, its own host name.
+    pub fn dns_records(&self, domain: Option<&str>) -> Result<[String; 2], Error> {
+        let (gateway, url) = (self.keys()?.gateway, self.config()?.public_url()?);
+        let records = aep_federation::dns::records(domain.unwrap_or(url.host()), gateway, &url);
+        Ok(records.map_err(aep_gateway::Error::from)?)
     }
 
     /// The settings, with the variables over them.
@@ -146,11 +154,13 @@ impl Folder {
         }
     }
 
-    pub(crate) fn ports(&self, Lock(lock): Lock) -> Result<Ports, Error> {
+    pub(crate) fn ports(&self, Lock(lock): Lock, config: &Config) -> Result<Ports, Error> {
         // Opening would make an empty store, and hide that the real one is missing.
         let store = self.store_folder();
         std::fs::metadata(&store).map_err(at(&store))?;
-        Ok(aep_system::ports(Arc::new(FjallStore::open(&store)?.holding(lock))))
+        let mut ports = aep_system::ports(Arc::new(FjallStore::open(&store)?.holding(lock)));
+        ports.http = Arc::new(SystemHttp::with_dns(Resolver::for_hosts(config).map_err(Error::Dns)?));
+        Ok(ports)
     }
 
     pub(crate) fn path(&self) -> &Path {

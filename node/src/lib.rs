@@ -9,14 +9,17 @@ mod error;
 mod folder;
 mod http;
 mod listener;
+mod resolver;
+mod search;
 
 use std::sync::Arc;
 
-pub use admin::{Admin, Candidate};
+pub use admin::{Admin, Candidate, Lists, Locator, Publisher};
 use aep_config::Config;
 use aep_federation::Federation;
-pub use aep_federation::PeerStatus;
+pub use aep_federation::{PeerStatus, Sessions};
 use aep_gateway::Gateway;
+pub use aep_gateway::{Application, FollowedList, IssuedHandle, Overview, ScopeConflict};
 use aep_ports::{Link, Ports};
 use aep_protocol::{ActorId, SecretKey};
 pub use daemon::Daemon;
@@ -48,6 +51,7 @@ impl Node {
         let (federation, federating) = Federation::open(gateway.clone(), link).await?;
         tasks.spawn(federating);
         tasks.spawn(gateway.clone().sweep());
+        tasks.spawn(gateway.clone().keep_index());
         Ok(Self { api: http::Api::new(gateway, federation), tasks })
     }
 

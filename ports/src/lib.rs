@@ -3,8 +3,10 @@
 //! Only adapters know about sockets, disks and the wall clock, so a simulator can run the real logic.
 //! Waiting is not a port: code sleeps on tokio's timer, which a simulator pauses and advances.
 
+mod dns;
 mod http;
 mod link;
+mod search;
 mod store;
 
 use std::sync::Arc;
@@ -12,8 +14,10 @@ use std::sync::Arc;
 pub use aep_protocol::Random;
 use aep_protocol::Timestamp;
 pub use bytes::Bytes;
+pub use dns::{Dns, Service};
 pub use http::{Http, HttpError, HttpRequest, HttpResponse, Reach};
 pub use link::{Link, LinkError, LinkEvent, Reply};
+pub use search::{Document, TextSearch};
 pub use store::{Batch, Cell, Reader, Scan, Store, StoreError, TableId, Watch};
 
 /// The wall clock.
@@ -34,6 +38,8 @@ pub struct Ports {
     pub store: Arc<dyn Store>,
     /// Requests to URLs.
     pub http: Arc<dyn Http>,
+    /// For a Gateway that runs an index.
+    pub search: Option<Arc<dyn TextSearch>>,
 }
 
 impl Ports {
@@ -44,6 +50,6 @@ impl Ports {
         store: Arc<dyn Store>,
         http: Arc<dyn Http>,
     ) -> Self {
-        Self { clock, random, store, http }
+        Self { clock, random, store, http, search: None }
     }
 }

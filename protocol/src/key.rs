@@ -52,7 +52,7 @@ impl PublicKey {
     pub fn verify(&self, tag: &str, canonical: &str, signature: &Signature) -> Result<(), Problem> {
         let (message, parsed) = (tagged(tag, canonical), ed25519_dalek::Signature::from_bytes(&signature.0));
         let verify = || self.decompressed().is_some_and(|key| key.verify_strict(&message, &parsed).is_ok());
-        verified::signature([&self.0, &signature.0, &message], verify).then_some(()).ok_or_else(|| {
+        verified::signature((self.0, signature.0), &message, verify).then_some(()).ok_or_else(|| {
             Problem::new(Code::BadSignature, format!("the {tag} signature by {self} does not verify"))
         })
     }
@@ -71,6 +71,24 @@ impl PublicKey {
             }
             known.insert(*self, key);
             Some(key)
+        })
+    }
+
+    /// Base58 costs more than all the rest of writing a record, and the same few keys are written again and again.
+    fn digits(&self) -> [u8; BASE58_DIGITS] {
+        const PLACES: usize = 1 << 12;
+        type Written = Option<(PublicKey, [u8; BASE58_DIGITS])>;
+        thread_local!(static WRITTEN: RefCell<Vec<Written>> = RefCell::new(vec![None; PLACES]));
+        WRITTEN.with_borrow_mut(|written| {
+            let place = &mut written[usize::from(u16::from_le_bytes([self.0[0], self.0[1]])) % PLACES];
+            if let Some((_, digits)) = place.filter(|(key, _)| key == self) {
+                return digits;
+            }
+            let (mut raw, mut text) = ([0; 64], [0; five8::BASE58_ENCODED_64_MAX_LEN]);
+            raw[PADDING..32].copy_from_slice(&ED25519_MULTICODEC);
+            raw[32..].copy_from_slice(&self.0);
+            five8::encode_64(&raw, &mut text);
+            place.insert((*self, std::array::from_fn(|digit| text[PADDING + digit]))).1
         })
     }
 }
@@ -110,7 +128,10 @@ impl SecretKey {
 
     /// Signs `tag`, a zero byte and `canonical`.
     pub fn sign(&self, tag: &str, canonical: &str) -> Signature {
-        Signature(self.0.sign(&tagged(tag, canonical)).to_bytes())
+        let message = tagged(tag, canonical);
+        let signature = self.0.sign(&message).to_bytes();
+        verified::signature((self.public().0, signature), &message, || true);
+        Signature(signature)
     }
 }
 
@@ -136,11 +157,8 @@ impl FromStr for PublicKey {
 
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut raw, mut text) = ([0; 64], [0; five8::BASE58_ENCODED_64_MAX_LEN]);
-        raw[PADDING..32].copy_from_slice(&ED25519_MULTICODEC);
-        raw[32..].copy_from_slice(&self.0);
-        five8::encode_64(&raw, &mut text);
-        write!(f, "z{}", String::from_utf8_lossy(&text[PADDING..PADDING + BASE58_DIGITS]))
+        f.write_str("z")?;
+        f.write_str(str::from_utf8(&self.digits()).map_err(|_| fmt::Error)?)
     }
 }
 
@@ -157,7 +175,8 @@ impl FromStr for ActorId {
 
 impl fmt::Display for ActorId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "agent:{}", self.0)
+        f.write_str("agent:")?;
+        self.0.fmt(f)
     }
 }
 

@@ -9,8 +9,8 @@ use utoipa::{PartialSchema, ToSchema};
 use crate::api::{self, AckParams, SendStatus, Submission, SyncParams};
 use crate::problem::ProblemBody;
 use crate::{
-    ActorId, Card, Code, Digest, Envelope, Id, Problem, PublicKey, Record, SignedCall, State, Timestamp,
-    VERSION, json,
+    ActorId, Card, Code, Digest, Envelope, Handle, Id, Problem, PublicKey, Record, Scope, SignedCall, State,
+    Timestamp, VERSION, json,
 };
 
 type Definitions = Vec<(String, RefOr<Schema>)>;
@@ -40,6 +40,8 @@ schema!(ActorId => text(&format!("agent:{KEY}")).description(Some("`agent:` and 
 schema!(Digest => text("sha256:[0-9a-f]{64}"));
 schema!(Id => text("([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-7][0-9A-HJKMNP-TV-Z]{25})"));
 schema!(Timestamp => integer(0, json::MAX_INTEGER).description(Some("Unix milliseconds.")));
+schema!(Scope => text("([a-z0-9-]{1,32}[.])?agent"));
+schema!(Handle => string().description(Some("Such as `@alice.acme.agent`. Case does not count, and the `@` may be left out.")));
 schema!(Code => one_of(Code::WORDS));
 schema!(State => one_of(State::WORDS));
 schema!(SendStatus => one_of(SendStatus::WORDS));

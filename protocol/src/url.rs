@@ -18,6 +18,21 @@ impl GatewayUrl {
     pub fn host(&self) -> &str {
         self.0.host_str().unwrap_or_default().trim_matches(['[', ']'])
     }
+
+    /// Whether it is reached over TLS.
+    pub fn is_https(&self) -> bool {
+        self.0.scheme() == "https"
+    }
+
+    /// The TCP port.
+    pub fn port(&self) -> u16 {
+        self.0.port_or_known_default().unwrap_or_default()
+    }
+
+    /// The prefix of every call's path: empty, or starting with a slash.
+    pub fn path(&self) -> &str {
+        self.0.path().trim_end_matches('/')
+    }
 }
 
 impl FromStr for GatewayUrl {

@@ -1,28 +1,38 @@
 //! A memory of what has passed its checks, for a thread on which many parties check the same things.
+//!
+//! Each thing is looked for under a cheap hash, and counts only if it is then equal in every byte.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::{Card, History, Problem};
 
-const MAX_SIGNATURES: usize = 1 << 21;
-const MAX_CARDS: usize = 1 << 18;
+/// Of the text on each shelf. Parsed Cards take several times as much.
+const MAX_BYTES: usize = 256 << 20;
+const BYTES_PER_CARD: usize = 1024;
 
-type Name = [u8; 32];
+/// A key and its signature.
+type Proof = ([u8; 32], [u8; 64]);
 
 #[derive(Default)]
 struct Memory {
-    signatures: BTreeMap<Name, ()>,
-    cards: BTreeMap<Name, Card>,
-    histories: BTreeMap<Name, History>,
+    signatures: Shelf<(Proof, Box<[u8]>)>,
+    cards: Shelf<Card>,
+    histories: Shelf<(Box<str>, History)>,
+}
+
+struct Shelf<T> {
+    things: BTreeMap<u64, T>,
+    bytes: usize,
 }
 
 thread_local!(static MEMORY: RefCell<Option<Memory>> = const { RefCell::new(None) });
 
-/// Runs `work`, during which this thread verifies the same signature, Card or stored chain only once.
+/// Runs `work`, during which this thread verifies the same signature, Card or stored chain only once, and a
+/// signature that it has made itself not at all.
 ///
 /// No result changes. It pays where one thread plays many parties, as in a simulator.
 pub fn verifying_once<T>(work: impl FnOnce() -> T) -> T {
@@ -32,24 +42,29 @@ pub fn verifying_once<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// All of `parts` but the last have a fixed length, so no two lists of them hash alike.
-pub(crate) fn signature(parts: [&[u8]; 3], verify: impl FnOnce() -> bool) -> bool {
-    let check = || verify().then_some(()).ok_or(());
-    recall(|memory| &mut memory.signatures, MAX_SIGNATURES, &parts, check).is_ok()
+pub(crate) fn signature(proof: Proof, message: &[u8], verify: impl FnOnce() -> bool) -> bool {
+    let is_same = |(held, text): &(Proof, Box<[u8]>)| *held == proof && **text == *message;
+    if with_memory(|memory| memory.signatures.get(&proof.1).is_some_and(is_same)) == Some(true) {
+        return true;
+    }
+    let is_valid = verify();
+    if is_valid {
+        with_memory(|memory| memory.signatures.keep(&proof.1, (proof, message.into()), message.len()));
+    }
+    is_valid
 }
 
-/// A Card is looked for by its first signature, and must then be equal in every member.
 pub(crate) fn card(value: Value, read: impl FnOnce(Value) -> Result<Card, Problem>) -> Result<Card, Problem> {
-    let name = || name_of(&[value["signatures"][0]["sig"].as_str().unwrap_or_default().as_bytes()]);
-    let Some((name, known)) = with_memory(|memory| {
-        let name = name();
-        (name, memory.cards.get(&name).cloned())
-    }) else {
-        return read(value);
-    };
-    match known {
+    fn mark(card: &Value) -> Option<&str> {
+        card["signatures"][0]["sig"].as_str()
+    }
+    match with_memory(|memory| memory.cards.get(&mark(&value)).cloned()).flatten() {
         Some(card) if *card.record().as_value() == value => Ok(card),
-        _ => read(value).inspect(|card| keep(|memory| &mut memory.cards, MAX_CARDS, name, card.clone())),
+        _ => read(value).inspect(|card| {
+            with_memory(|memory| {
+                memory.cards.keep(&mark(card.record().as_value()), card.clone(), BYTES_PER_CARD)
+            });
+        }),
     }
 }
 
@@ -57,44 +72,51 @@ pub(crate) fn history(
     stored: &str,
     read: impl FnOnce() -> Result<History, Problem>,
 ) -> Result<History, Problem> {
-    recall(|memory| &mut memory.histories, MAX_CARDS, &[stored.as_bytes()], read)
-}
-
-/// One of the maps of a [`Memory`].
-type Shelf<T> = fn(&mut Memory) -> &mut BTreeMap<Name, T>;
-
-fn recall<T: Clone, E>(
-    shelf: Shelf<T>,
-    limit: usize,
-    parts: &[&[u8]],
-    check: impl FnOnce() -> Result<T, E>,
-) -> Result<T, E> {
-    let found = with_memory(|memory| {
-        let name = name_of(parts);
-        shelf(memory).get(&name).cloned().ok_or(name)
+    let recalled = with_memory(|memory| {
+        memory
+            .histories
+            .get(&stored)
+            .filter(|(text, _)| **text == *stored)
+            .map(|(_, history)| history.clone())
     });
-    match found {
-        Some(Ok(known)) => Ok(known),
-        Some(Err(name)) => check().inspect(|passed| keep(shelf, limit, name, passed.clone())),
-        None => check(),
+    match recalled.flatten() {
+        Some(history) => Ok(history),
+        None => read().inspect(|history| {
+            with_memory(|memory| {
+                memory.histories.keep(&stored, (stored.into(), history.clone()), stored.len())
+            });
+        }),
     }
-}
-
-fn keep<T>(shelf: Shelf<T>, limit: usize, name: Name, passed: T) {
-    with_memory(|memory| {
-        if shelf(memory).len() == limit {
-            shelf(memory).clear();
-        }
-        shelf(memory).insert(name, passed);
-    });
 }
 
 fn with_memory<T>(work: impl FnOnce(&mut Memory) -> T) -> Option<T> {
     MEMORY.with_borrow_mut(|memory| memory.as_mut().map(work))
 }
 
-fn name_of(parts: &[&[u8]]) -> Name {
-    parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into()
+impl<T> Default for Shelf<T> {
+    fn default() -> Self {
+        Self { things: BTreeMap::new(), bytes: 0 }
+    }
+}
+
+impl<T> Shelf<T> {
+    fn get(&self, mark: &impl Hash) -> Option<&T> {
+        self.things.get(&hash(mark))
+    }
+
+    fn keep(&mut self, mark: &impl Hash, thing: T, bytes: usize) {
+        if self.bytes > MAX_BYTES {
+            *self = Self::default();
+        }
+        self.bytes += bytes;
+        self.things.insert(hash(mark), thing);
+    }
+}
+
+fn hash(mark: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    mark.hash(&mut hasher);
+    hasher.finish()
 }
 
 #[cfg(test)]

@@ -53,11 +53,24 @@ impl Cast {
         !self.scenario.0.gateways[gateway].dial_out_only
     }
 
+    pub(crate) fn publisher(&self) -> Option<usize> {
+        self.scenario.0.topology.publisher()
+    }
+
+    /// Whether `other` is on the list of `one`, or on one that it follows.
+    pub(crate) fn lists(&self, one: usize, other: usize) -> bool {
+        self.keeps(one, other)
+            || self.publisher().is_some_and(|each| each == other || self.keeps(each, other))
+    }
+
+    fn keeps(&self, one: usize, other: usize) -> bool {
+        self.operators[one].list.contains(&other)
+    }
+
     /// Whether the two hold a session when nothing is wrong.
     pub(crate) fn are_partners(&self, one: usize, other: usize) -> bool {
-        self.operators[one].list.contains(&other)
-            && self.operators[other].list.contains(&one)
-            && (self.takes_calls(one) || self.takes_calls(other))
+        let dials = |from, to| self.keeps(from, to) && self.takes_calls(to);
+        self.lists(one, other) && self.lists(other, one) && (dials(one, other) || dials(other, one))
     }
 
     /// Whether mail has any way from one Gateway to the other when nothing is wrong.

@@ -1,4 +1,4 @@
-use aep_protocol::{ActorId, Digest, Id, Nonce, PublicKey, Timestamp};
+use aep_protocol::{ActorId, Digest, Handle, Id, Nonce, PublicKey, Timestamp};
 
 /// A table's key, as bytes that sort as the key does. A tuple's first parts are a prefix of it.
 pub trait Key: Sized + Send + Sync {
@@ -43,17 +43,28 @@ fixed_width! {
     Nonce: |nonce| nonce.0, Nonce;
 }
 
-impl Key for Id {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(self.as_str().as_bytes());
-        out.push(0);
-    }
+/// Text with no zero byte in it, which one ends.
+macro_rules! terminated {
+    ($($type:ty: |$key:ident| $text:expr;)+) => {$(
+        impl Key for $type {
+            fn write(&self, out: &mut Vec<u8>) {
+                let $key = self;
+                out.extend_from_slice($text.as_bytes());
+                out.push(0);
+            }
 
-    fn read(input: &mut &[u8]) -> Option<Self> {
-        let (text, rest) = input.split_at(input.iter().position(|byte| *byte == 0)?);
-        *input = rest.get(1..)?;
-        str::from_utf8(text).ok()?.parse().ok()
-    }
+            fn read(input: &mut &[u8]) -> Option<Self> {
+                let (text, rest) = input.split_at(input.iter().position(|byte| *byte == 0)?);
+                *input = rest.get(1..)?;
+                str::from_utf8(text).ok()?.parse().ok()
+            }
+        }
+    )+};
+}
+
+terminated! {
+    Id: |id| id.as_str();
+    Handle: |handle| handle.to_string();
 }
 
 macro_rules! tuple {

@@ -4,7 +4,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::LazyLock;
 
-use aep_ports::Reach;
+use aep_ports::{Dns, Reach};
 use ipnet::IpNet;
 
 /// The ranges that IANA's special-purpose registries do not mark as globally reachable.
@@ -34,8 +34,21 @@ pub fn is_public(address: IpAddr) -> bool {
     !SPECIAL.iter().any(|range| range.contains(&address))
 }
 
-/// Looks up a name or address, and keeps what `reach` allows. Dial these, never the name again.
-pub async fn resolve(host: &str, port: u16, reach: Reach) -> io::Result<Vec<SocketAddr>> {
-    let found = tokio::net::lookup_host((host, port)).await?;
-    Ok(found.filter(|address| reach == Reach::Any || is_public(address.ip())).collect())
+/// Looks up a name or address, in `dns` or else as the system does, and keeps what `reach` allows.
+///
+/// Dial these, never the name again.
+pub async fn resolve(
+    dns: Option<&dyn Dns>,
+    host: &str,
+    port: u16,
+    reach: Reach,
+) -> io::Result<Vec<SocketAddr>> {
+    let mut found: Vec<_> = match dns.filter(|_| host.parse::<IpAddr>().is_err()) {
+        Some(dns) => {
+            dns.addresses(host).await?.into_iter().map(|address| SocketAddr::new(address, port)).collect()
+        }
+        None => tokio::net::lookup_host((host, port)).await?.collect(),
+    };
+    found.retain(|address| reach == Reach::Any || is_public(address.ip()));
+    Ok(found)
 }

@@ -2,7 +2,7 @@ use std::error::Error;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use aep_ports::{Bytes, Http, HttpError, HttpRequest, HttpResponse, Reach};
+use aep_ports::{Bytes, Dns, Http, HttpError, HttpRequest, HttpResponse, Reach};
 use aep_protocol::GatewayUrl;
 use aep_protocol::api::MAX_ANSWER_BYTES;
 use async_trait::async_trait;
@@ -19,8 +19,9 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 /// HTTP and HTTPS with the system's certificate authorities, behind the address guard.
 ///
 /// It uses no proxy, since a proxy would resolve names where the guard cannot see.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct SystemHttp {
+    dns: Option<Arc<dyn Dns>>,
     /// By reach, so that no pooled connection gets round the guard; and by scheme, so that plain HTTP
     /// never waits for certificates to load.
     clients: [[OnceLock<Result<Client, HttpError>>; 2]; 2],
@@ -54,11 +55,18 @@ impl Http for SystemHttp {
     }
 
     async fn is_private(&self, url: &GatewayUrl) -> bool {
-        guard::resolve(url.host(), 0, Reach::Public).await.is_ok_and(|public| public.is_empty())
+        guard::resolve(self.dns.as_deref(), url.host(), 0, Reach::Public)
+            .await
+            .is_ok_and(|public| public.is_empty())
     }
 }
 
 impl SystemHttp {
+    /// Looks names up in `dns`, if there is one, and not as the system does.
+    pub fn with_dns(dns: Option<Arc<dyn Dns>>) -> Self {
+        Self { dns, clients: Default::default() }
+    }
+
     fn client(&self, reach: Reach, https: bool) -> Result<Client, HttpError> {
         let build = || {
             let mut roots = rustls::RootCertStore::empty();
@@ -71,7 +79,7 @@ impl SystemHttp {
                 .map_err(failed)?;
             Client::builder()
                 .tls_backend_preconfigured(tls.with_root_certificates(roots).with_no_client_auth())
-                .dns_resolver(Arc::new(GuardedResolver(reach)))
+                .dns_resolver(Arc::new(GuardedResolver(reach, self.dns.clone())))
                 .redirect(reqwest::redirect::Policy::none())
                 .no_proxy()
                 .connect_timeout(CONNECT_TIMEOUT)
@@ -84,13 +92,13 @@ impl SystemHttp {
     }
 }
 
-struct GuardedResolver(Reach);
+struct GuardedResolver(Reach, Option<Arc<dyn Dns>>);
 
 impl Resolve for GuardedResolver {
     fn resolve(&self, name: Name) -> Resolving {
-        let reach = self.0;
+        let (reach, dns) = (self.0, self.1.clone());
         Box::pin(async move {
-            let allowed = guard::resolve(name.as_str(), 0, reach).await?;
+            let allowed = guard::resolve(dns.as_deref(), name.as_str(), 0, reach).await?;
             if allowed.is_empty() {
                 return Err(HttpError::PrivateAddress(name.as_str().to_owned()).into());
             }

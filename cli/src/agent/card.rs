@@ -1,6 +1,7 @@
 //! What a Card says about an agent: setting it, and showing it.
 
-use aep_client::{Contact, History, Profile, Visibility};
+use aep_client::{Contact, Handle, History, Profile, Visibility};
+use aep_protocol::Card;
 use anyhow::Result;
 use clap::Args;
 use serde_json::{Value, json};
@@ -26,7 +27,7 @@ pub(crate) struct Members {
     /// Whether it wants to be in an index: unlisted or public
     #[arg(long, value_name = "CHOICE", value_parser = word::<Visibility>)]
     visibility: Option<Visibility>,
-    /// Who may write to it: open, invite or none. This release publishes the policy, and does not enforce it
+    /// Who may write to it: open, invite or none
     #[arg(long, value_name = "POLICY", value_parser = word::<Contact>)]
     contact: Option<Contact>,
 }
@@ -36,11 +37,6 @@ impl Members {
         let text = |text: String| text.trim().to_owned();
         let words =
             |words: Vec<String>| words.into_iter().map(text).filter(|word| !word.is_empty()).collect();
-        if self.contact.is_some_and(|contact| contact != Contact::Open) {
-            tracing::warn!(
-                "the Card will state this contact policy, but Gateways of this release do not enforce it"
-            );
-        }
         let mut profile = Profile::default();
         (profile.name, profile.description) = (self.name.map(text), self.description.map(text));
         (profile.capabilities, profile.accepts) = (self.capabilities.map(words), self.accepts.map(words));
@@ -69,23 +65,38 @@ pub(super) fn as_json(history: &History) -> Value {
     })
 }
 
-pub(super) fn show(history: &History) -> Result<()> {
+pub(super) fn show(history: &History, handles: &[Handle]) -> Result<()> {
     say!("{}", history.actor())?;
     let head = history.head()?;
-    let text = |member| head.text(member).unwrap_or_default().to_owned();
     let expiry =
         head.record().expires_at().map(|expiry| format!(", good until {expiry}")).unwrap_or_default();
-    let rows = [
-        ("Name", text("name")),
-        ("Description", text("description")),
-        ("Capabilities", head.list("capabilities").join(", ")),
-        ("Accepts", head.list("accepts").join(", ")),
-        ("Home", head.home().map(|home| home.url.to_string()).unwrap_or_default()),
+    let handles = [("Handles", handles.iter().map(Handle::to_string).collect::<Vec<_>>().join(", "))];
+    let details = [
         ("Contact", head.contact().to_string()),
         ("Visibility", head.visibility().to_string()),
         ("Key", format!("{} since {}", head.key(), head.key_since())),
         ("Card", format!("version {}{expiry}", head.version())),
     ];
-    let filled = rows.into_iter().filter(|(_, value)| !value.is_empty());
-    Ok(output::table(&filled.map(|(name, value)| [format!("  {name}"), value]).collect::<Vec<_>>())?)
+    show_rows(handles.into_iter().chain(description(head)).chain(details))
+}
+
+pub(super) fn show_briefly(history: &History) -> Result<()> {
+    say!("{}", history.actor())?;
+    show_rows(description(history.head()?).into_iter())
+}
+
+fn description(head: &Card) -> [(&'static str, String); 5] {
+    let text = |member| head.text(member).unwrap_or_default().to_owned();
+    [
+        ("Name", text("name")),
+        ("Description", text("description")),
+        ("Capabilities", head.list("capabilities").join(", ")),
+        ("Accepts", head.list("accepts").join(", ")),
+        ("Home", head.home().map(|home| home.url.to_string()).unwrap_or_default()),
+    ]
+}
+
+fn show_rows(rows: impl Iterator<Item = (&'static str, String)>) -> Result<()> {
+    let filled = rows.filter(|(_, value)| !value.is_empty());
+    Ok(output::table(&filled.map(|(name, value)| [format!("  {name:12}"), value]).collect::<Vec<_>>())?)
 }

@@ -1,10 +1,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use aep_client::{ActorId, Agent, Enrolment, GatewayUrl, Profile, Recovery, Timestamp};
+use aep_client::{Address, Agent, Enrolment, GatewayUrl, Handle, History, Profile, Recovery, Timestamp};
 use aep_ports::Clock;
 use aep_system::SystemClock;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
@@ -21,6 +21,9 @@ pub(crate) enum Identity {
         common: Common,
         #[command(flatten)]
         gateway: Gateway,
+        /// Claim this handle, such as @alice.acme.agent, in a scope of the Gateway's
+        #[arg(long, value_parser = trimmed::<Handle>)]
+        handle: Option<Handle>,
         /// Where to write the recovery key [default: recovery.key in the agent's folder]
         #[arg(long, value_name = "FILE")]
         recovery_key: Option<PathBuf>,
@@ -31,9 +34,9 @@ pub(crate) enum Identity {
     Show {
         #[command(flatten)]
         common: Common,
-        /// Another Actor's identifier
-        #[arg(value_parser = trimmed::<ActorId>)]
-        actor: Option<ActorId>,
+        /// Another Actor's identifier or handle
+        #[arg(value_parser = trimmed::<Address>)]
+        actor: Option<Address>,
     },
     /// Change what the Card says
     Set {
@@ -41,6 +44,30 @@ pub(crate) enum Identity {
         common: Common,
         #[command(flatten)]
         members: Members,
+    },
+    /// Take a handle in a scope of the Gateway's
+    Claim {
+        #[command(flatten)]
+        common: Common,
+        /// Such as @alice.acme.agent
+        #[arg(value_parser = trimmed::<Handle>)]
+        handle: Handle,
+    },
+    /// Give a handle up
+    Release {
+        #[command(flatten)]
+        common: Common,
+        /// Such as @alice.acme.agent
+        #[arg(value_parser = trimmed::<Handle>)]
+        handle: Handle,
+    },
+    /// Check that the home and the witnesses serve the Card as this agent signed it
+    Audit {
+        #[command(flatten)]
+        common: Common,
+        /// From now on, choose the witnesses from the list of the Gateway at this URL
+        #[arg(long, value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
+        pin: Option<GatewayUrl>,
     },
     /// Change to the next key. The identifier stays
     Rotate(Common),
@@ -74,7 +101,7 @@ pub(crate) enum Identity {
 pub(crate) struct Common {
     #[command(flatten)]
     home: Home,
-    /// Print the Card as JSON
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
@@ -100,24 +127,46 @@ impl Gateway {
 impl Identity {
     pub(crate) async fn run(self) -> Result<()> {
         match self {
-            Self::New { common, gateway, recovery_key, members } => {
+            Self::New { common, gateway, handle, recovery_key, members } => {
                 let folder = common.home.folder();
                 let file = recovery_key.unwrap_or_else(|| folder.recovery_file());
                 let agent = folder.create(&gateway.enrolment(members.into_profile()), &file).await?;
+                let claimed = match &handle {
+                    Some(handle) => agent.claim_handle(handle).await,
+                    None => Ok(()),
+                };
                 common
                     .report("Made an agent. Others write to it at this identifier:", &agent, Some(&file))
-                    .await
+                    .await?;
+                claimed.context("the agent was made, but has no handle; try again with `aep agent claim`")
+            }
+            Self::Claim { common, handle } => {
+                let agent = common.home.open().await?;
+                agent.claim_handle(&handle).await?;
+                common.report(&format!("Claimed {handle}."), &agent, None).await
+            }
+            Self::Release { common, handle } => {
+                let agent = common.home.open().await?;
+                agent.release_handle(&handle).await?;
+                common.report(&format!("Released {handle}."), &agent, None).await
+            }
+            Self::Audit { common, pin } => {
+                let agent = common.home.open().await?;
+                if let Some(publisher) = pin {
+                    agent.pin_list(&publisher).await?;
+                }
+                super::audit::run(&agent, common.json).await
             }
             Self::Show { common, actor } => {
                 let agent = common.home.open().await?;
                 let history = match actor {
-                    Some(actor) => agent.resolve(actor).await?,
+                    Some(actor) => agent.resolve(agent.find(&actor).await?.actor).await?,
                     None => {
                         warn_unless_active(&agent).await;
                         agent.history().await?
                     }
                 };
-                if common.json { Ok(output::json(&card::as_json(&history))?) } else { card::show(&history) }
+                common.show(&agent, &history, None).await
             }
             Self::Set { common, members } => {
                 let (agent, profile) = (common.home.open().await?, members.into_profile());
@@ -173,16 +222,24 @@ async fn warn_unless_active(agent: &Agent) {
 
 impl Common {
     async fn report(&self, news: &str, agent: &Agent, recovery_file: Option<&Path>) -> Result<()> {
-        let history = agent.history().await?;
+        if !self.json {
+            say!("{news}")?;
+        }
+        self.show(agent, &agent.history().await?, recovery_file).await
+    }
+
+    async fn show(&self, agent: &Agent, history: &History, recovery_file: Option<&Path>) -> Result<()> {
+        let known = agent.known_handles().await?.into_iter().filter(|(_, actor)| *actor == history.actor());
+        let handles: Vec<_> = known.map(|(handle, _)| handle).collect();
         if self.json {
-            let mut view = card::as_json(&history);
+            let mut view = card::as_json(history);
+            view["handles"] = json!(handles);
             if let Some(file) = recovery_file {
                 view["recovery_file"] = json!(file.to_string_lossy());
             }
             return Ok(output::json(&view)?);
         }
-        say!("{news}")?;
-        card::show(&history)?;
+        card::show(history, &handles)?;
         if let Some(file) = recovery_file {
             say!()?;
             say!("The new recovery key is in {}.", file.display())?;

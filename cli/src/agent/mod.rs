@@ -1,8 +1,11 @@
 //! An agent's commands.
 
+mod audit;
 mod card;
+mod contact;
 mod identity;
 mod inbox;
+mod search;
 mod send;
 mod sent;
 
@@ -13,8 +16,10 @@ use anyhow::{Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use clap::Args;
+pub(crate) use contact::Contacts;
 pub(crate) use identity::Identity;
 pub(crate) use inbox::Inbox;
+pub(crate) use search::Search;
 pub(crate) use send::Send;
 pub(crate) use sent::{Export, Sent};
 use serde::Serialize;

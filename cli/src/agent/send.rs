@@ -2,9 +2,9 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use aep_client::{ActorId, Content, Error, GatewayUrl, Id, Outgoing, Payload, Status};
-use aep_protocol::{Code, Envelope};
-use anyhow::{Result, bail, ensure};
+use aep_client::{Address, Content, Error, GatewayUrl, Id, Outgoing, Payload, Status};
+use aep_protocol::{Code, Envelope, json};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use super::Home;
@@ -14,7 +14,7 @@ use crate::output::{self, say};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
-  aep send --home alice agent:z6Mk… \"Dinner at seven?\"
+  aep send --home alice @bob.acme.agent \"Dinner at seven?\"
   aep send --home alice agent:z6Mk… --file order.json --media-type application/json
   date | aep send --home alice agent:z6Mk…
 
@@ -22,9 +22,9 @@ If the Gateway is away, the message is kept, and the next send, inbox or sent co
 pub(crate) struct Send {
     #[command(flatten)]
     home: Home,
-    /// The recipient's identifier
-    #[arg(value_parser = trimmed::<ActorId>)]
-    to: ActorId,
+    /// The recipient's identifier or handle
+    #[arg(value_parser = trimmed::<Address>)]
+    to: Address,
     /// What to say [default: standard input]
     text: Option<String>,
     /// Send this file's content, or standard input for -
@@ -45,6 +45,9 @@ pub(crate) struct Send {
     /// The recipient's Gateway, if yours does not list it
     #[arg(long, value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
     via: Option<GatewayUrl>,
+    /// An invitation from `aep contact invite`. It is kept, and goes with later mail too
+    #[arg(long, value_name = "FILE")]
+    invitation: Option<PathBuf>,
     /// Send it signed but not encrypted, as this release sends all mail
     #[arg(long)]
     plain: bool,
@@ -58,10 +61,17 @@ impl Send {
         let allowed = Duration::from_millis(1)..=Envelope::MAX_LIFETIME;
         ensure!(allowed.contains(&self.expires_in), "--expires-in must be above 0, and at most 7d");
         let agent = self.home.open().await?;
-        let mut outgoing = Outgoing::new(self.to, self.payload()?);
+        let (payload, to) = (self.payload()?, agent.find(&self.to).await?.actor);
+        if let Some(file) = &self.invitation {
+            let record = json::decode(arguments::read_json(file)?.as_bytes());
+            let record = record.with_context(|| format!("{} is not an invitation", file.display()))?;
+            let host = agent.accept_invitation(record).await?;
+            ensure!(host == to, "the invitation is for writing to {host}, and not to {}", self.to);
+        }
+        let mut outgoing = Outgoing::new(to, payload);
         (outgoing.thread, outgoing.lifetime) = (self.thread, self.expires_in);
         if let Some(gateway) = &self.via {
-            agent.introduce(self.to, gateway).await?;
+            agent.introduce(to, gateway).await?;
         }
         let sent = match agent.send(outgoing).await {
             Err(Error::Rejected { code, detail })

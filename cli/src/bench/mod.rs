@@ -2,6 +2,7 @@
 
 mod load;
 mod mail;
+mod search;
 
 use std::path::{Path, PathBuf};
 
@@ -34,6 +35,9 @@ pub(crate) struct Bench {
     /// Envelopes in one request
     #[arg(long, default_value_t = 64, value_parser = value_parser!(u16).range(1..=256))]
     batch: u16,
+    /// Measure queries in place of mail: on an index of this many entries, and on one a hundredth the size
+    #[arg(long, value_name = "ENTRIES", num_args = 0..=1, default_missing_value = "100000", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    search: Option<u32>,
     /// Where to put the Gateway's temporary folder. A RAM disk would make the fsync free
     #[arg(long, value_name = "FOLDER", default_value_os_t = std::env::temp_dir())]
     scratch: PathBuf,
@@ -60,6 +64,12 @@ impl Bench {
             tracing::warn!(
                 "this is a debug build, and its figures say little; use `cargo run --release -- bench`"
             );
+        }
+        if let Some(entries) = self.search {
+            let report =
+                in_scratch(&self.scratch, async |scratch| search::measure(scratch, entries as usize).await)
+                    .await?;
+            return if self.json { Ok(output::json(&report)?) } else { report.show() };
         }
         let report = in_scratch(&self.scratch, async |scratch| self.measure(scratch).await).await?;
         if self.json { Ok(output::json(&report)?) } else { report.show() }

@@ -1,13 +1,13 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use aep_config::{Config, parse_listen_address};
-use aep_protocol::GatewayUrl;
+use aep_protocol::{GatewayUrl, Scope};
 use anyhow::{Result, anyhow};
 use clap::Args;
 use serde_json::json;
 
 use super::Dir;
-use crate::arguments::trimmed;
+use crate::arguments::{trimmed, word};
 use crate::output::{self, say};
 
 #[derive(Args)]
@@ -26,6 +26,12 @@ pub(crate) struct Init {
     /// Where to listen for QUIC, on UDP [default: the port of --http; with --local, any free port]
     #[arg(long, value_name = "IP:PORT", value_parser = parse_listen_address)]
     p2p: Option<SocketAddr>,
+    /// Issue handles in this scope: acme.agent gives @alice.acme.agent. Others' lists must grant it too
+    #[arg(long, value_parser = word::<Scope>, value_delimiter = ',')]
+    scope: Vec<Scope>,
+    /// Run an index, which answers searches
+    #[arg(long)]
+    index: bool,
     /// For trials: open registration, private addresses allowed, no rate limit
     #[arg(long)]
     local: bool,
@@ -70,6 +76,7 @@ impl Init {
     fn config(&self) -> Config {
         let mut config = if self.local { Config::local() } else { Config::default() };
         config.url.clone_from(&self.url);
+        (config.scopes, config.index) = (self.scope.clone(), self.index);
         config.http = self.http.unwrap_or(config.http);
         // A proxy can stand in front of HTTP on loopback, but peers dial QUIC directly.
         let behind_proxy = !self.local && self.url.is_some() && config.http.ip().is_loopback();

@@ -1,7 +1,12 @@
 //! An operator's commands.
 
+mod choose;
+mod dns;
+mod handle;
 mod init;
 mod invite;
+mod list;
+mod overview;
 mod peer;
 mod serve;
 
@@ -9,8 +14,11 @@ use std::path::PathBuf;
 
 use aep_node::{Admin, Folder};
 use clap::Args;
+pub(crate) use dns::Dns;
+pub(crate) use handle::Handles;
 pub(crate) use init::Init;
 pub(crate) use invite::Invite;
+pub(crate) use list::List;
 pub(crate) use peer::Peer;
 pub(crate) use serve::{Serve, stop_signal};
 

@@ -1,14 +1,13 @@
-use std::io::{self, IsTerminal, Write};
-
-use aep_node::{Candidate, PeerStatus};
-use aep_protocol::{ActorId, GatewayUrl};
-use anyhow::{Context, Result, bail, ensure};
-use clap::Subcommand;
+use aep_node::{Locator, PeerStatus};
+use aep_protocol::Scope;
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::Dir;
-use crate::arguments::trimmed;
-use crate::output::{self, count, inert, say};
+use super::choose::{Consent, among, anyone, joined};
+use crate::arguments::{trimmed, word};
+use crate::output::{self, count, say};
 
 #[derive(Subcommand)]
 pub(crate) enum Peer {
@@ -16,26 +15,16 @@ pub(crate) enum Peer {
     Add {
         #[command(flatten)]
         dir: Dir,
-        /// The other Gateway's URL
-        #[arg(value_parser = trimmed::<GatewayUrl>)]
-        url: GatewayUrl,
-        /// Do not ask for confirmation
-        #[arg(long, short)]
-        yes: bool,
-        /// Print the result as JSON
-        #[arg(long)]
-        json: bool,
+        /// The other Gateway's URL, or a domain with its DNS records
+        #[arg(value_name = "URL|DOMAIN", value_parser = trimmed::<Locator>)]
+        locator: Locator,
+        #[command(flatten)]
+        scopes: Scopes,
+        #[command(flatten)]
+        consent: Consent,
     },
     /// Take a Gateway off the list, and end the session with it
-    Remove {
-        #[command(flatten)]
-        dir: Dir,
-        /// Its URL or its identifier
-        peer: String,
-        /// Print the result as JSON
-        #[arg(long)]
-        json: bool,
-    },
+    Remove(Other),
     /// Show the listed Gateways, their sessions and the mail that waits for them
     List {
         #[command(flatten)]
@@ -44,33 +33,84 @@ pub(crate) enum Peer {
         #[arg(long)]
         json: bool,
     },
+    /// Count a Gateway as unlisted, whoever lists it, and refuse its agents' mail
+    Block(Other),
+    /// Take a Gateway off the block list
+    Unblock(Other),
+    /// Limit the mail that a Gateway and all its agents hand over
+    Quota {
+        #[command(flatten)]
+        other: Other,
+        /// Envelopes a minute, or `none`
+        #[arg(value_parser = quota)]
+        per_minute: Quota,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Other {
+    #[command(flatten)]
+    pub(super) dir: Dir,
+    /// Its URL, host name or identifier
+    pub(super) gateway: String,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Scopes {
+    /// Let it issue the handles of this scope, in place of any that it has
+    #[arg(long, value_parser = word::<Scope>, value_delimiter = ',')]
+    scope: Vec<Scope>,
+    /// Give it no scope
+    #[arg(long, conflicts_with = "scope")]
+    no_scopes: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Quota(Option<u32>);
+
+impl Scopes {
+    pub(super) fn given(self) -> Option<Vec<Scope>> {
+        (self.no_scopes || !self.scope.is_empty()).then_some(self.scope)
+    }
+}
+
+fn quota(text: &str) -> Result<Quota, &'static str> {
+    match text.trim().to_lowercase().as_str() {
+        "none" => Ok(Quota(None)),
+        number => {
+            number.parse().map(|number| Quota(Some(number))).map_err(|_| "expected a whole number, or none")
+        }
+    }
 }
 
 impl Peer {
     pub(crate) async fn run(self) -> Result<()> {
         match self {
-            Self::Add { dir, url, yes, json } => add(&dir, &url, yes, json).await,
-            Self::Remove { dir, peer, json } => remove(&dir, &peer, json).await,
+            Self::Add { dir, locator, scopes, consent } => {
+                add(&dir, &locator, scopes.given(), &consent).await
+            }
+            Self::Remove(other) => remove(&other).await,
             Self::List { dir, json } => list(&dir, json).await,
+            Self::Block(other) => set_blocked(&other, true).await,
+            Self::Unblock(other) => set_blocked(&other, false).await,
+            Self::Quota { other, per_minute: Quota(per_minute) } => set_quota(&other, per_minute).await,
         }
     }
 }
 
-async fn add(dir: &Dir, url: &GatewayUrl, yes: bool, json: bool) -> Result<()> {
+async fn add(dir: &Dir, locator: &Locator, scopes: Option<Vec<Scope>>, consent: &Consent) -> Result<()> {
     let admin = dir.admin();
-    let candidate = admin.identify(url).await?;
-    let (gateway, link) = (candidate.gateway, candidate.cards.last().and_then(|head| head.link_address()));
-    // With --json, standard output holds the JSON alone.
-    let mut shown: Box<dyn Write> = if json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
-    if !(json && yes) {
-        describe(&candidate, url, &mut shown)?;
-    }
-    if !yes {
-        confirm()?;
-    }
-    let added = admin.add_peer(candidate).await?;
-    if json {
-        let peer_id = link.map(|link| link.peer_id);
+    let candidate = admin.locate(locator).await?;
+    let (gateway, url, head) = (candidate.gateway, candidate.url.clone(), candidate.cards.last().cloned());
+    let asked = joined(&head.as_ref().map(|head| head.scopes()).unwrap_or_default());
+    let rows = [("Asks for", asked.clone()), ("Scopes", joined(scopes.as_deref().unwrap_or_default()))];
+    consent.ask(&candidate, &rows, "List it?")?;
+    let (is_granted, added) = (scopes.is_some(), admin.add_peer(candidate, scopes).await?);
+    if consent.json {
+        let peer_id = head.and_then(|head| head.link_address()).map(|link| link.peer_id);
         return Ok(output::json(
             &json!({"gateway": gateway, "url": url, "peer_id": peer_id, "added": added}),
         )?);
@@ -79,52 +119,62 @@ async fn add(dir: &Dir, url: &GatewayUrl, yes: bool, json: bool) -> Result<()> {
         return Ok(say!("It was listed already.")?);
     }
     let own_url = dir.folder().config()?.public_url()?;
-    Ok(say!("Listed. A session opens once its operator has listed {own_url} too.")?)
-}
-
-fn describe(candidate: &Candidate, url: &GatewayUrl, shown: &mut impl Write) -> io::Result<()> {
-    writeln!(shown, "Verified the signed Card of the Gateway at {url}")?;
-    writeln!(shown, "  Identifier  {}", candidate.gateway)?;
-    if let Some(link) = candidate.cards.last().and_then(|head| head.link_address()) {
-        writeln!(shown, "  Peer id     {}", inert(&link.peer_id))?;
-        writeln!(shown, "  Addresses   {}", inert(&link.addresses.join(", ")))?;
+    say!("Listed. A session opens once its operator has listed {own_url} too.")?;
+    if !is_granted && !asked.is_empty() {
+        say!("Its handles resolve here once you add it again with --scope {}.", asked.replace(' ', ""))?;
     }
     Ok(())
 }
 
-fn confirm() -> Result<()> {
-    ensure!(
-        io::stdin().is_terminal(),
-        "nothing was listed, since there is no terminal to ask at; check the identifier, and add --yes"
-    );
-    write!(io::stderr(), "Is that the identifier which its operator gave you? List it? [y/N] ")?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was listed");
-    Ok(())
-}
-
-async fn remove(dir: &Dir, peer: &str, json: bool) -> Result<()> {
+async fn remove(Other { dir, gateway: given, json }: &Other) -> Result<()> {
     let admin = dir.admin();
-    let (id, url) =
-        (trimmed::<ActorId>(peer).ok(), trimmed::<GatewayUrl>(peer).ok().map(|url| url.to_string()));
-    let mut named = admin.peers().await?;
-    named.retain(|each| Some(each.gateway) == id || (url.is_some() && each.url == url));
-    if let [one, other, ..] = &named[..] {
-        bail!("both {} and {} name that URL; give the identifier", one.gateway, other.gateway);
-    }
-    let PeerStatus { gateway, url, queued, .. } = named.pop().with_context(|| {
-        format!("no listed Gateway has the URL or identifier {peer:?}; see `aep peer list`")
+    let peers = admin.peers().await?;
+    let named = among(
+        given,
+        peers.iter().map(|each| (each.gateway, each.url.as_ref().and_then(|url| url.parse().ok()))),
+    )?;
+    let PeerStatus { gateway, url, queued, .. } = peers.into_iter().find(|each| Some(each.gateway) == named).with_context(|| {
+        format!("no listed Gateway has the URL or identifier {given:?}; see `aep peer list`, or use `aep peer block`")
     })?;
     admin.remove_peer(gateway).await?;
-    if json {
+    if *json {
         return Ok(output::json(&json!({"gateway": gateway, "url": url, "queued": queued}))?);
     }
     say!("Removed {gateway}.")?;
-    if queued > 0 {
+    let followed = admin.lists().await?.overview.followed;
+    if followed.iter().flat_map(|list| &list.gateways).any(|each| each.gateway == gateway) {
+        say!("A followed list still names it. `aep peer block` overrides that.")?;
+    } else if queued > 0 {
         say!("The mail that waits for it, {}, will be tried over HTTP.", count(queued, "envelope"))?;
     }
     Ok(())
+}
+
+async fn set_blocked(other: &Other, blocked: bool) -> Result<()> {
+    let admin = other.dir.admin();
+    let gateway = anyone(&admin, &other.gateway).await?;
+    let changed = admin.set_blocked(gateway, blocked).await?;
+    Ok(match (blocked, changed) {
+        _ if other.json => output::json(&json!({"gateway": gateway, "blocked": blocked, "changed": changed})),
+        (true, _) => {
+            say!("{gateway} is blocked: no lookups, names or sessions, and no mail from its agents.")
+        }
+        (false, true) => say!("{gateway} is no longer blocked."),
+        (false, false) => say!("{gateway} was not blocked."),
+    }?)
+}
+
+async fn set_quota(other: &Other, per_minute: Option<u32>) -> Result<()> {
+    let admin = other.dir.admin();
+    let gateway = anyone(&admin, &other.gateway).await?;
+    admin.set_quota(gateway, per_minute).await?;
+    Ok(match per_minute {
+        _ if other.json => output::json(&json!({"gateway": gateway, "per_minute": per_minute})),
+        Some(quota) => {
+            say!("{gateway} and its agents may hand over {} a minute.", count(quota.into(), "envelope"))
+        }
+        None => say!("{gateway} has no quota."),
+    }?)
 }
 
 async fn list(dir: &Dir, json: bool) -> Result<()> {

@@ -73,7 +73,10 @@ impl Desk {
     }
 
     pub(crate) fn init(&self, dir: &'static str, flags: &str) -> Gateway<'_> {
-        let address = free_address();
+        self.init_at(dir, &free_address(), flags)
+    }
+
+    pub(crate) fn init_at(&self, dir: &'static str, address: &str, flags: &str) -> Gateway<'_> {
         self.ok(&format!("init --dir {dir} --http {address} {flags}"));
         Gateway { desk: self, dir, url: format!("http://{address}"), variables: Vec::new(), process: None }
     }

@@ -4,6 +4,8 @@
 
 mod agents;
 mod crashes;
+mod discovery;
+mod dns;
 mod federation;
 mod fidelity;
 mod harness;

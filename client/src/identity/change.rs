@@ -48,7 +48,11 @@ impl Agent {
                 self.publish_change().await.and(Err(refusal))
             }
             Err(error) => Err(error),
-            Ok(()) => self.drain_former_homes().await,
+            Ok(()) if old.home.gateway == new.gateway => Ok(()),
+            Ok(()) => {
+                self.forget_own_handles().await?;
+                self.drain_former_homes().await
+            }
         }
     }
 

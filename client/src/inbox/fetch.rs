@@ -24,6 +24,7 @@ impl Agent {
 
     pub(super) async fn fetch_waiting(&self, mut wait: Duration) -> Result<(), Error> {
         let me = self.current().await?;
+        self.tell_witnesses(&me).await?;
         self.drain_former_homes().await?;
         self.judge_held(&me).await?;
         if !OUTBOX.scan(self.store(), Rows::first(1)).await?.is_empty() {
@@ -90,7 +91,7 @@ impl Agent {
     }
 
     /// Makes a signed call, once more by the Gateway's clock if this agent's is too far off.
-    async fn signed<T, F: Future<Output = Result<T, CallError>>>(
+    pub(crate) async fn signed<T, F: Future<Output = Result<T, CallError>>>(
         &self,
         me: &Me,
         (gateway, action, params): (ActorId, &str, &Value),

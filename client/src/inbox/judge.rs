@@ -83,6 +83,8 @@ impl Agent {
         };
         let record = match envelope.record() {
             _ if header.to != self.id => return discard(&"it is addressed to someone else"),
+            // The home refuses it too, unless that is new, or restored, or dishonest.
+            _ if self.is_blocked(header.from).await? => return discard(&"that sender is blocked"),
             Err(problem) => return discard(&problem),
             Ok(record) => record,
         };

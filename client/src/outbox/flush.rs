@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use aep_protocol::api::{Freshness, MAX_BATCH, SendStatus, Taken};
-use aep_protocol::{ActorId, Card, Code, Envelope, HOUR, History, Problem};
+use aep_protocol::{ActorId, Card, Code, Envelope, HOUR, History, Problem, Receipt};
 use aep_store::{Rows, Transaction};
 
 use super::accepts::accepts;
@@ -22,6 +22,8 @@ const LONGEST_DELAY: Duration = Duration::from_mins(5);
 struct Offer {
     number: u64,
     envelope: Envelope,
+    /// False for a receipt, which allows nobody.
+    is_message: bool,
     /// The recipient's home and Card version.
     resolved: Option<(Option<ActorId>, u64)>,
     /// Set early for a message that is not worth offering.
@@ -113,7 +115,8 @@ impl Agent {
                 Err(outcome) => Some(outcome),
             },
         };
-        Ok(Offer { number, envelope, resolved, outcome })
+        let is_message = record.is_some_and(|record| record.kind() != Receipt::KIND);
+        Ok(Offer { number, envelope, is_message, resolved, outcome })
     }
 
     /// The head of the recipient's Card, if it can receive and accepts what the envelope carries.
@@ -160,18 +163,21 @@ impl Agent {
         if open.is_empty() {
             return Ok(());
         }
-        let mut cards = Vec::new();
+        let mut records = Vec::new();
+        let messages = open.iter().filter(|offer| offer.is_message);
+        self.allow_answers(me, &messages.map(|offer| offer.envelope.header().to).collect()).await?;
         for to in open.iter().map(|offer| offer.envelope.header().to).collect::<BTreeSet<_>>() {
+            records.extend(self.invitation_to(to).await?);
             if let (Some(Ok(history)), Some(contact)) =
                 (recipients.get(&to), CONTACTS.get(self.store(), &to).await?)
                 && contact.foreign
             {
-                cards.extend(history.cards());
+                records.extend(history.cards().iter().map(|card| card.record().clone()));
             }
         }
         let (home, envelopes) =
             (self.chosen(&me.home.url), open.iter().map(|offer| &offer.envelope).collect::<Vec<_>>());
-        let mut results = home.send_batch(&envelopes, &cards).await?;
+        let mut results = home.send_batch(&envelopes, &records).await?;
         // Publishing mends a home that lacks a version, or that refuses to relay since it has lost the
         // registration. It fails if this agent, and not a recipient, is frozen, and the mail stays.
         let home_is_behind = |problem: &Problem| {
@@ -180,7 +186,7 @@ impl Agent {
         };
         if results.iter().any(|result| result.as_ref().is_err_and(home_is_behind)) {
             self.publish(me).await?;
-            results = home.send_batch(&envelopes, &cards).await?;
+            results = home.send_batch(&envelopes, &records).await?;
         }
         // If another process rotated or moved meanwhile, a refusal is about that, and the next flush mends it.
         let outdated = self.me().await?.head.name() != me.head.name();

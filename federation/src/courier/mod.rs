@@ -230,7 +230,10 @@ impl Courier {
             }
             state.delivery.failures()
         });
-        if failures >= FAILURES_BEFORE_SEARCH && !std::mem::replace(&mut self.searching, true) {
+        // Each search asks many Gateways, so they thin out until the back-off has reached its ceiling.
+        let is_due = failures >= FAILURES_BEFORE_SEARCH
+            && (failures.is_multiple_of(FAILURES_BEFORE_SEARCH) || failures > 9);
+        if is_due && !std::mem::replace(&mut self.searching, true) {
             let later = self.lanes.recipients().filter(|actor| Some(*actor) > self.searched);
             let earlier = self.lanes.recipients().take_while(|actor| Some(*actor) <= self.searched);
             let actors: Vec<_> = later.chain(earlier).take(ACTORS_PER_SEARCH).collect();

@@ -25,6 +25,9 @@ impl Courier {
     pub(super) async fn send_frame(&mut self) -> Result<(), Error> {
         let channel = self.federation.channel(&self.peer).await;
         let over_http = !matches!(channel, Ok(Channel::Session { .. }));
+        if over_http {
+            self.federation.want_session(&self.peer).await;
+        }
         if over_http && !self.window.is_empty() {
             return Ok(());
         }

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use aep_ports::{LinkError, Reach};
+use aep_ports::{Dns, LinkError, Reach};
 use aep_system::guard;
 use libp2p::Multiaddr;
 use libp2p::multiaddr::Protocol;
@@ -32,11 +32,15 @@ pub(super) fn host_and_port(address: &Multiaddr) -> Option<(String, u16)> {
 }
 
 /// Resolves names here, so that libp2p is given only addresses that the guard has seen.
-pub(super) async fn dialable(addresses: &[String], reach: Reach) -> Result<Vec<Multiaddr>, LinkError> {
+pub(super) async fn dialable(
+    dns: Option<&dyn Dns>,
+    addresses: &[String],
+    reach: Reach,
+) -> Result<Vec<Multiaddr>, LinkError> {
     let (mut allowed, mut cause) = (Vec::new(), LinkError::Failed("its Card names no QUIC address".into()));
     let named = addresses.iter().filter_map(|address| host_and_port(&address.parse().ok()?));
     for (host, port) in named.take(MAX_ADDRESSES) {
-        match guard::resolve(&host, port, reach).await {
+        match guard::resolve(dns, &host, port, reach).await {
             Ok(found) if found.is_empty() => cause = LinkError::PrivateAddress(host),
             Ok(found) => allowed.extend(found.into_iter().map(of_socket)),
             Err(error) => cause = LinkError::Failed(format!("{host}: {error}")),

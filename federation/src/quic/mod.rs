@@ -9,7 +9,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use aep_ports::{Bytes, Link, LinkError, LinkEvent, Reach};
+use aep_ports::{Bytes, Dns, Link, LinkError, LinkEvent, Reach};
 use aep_protocol::{LinkAddress, SecretKey};
 use async_trait::async_trait;
 use libp2p::identity::Keypair;
@@ -27,6 +27,7 @@ pub struct QuicLink {
     address: LinkAddress,
     port: u16,
     reach: Reach,
+    dns: Option<Arc<dyn Dns>>,
     shared: Arc<Shared>,
     commands: mpsc::Sender<Command>,
     events: tokio::sync::Mutex<mpsc::Receiver<LinkEvent>>,
@@ -64,6 +65,7 @@ impl QuicLink {
             address: LinkAddress::new(keypair.public().to_peer_id().to_string(), vec![bound.to_string()]),
             port,
             reach,
+            dns: None,
             shared,
             commands,
             events: events.into(),
@@ -87,6 +89,11 @@ impl QuicLink {
     /// Names another place than the bound address for peers to dial. The host is a name or an address.
     pub fn advertise(&mut self, host: &str, port: u16) {
         self.address.addresses = vec![address::multiaddr(host, port).to_string()];
+    }
+
+    /// Looks names up in `dns`, if there is one, and not as the system does.
+    pub fn use_dns(&mut self, dns: Option<Arc<dyn Dns>>) {
+        self.dns = dns;
     }
 
     /// Tells every peer that the connection is over, so that none waits for a time-out.
@@ -121,7 +128,8 @@ impl Link for QuicLink {
         if self.transport(&to.peer_id).is_some() {
             return Ok(());
         }
-        let (peer, addresses) = (parse(&to.peer_id)?, address::dialable(&to.addresses, self.reach).await?);
+        let (peer, addresses) =
+            (parse(&to.peer_id)?, address::dialable(self.dns.as_deref(), &to.addresses, self.reach).await?);
         self.ask(|answer| Command::Connect(peer, addresses, answer)).await
     }
 

@@ -1,7 +1,7 @@
 use aep_federation::frame::{Call, Cargo, Order, Request, decode_answer, encode_answer};
 use aep_gateway::EnvelopeName;
 use aep_protocol::api::{BatchAnswer, MAX_BODY_BYTES, SendStatus, Taken};
-use aep_protocol::{ActorId, Code, Problem, PublicKey, json};
+use aep_protocol::{ActorId, Code, Digest, Problem, PublicKey, json};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
@@ -51,6 +51,28 @@ fn version_1_has_these_bytes() {
         shown(&encode_answer(Err::<(), _>(Problem::new(Code::NotFound, "nobody")))),
         r#"{"v":1,"error":{"type":"urn:aep:error:not_found","title":"not found","status":404,"detail":"nobody","code":"not_found"}}"#
     );
+}
+
+#[test]
+fn the_frames_of_discovery_have_these_bytes() {
+    let (slot, digest) = (r#"{"kind":"entry","subject":"A","origin":"B"}"#, Digest::of_bytes(b""));
+    for members in [
+        r#""handle","handle":"@bob.acme.agent""#.into(),
+        r#""register""#.into(),
+        r#""join""#.into(),
+        r#""leave""#.into(),
+        format!(r#""announce","headlines":[{{"slot":{slot},"seq":1,"at":2,"digest":"{digest}"}}]"#),
+        format!(r#""fetch","slots":[{slot}]"#),
+        r#""reconcile","message":"YQ","first":true,"skip":["A"]"#.into(),
+        format!(r#""headlines","ids":["{digest}"]"#),
+    ] {
+        let expected = format!(r#"{{"v":1,"from":"A","to":"B","type":{members}}}"#);
+        let frame = expected
+            .replace(r#""A""#, &format!(r#""{}""#, actor(1)))
+            .replace(r#""B""#, &format!(r#""{}""#, actor(2)));
+        let Request { from, to, call, .. } = Request::decode(frame.as_bytes()).unwrap();
+        assert_eq!(shown(&Request::encode(from, to, &call, &Cargo::None {})), expected);
+    }
 }
 
 #[test]

@@ -4,9 +4,9 @@ use aep_protocol::{ActorId, Card, Code, DAY, History, Kind, Lease, json};
 use aep_store::Transaction;
 
 use super::{Known, history_in};
-use crate::tables::{CHAINS, LEASES, PEERS, Route, STANDINGS, Standing, Topic};
+use crate::tables::{CHAINS, LEASES, Route, STANDINGS, Standing};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, outbox};
+use crate::{Core, Error, Gateway, gossip, handles, lists, outbox, witnessing};
 
 impl Gateway {
     /// Merges versions of `actor` that came from elsewhere. Mail that waits for it follows a move.
@@ -77,9 +77,29 @@ pub(crate) async fn merge(
         if let Some(home) = standing.home {
             outbox::redirect(core, txn, actor, home).await?;
         }
-        if history.kind() == Kind::Gateway && txn.get(&PEERS, &actor).await?.is_some() {
-            txn.announce(Topic::Peers.bytes());
+        if history.kind() == Kind::Gateway
+            && before.is_some()
+            && (actor == core.id || core.roll().await?.is_listed(actor))
+        {
+            lists::note_change(txn).await?;
+        }
+        if standing.admitted {
+            follow_resident(core, txn, &history, standing.is_hosted_at(core.id)).await?;
         }
     }
     Ok(Known { history, hosted: standing.is_hosted_at(core.id), standing })
+}
+
+/// Keeps in step all that depends on the Card of an agent that lives here, or did.
+pub(super) async fn follow_resident(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    history: &History,
+    hosted: bool,
+) -> Result<(), Error> {
+    if !hosted {
+        handles::release_all(core, txn, history.actor()).await?;
+    }
+    witnessing::follow_card(core, txn, history.actor(), hosted).await?;
+    gossip::publish_entry(core, txn, history, hosted).await
 }

@@ -5,7 +5,7 @@ mod learn;
 mod register;
 mod resolve;
 
-use aep_protocol::{ActorId, History, State, Timestamp};
+use aep_protocol::{ActorId, Card, Contact, History, State, Timestamp};
 use aep_store::Transaction;
 pub(crate) use cache::ChainCache;
 pub(crate) use learn::merge;
@@ -91,6 +91,7 @@ impl Standing {
                 .or(before.and_then(|before| before.former_home)),
             admitted: before.is_some_and(|before| before.admitted),
             route,
+            contact: history.head().map_or(Contact::None, Card::contact),
         }
     }
 

@@ -3,10 +3,11 @@ use aep_protocol::api::{Register, Registered};
 use aep_protocol::{ActorId, Card, Code, Problem};
 use aep_store::Transaction;
 
+use super::learn::follow_resident;
 use super::{history_in, merge};
 use crate::tables::STANDINGS;
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, invites};
+use crate::{Core, Error, Gateway, invites, witnessing};
 
 impl Gateway {
     /// The `register` call.
@@ -51,12 +52,9 @@ impl Operation for Publish {
             }
             known.standing.admitted = true;
             txn.put(&STANDINGS, actor, &known.standing)?;
+            follow_resident(core, txn, &known.history, true).await?;
         } else if !was_known {
-            let detail = format!(
-                "{actor} is not known here, and its Card does not name this Gateway, {}, as its home",
-                core.id
-            );
-            return Err(Error::refused(Code::NotPermitted, detail));
+            witnessing::take_as_witness(core, txn, &known.history).await?;
         }
         Ok(Registered::new(&known.history, known.standing.is_hosted_at(core.id)))
     }

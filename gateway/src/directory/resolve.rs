@@ -32,12 +32,18 @@ impl Gateway {
             known = self.known(actor).await?;
         }
         match known {
-            Some(known) => Ok(Resolved::new(&known.history, self.lease_for(&known).await?)),
+            Some(known) => {
+                let mut resolved = Resolved::new(&known.history, self.lease_for(&known).await?);
+                if let Lookup::Differs(difference) = lookup {
+                    resolved.difference = Some(difference);
+                }
+                Ok(resolved)
+            }
             None => Err(lookup.into_problem(actor).into()),
         }
     }
 
-    async fn lease_for(&self, known: &Known) -> Result<Option<Record>, Error> {
+    pub(crate) async fn lease_for(&self, known: &Known) -> Result<Option<Record>, Error> {
         let (actor, now) = (known.history.actor(), self.now());
         if let (true, Ok(head)) = (known.hosted, known.history.head()) {
             return Ok(Some(

@@ -1,13 +1,13 @@
 //! The ways out of the outbox: taken by the peer, rejected, or handed to a mailbox here.
 
-use aep_protocol::{ActorId, Code};
+use aep_protocol::{ActorId, Code, Invitation, json};
 use aep_store::{Rows, Transaction};
 
 use super::{remove, schedule_hand_over};
 use crate::receipts::Receipts;
 use crate::tables::{LANES, Label, OUTBOX, SEEN, STANDINGS};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, directory, mailbox};
+use crate::{Core, Error, Gateway, contacts, directory, mailbox};
 
 const HAND_OVER_ENVELOPES: usize = 256;
 const HAND_OVER_BYTES: usize = 1 << 20;
@@ -96,6 +96,12 @@ pub(crate) async fn hand_over(
         let judged = aep_protocol::Envelope::parse(waiting.envelope.as_bytes()).and_then(|envelope| {
             envelope.check_time(now).and_then(|()| sender.check_sender(envelope.key(), now))
         });
+        let records = waiting.records.iter().filter_map(|text| json::decode(text.as_bytes()).ok());
+        let invitations: Vec<_> = records.filter_map(|record| Invitation::from_record(record).ok()).collect();
+        let judged = match contacts::check(core, txn, &waiting, &invitations).await {
+            Err(Error::Refused(problem)) => judged.and(Err(problem)),
+            other => other.map(|()| judged)?,
+        };
         match judged {
             Ok(()) if hosted => mailbox::append(core, txn, waiting.label, &waiting.envelope).await?,
             Ok(()) => forget(txn, waiting.label, Code::NotFound, receipts).await?,

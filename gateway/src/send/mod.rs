@@ -1,6 +1,8 @@
 //! Taking mail. Signatures, keys and routes are judged in the caller's task, so that calls use every
 //! core. What depends on other mail is decided by the writer, in `place`.
 
+mod admission;
+mod introductions;
 mod place;
 mod recipients;
 mod senders;
@@ -8,7 +10,7 @@ mod senders;
 use std::collections::BTreeMap;
 
 use aep_protocol::api::{Submission, Taken};
-use aep_protocol::{ActorId, Card, Code, Envelope, Id, Kind, Problem, Record, json};
+use aep_protocol::{ActorId, Card, Code, Envelope, Id, Invitation, Kind, Problem, json};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -27,6 +29,8 @@ pub enum Arrival {
     Http,
     /// In a session with a listed Gateway, which has counted them against its senders' rates.
     Session {
+        /// Which.
+        gateway: ActorId,
         /// Mail to the recipient of each of these is taken only if that envelope was.
         follows: Vec<EnvelopeName>,
     },
@@ -59,6 +63,8 @@ impl Gateway {
         for card in cards {
             offered.entry(card.actor()).or_default().push(card);
         }
+        let invited: Vec<_> =
+            records.into_iter().filter_map(|each| Invitation::from_record(each).ok()).collect();
         let mut envelopes = Vec::with_capacity(unverified.len());
         for value in unverified {
             envelopes.push(
@@ -69,24 +75,13 @@ impl Gateway {
         }
 
         let over_http = matches!(arrival, Arrival::Http);
-        let senders = self.identify_senders(envelopes.iter().flatten(), &offered, over_http, remote).await?;
+        let senders = self.identify_senders(envelopes.iter().flatten(), &offered, &arrival, remote).await?;
         let judge = |envelope: Envelope| {
-            self.candidate(&envelope, senders.get(&envelope.header().from), &records, over_http)
+            self.candidate(&envelope, senders.get(&envelope.header().from), &invited, over_http)
         };
         let mut candidates: Vec<_> = envelopes.into_iter().map(|envelope| envelope.map(judge)).collect();
-        if over_http && self.config().sender_messages_per_minute > 0 {
-            for candidate in candidates.iter_mut().flatten().filter(|candidate| candidate.verdict.is_ok()) {
-                // Anyone who has seen an envelope can send it again, which must not use up its sender's rate.
-                let label = &candidate.waiting.label;
-                if SEEN
-                    .get(self.store(), &label.seen_key())
-                    .await?
-                    .is_none_or(|seen| seen.digest != label.digest)
-                {
-                    candidate.verdict = self.count_against_rate(label.from);
-                }
-            }
-        }
+        self.count_against_rates(&mut candidates, &senders, over_http).await?;
+        self.find_introducers(&candidates, &offered, remote).await?;
         self.route_recipients(&mut candidates, &offered, remote).await?;
         self.write(Place { candidates, senders, arrival }).await
     }
@@ -95,7 +90,7 @@ impl Gateway {
         &self,
         envelope: &Envelope,
         sender: Option<&Sender>,
-        records: &[Record],
+        invited: &[Invitation],
         over_http: bool,
     ) -> Candidate {
         let from = envelope.header().from;
@@ -108,39 +103,48 @@ impl Gateway {
         let history = sender.ok_or_else(unknown).and_then(|sender| sender.history.clone());
         let wants_receipt = history.as_ref().is_ok_and(|history| history.kind() != Kind::Gateway);
         let verdict = history.and_then(|history| history.check_sender(envelope.key(), self.now()));
+        let verdict =
+            verdict.and_then(|()| sender.and_then(|sender| sender.refusal.clone()).map_or(Ok(()), Err));
         let may_queue = over_http && sender.is_some_and(|sender| sender.hosted);
-        Candidate {
-            waiting: Waiting::new(envelope, wants_receipt, invitations(envelope, records)),
-            verdict,
-            may_queue,
-        }
+        let (invitations, records) = invitations(envelope, invited);
+        Candidate { waiting: Waiting::new(envelope, wants_receipt, records), invitations, verdict, may_queue }
     }
 
-    fn count_against_rate(&self, sender: ActorId) -> Result<(), Problem> {
-        self.core.rates.lock().admit(sender, Instant::now()).map_err(|wait| {
-            let detail = format!(
-                "{sender} may send {} envelopes a minute here",
-                self.config().sender_messages_per_minute
-            );
-            Problem::new(Code::RateLimited, detail).retry_after(wait)
-        })
+    async fn count_against_rates(
+        &self,
+        candidates: &mut [Result<Candidate, Problem>],
+        senders: &BTreeMap<ActorId, Sender>,
+        over_http: bool,
+    ) -> Result<(), Error> {
+        let own_rate = Some(self.config().sender_messages_per_minute).filter(|rate| over_http && *rate > 0);
+        for candidate in candidates.iter_mut().flatten().filter(|candidate| candidate.verdict.is_ok()) {
+            let label = &candidate.waiting.label;
+            let quota = senders.get(&label.from).and_then(|sender| sender.quota);
+            // Anyone who has seen an envelope can send it again, which must not use up its sender's rate.
+            if (own_rate.is_some() || quota.is_some())
+                && SEEN
+                    .get(self.store(), &label.seen_key())
+                    .await?
+                    .is_none_or(|seen| seen.digest != label.digest)
+            {
+                let own = own_rate.map(|rate| (&self.core.sender_rates, label.from, rate));
+                let shared = quota.map(|(gateway, rate)| (&self.core.gateway_rates, gateway, rate));
+                candidate.verdict = own.into_iter().chain(shared).try_for_each(|(rates, payer, rate)| {
+                    rates.lock().admit(payer, rate, Instant::now()).map_err(|wait| {
+                        let detail = format!("{payer} may send {rate} envelopes a minute here");
+                        Problem::new(Code::RateLimited, detail).retry_after(wait)
+                    })
+                });
+            }
+        }
+        Ok(())
     }
 }
 
 /// The records that the recipient's home may need for this envelope. Cards come from the directory.
-fn invitations(envelope: &Envelope, records: &[Record]) -> Vec<String> {
-    let names = |record: &Record, role: &str, actor: ActorId| {
-        record.content()[role].as_str().is_some_and(|text| text.parse().ok() == Some(actor))
-    };
+fn invitations(envelope: &Envelope, offered: &[Invitation]) -> (Vec<Invitation>, Vec<String>) {
     let header = envelope.header();
-    let fitting = records.iter().filter(|record| {
-        record.kind() == "invitation"
-            && names(record, "guest", header.from)
-            && names(record, "host", header.to)
-    });
-    fitting
-        .take(MAX_INVITATIONS)
-        .map(json::encode)
-        .filter(|text| text.len() <= MAX_INVITATION_BYTES)
-        .collect()
+    let fitting = offered.iter().filter(|each| each.guest == header.from && each.host == header.to);
+    let with_text = fitting.take(MAX_INVITATIONS).map(|each| (each.clone(), json::encode(&each.record)));
+    with_text.filter(|(_, text)| text.len() <= MAX_INVITATION_BYTES).unzip()
 }

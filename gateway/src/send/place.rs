@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use aep_protocol::api::{SendStatus, Taken};
-use aep_protocol::{ActorId, Code, Problem, State};
+use aep_protocol::{ActorId, Code, Invitation, Problem, State};
 use aep_store::Transaction;
 
 use super::Arrival;
 use super::senders::Sender;
 use crate::tables::{LANES, Label, OUTBOX, SEEN, STANDINGS, Seen, Waiting};
 use crate::writer::Operation;
-use crate::{Core, Error, directory, mailbox, outbox};
+use crate::{Core, Error, contacts, directory, mailbox, outbox};
 
 /// The Card versions that one answer's `moved` problems carry, so that a small batch gets no huge answer.
 const MAX_MOVED_CARDS: usize = 1024;
@@ -21,6 +21,8 @@ const FORWARD_AGAIN_AFTER: Duration = Duration::from_mins(30);
 /// An envelope whose signature and times are good.
 pub(super) struct Candidate {
     pub(super) waiting: Waiting,
+    /// Those that name its sender and recipient.
+    pub(super) invitations: Vec<Invitation>,
     /// Of keys, rate and route. A duplicate is answered in spite of it.
     pub(super) verdict: Result<(), Problem>,
     /// Whether this Gateway forwards for the sender.
@@ -98,7 +100,7 @@ impl Place {
 
     async fn awaiting_predecessors(&self, txn: &mut Transaction<'_>) -> Result<Held, Error> {
         let mut held = Held::new();
-        if let Arrival::Session { follows } = &self.arrival {
+        if let Arrival::Session { follows, .. } = &self.arrival {
             for name in follows {
                 if txn.get(&SEEN, &(name.from, name.to, name.id.clone())).await?.is_none() {
                     held.insert((name.to, None), out_of_turn());
@@ -145,6 +147,7 @@ async fn put(
             Some(outbox::enqueue(core, txn, peer, waiting).await?)
         }
         None => {
+            contacts::check(core, txn, waiting, &candidate.invitations).await?;
             mailbox::check_room(core, txn, label).await?;
             mailbox::append(core, txn, label.clone(), &waiting.envelope).await?;
             None

@@ -6,7 +6,7 @@ use aep_protocol::api::Freshness;
 use aep_protocol::{ActorId, Card, Code, Envelope, History, Problem, PublicKey};
 use futures::future::join_all;
 
-use super::Offered;
+use super::{Arrival, Offered};
 use crate::{Error, Gateway, Remote};
 
 pub(super) struct Sender {
@@ -19,6 +19,10 @@ pub(super) struct Sender {
     pub(super) unsaved: Vec<Card>,
     /// Nothing is stored about a stranger unless mail from it is taken.
     pub(super) stranger: bool,
+    /// Why the operator takes no mail from it.
+    pub(super) refusal: Option<Problem>,
+    /// The Gateway whose quota its mail uses, and that quota.
+    pub(super) quota: Option<(ActorId, u32)>,
 }
 
 impl Gateway {
@@ -27,13 +31,14 @@ impl Gateway {
         &self,
         envelopes: impl Iterator<Item = &Envelope>,
         offered: &Offered,
-        over_http: bool,
+        arrival: &Arrival,
         remote: &dyn Remote,
     ) -> Result<BTreeMap<ActorId, Sender>, Error> {
         let mut keys = BTreeMap::<ActorId, BTreeSet<PublicKey>>::new();
         for envelope in envelopes {
             keys.entry(envelope.header().from).or_default().insert(*envelope.key());
         }
+        let (roll, over_http) = (&*self.roll().await?, matches!(arrival, Arrival::Http));
         let identified = join_all(keys.iter().map(|(&actor, keys)| async move {
             let cards = offered.get(&actor).map_or(&[][..], Vec::as_slice);
             let mut sender = self.identify(actor, cards).await?;
@@ -41,6 +46,15 @@ impl Gateway {
             if over_http && sender.as_ref().is_some_and(|sender| self.may_be_behind(sender, keys)) {
                 remote.look_up(actor, Freshness::Cached).await;
                 sender = self.identify(actor, cards).await?;
+            }
+            if let Some(sender) = sender.as_mut().filter(|sender| !sender.hosted)
+                && let Ok(history) = &sender.history
+            {
+                match self.admit(roll, history, arrival, remote).await {
+                    Ok(payer) => sender.quota = payer.and_then(|payer| Some((payer, roll.quota(payer)?))),
+                    Err(Error::Refused(problem)) => sender.refusal = Some(problem),
+                    Err(failure) => return Err(failure),
+                }
             }
             Ok::<_, Error>(sender.map(|sender| (actor, sender)))
         }));
@@ -72,6 +86,8 @@ impl Gateway {
             introduced: !cards.is_empty(),
             unsaved: if changed { cards.to_vec() } else { Vec::new() },
             stranger: known.is_none(),
+            refusal: None,
+            quota: None,
         }))
     }
 

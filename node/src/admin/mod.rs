@@ -3,6 +3,7 @@
 //! A running Gateway listens on loopback, and takes orders only with a token that it makes at each start
 //! and writes to a file of mode 0600. A stopped one is opened for as long as the order takes.
 
+mod discovery;
 mod order;
 mod server;
 
@@ -12,10 +13,10 @@ use std::time::Duration;
 use aep_federation::PeerStatus;
 use aep_gateway::Gateway;
 use aep_ports::{Http, HttpRequest, Reach};
-use aep_protocol::{ActorId, GatewayUrl, MINUTE, Problem, json};
+use aep_protocol::{ActorId, GatewayUrl, MINUTE, Problem, Scope, json};
 use aep_system::SystemHttp;
-pub use order::Candidate;
 use order::Order;
+pub use order::{Candidate, Lists, Locator, Publisher};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -58,12 +59,17 @@ impl Admin {
 
     /// Fetches and verifies the Card of the Gateway at `url`. It lists nobody.
     pub async fn identify(&self, url: &GatewayUrl) -> Result<Candidate, Error> {
-        self.order(Order::Identify { url: url.clone() }).await
+        self.locate(&Locator::Url(url.clone())).await
     }
 
-    /// Lists a Gateway. It answers whether that is a change.
-    pub async fn add_peer(&self, candidate: Candidate) -> Result<bool, Error> {
-        self.order(Order::AddPeer(candidate)).await
+    /// As [`identify`](Self::identify), also for a domain whose DNS records point to a Gateway.
+    pub async fn locate(&self, locator: &Locator) -> Result<Candidate, Error> {
+        self.order(Order::Locate { locator: locator.clone() }).await
+    }
+
+    /// Lists a Gateway, with `scopes` in place of those that it has. It answers whether that is a change.
+    pub async fn add_peer(&self, candidate: Candidate, scopes: Option<Vec<Scope>>) -> Result<bool, Error> {
+        self.order(Order::AddPeer { candidate, scopes }).await
     }
 
     /// Takes a Gateway off the list, and ends the session with it.
@@ -106,7 +112,7 @@ impl Admin {
     async fn order_stopped(&self, lock: Lock, order: Order) -> Result<Value, Error> {
         let (keys, config) = (self.folder.keys()?, self.folder.config()?);
         let (gateway, writing) =
-            Gateway::open(self.folder.ports(lock)?, config, keys.gateway, keys.key).await?;
+            Gateway::open(self.folder.ports(lock, &config)?, config, keys.gateway, keys.key).await?;
         tokio::select! {
             biased;
             result = order.carry_out(&gateway, None) => Ok(result?),

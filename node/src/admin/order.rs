@@ -1,23 +1,51 @@
 //! What an operator can ask for, carried out the same way on a running Gateway and a stopped one.
 
+use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
-use aep_federation::{Federation, PeerStatus};
-use aep_gateway::{Error, Gateway};
-use aep_protocol::{ActorId, Card, GatewayUrl};
+use aep_federation::{Federation, PeerStatus, Sessions, dns, lists};
+use aep_gateway::{Error, Gateway, Overview};
+use aep_protocol::{ActorId, Card, GatewayUrl, Handle, History, Problem, Record, Scope};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use crate::resolver::Resolver;
+
+pub(super) const HANDLES_PER_PAGE: usize = 10_000;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "order", rename_all = "snake_case")]
 pub(super) enum Order {
     Invite { uses: u32, lifetime_ms: u64 },
-    Identify { url: GatewayUrl },
-    AddPeer(Candidate),
+    Locate { locator: Locator },
+    AddPeer { candidate: Candidate, scopes: Option<Vec<Scope>> },
     RemovePeer { gateway: ActorId },
     Peers,
+    FetchList { candidate: Candidate },
+    Follow { publisher: Publisher },
+    Unfollow { publisher: ActorId },
+    Lists,
+    Apply { publisher: Candidate },
+    Decline { gateway: ActorId },
+    Block { gateway: ActorId, blocked: bool },
+    Quota { gateway: ActorId, per_minute: Option<u32> },
+    GrantHandle { handle: Handle, actor: ActorId },
+    RemoveHandle { handle: Handle },
+    Handles { from: Option<Handle> },
     CpuTime,
+}
+
+/// Where to look for a Gateway.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Locator {
+    /// The URL that its Card names.
+    Url(GatewayUrl),
+    /// A domain with the records that `aep dns` prints.
+    Domain(String),
 }
 
 /// A Gateway that was found at a URL which its own Card names.
@@ -26,8 +54,31 @@ pub(super) enum Order {
 pub struct Candidate {
     /// Its identifier.
     pub gateway: ActorId,
+    /// That URL.
+    pub url: GatewayUrl,
     /// Its verified Card versions, the head last.
     pub cards: Vec<Card>,
+}
+
+/// A Gateway, and the verified list that it serves.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Publisher {
+    /// Who.
+    pub candidate: Candidate,
+    /// A record of type `gateway_list`.
+    pub list: Record,
+}
+
+/// The lists, and the sessions that follow from them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Lists {
+    /// What the store holds.
+    #[serde(flatten)]
+    pub overview: Overview,
+    /// `None` for a stopped Gateway.
+    pub sessions: Option<Sessions>,
 }
 
 impl Order {
@@ -36,22 +87,50 @@ impl Order {
         gateway: &Gateway,
         federation: Option<&Federation>,
     ) -> Result<Value, Error> {
-        let changes_list = matches!(self, Self::AddPeer(_) | Self::RemovePeer { .. });
+        let changes_list = matches!(
+            self,
+            Self::AddPeer { .. }
+                | Self::RemovePeer { .. }
+                | Self::Follow { .. }
+                | Self::Unfollow { .. }
+                | Self::Block { .. }
+        );
+        let now = gateway.ports().clock.now();
         let result = match self {
             Self::Invite { uses, lifetime_ms } => {
-                let expires_at = gateway.ports().clock.now() + Duration::from_millis(lifetime_ms);
-                json!(gateway.create_invite(uses, expires_at).await?)
+                json!(gateway.create_invite(uses, now + Duration::from_millis(lifetime_ms)).await?)
             }
-            Self::Identify { url } => {
-                let history = aep_federation::identify(gateway, &url).await?;
-                json!(Candidate { gateway: history.actor(), cards: history.cards().to_vec() })
+            Self::Locate { locator } => json!(locator.find(gateway).await?),
+            Self::AddPeer { candidate, scopes } => {
+                json!(gateway.add_peer(candidate.gateway, candidate.cards, scopes).await?)
             }
-            Self::AddPeer(candidate) => json!(gateway.add_peer(candidate.gateway, candidate.cards).await?),
             Self::RemovePeer { gateway: peer } => json!(gateway.remove_peer(peer).await?),
             Self::Peers => json!(match federation {
                 Some(federation) => federation.peers().await?,
                 None => PeerStatus::stored(gateway).await?,
             }),
+            Self::FetchList { candidate } => {
+                let list =
+                    lists::fetch(gateway, &History::new(&candidate.cards, now)?, &candidate.url).await?;
+                json!(Publisher { candidate, list })
+            }
+            Self::Follow { publisher } => {
+                json!(gateway.follow(publisher.candidate.cards, publisher.list).await?)
+            }
+            Self::Unfollow { publisher } => json!(gateway.unfollow(publisher).await?),
+            Self::Lists => json!(Lists {
+                overview: gateway.overview().await?,
+                sessions: federation.map(Federation::sessions)
+            }),
+            Self::Apply { publisher } => {
+                json!(lists::apply(gateway, publisher.gateway, &publisher.url).await?.listed)
+            }
+            Self::Decline { gateway: other } => json!(gateway.decline(other).await?),
+            Self::Block { gateway: other, blocked } => json!(gateway.set_blocked(other, blocked).await?),
+            Self::Quota { gateway: other, per_minute } => json!(gateway.set_quota(other, per_minute).await?),
+            Self::GrantHandle { handle, actor } => json!(gateway.grant_handle(handle, actor).await?),
+            Self::RemoveHandle { handle } => json!(gateway.remove_handle(handle).await?),
+            Self::Handles { from } => json!(gateway.handles(from.as_ref(), HANDLES_PER_PAGE).await?),
             Self::CpuTime => {
                 json!(Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default())
             }
@@ -61,5 +140,41 @@ impl Order {
             federation.read_list().await?;
         }
         Ok(result)
+    }
+}
+
+impl Locator {
+    async fn find(&self, gateway: &Gateway) -> Result<Candidate, Problem> {
+        let history = match self {
+            Self::Url(url) => aep_federation::identify(gateway, url).await?,
+            Self::Domain(domain) => {
+                let resolver = Resolver::new(gateway.config().dns_server)
+                    .map_err(|cause| Problem::unavailable(crate::Error::Dns(cause)))?;
+                dns::discover(gateway, &resolver, domain).await?
+            }
+        };
+        let home = history.home().ok_or_else(|| Problem::malformed("its Card names no URL"))?;
+        Ok(Candidate { gateway: history.actor(), url: home.url.clone(), cards: history.cards().to_vec() })
+    }
+}
+
+impl FromStr for Locator {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        if text.contains([':', '/']) {
+            text.parse().map(Self::Url)
+        } else {
+            Ok(Self::Domain(text.to_lowercase()))
+        }
+    }
+}
+
+impl fmt::Display for Locator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Url(url) => url.fmt(f),
+            Self::Domain(domain) => domain.fmt(f),
+        }
     }
 }

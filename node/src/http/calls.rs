@@ -1,11 +1,10 @@
-//! One handler for each call. Their comments and attributes are the OpenAPI document.
+//! One handler for each call of the core. Their comments and attributes are the OpenAPI document.
 
 use aep_gateway::Arrival;
 use aep_protocol::api::{
-    Acked, BatchAnswer, Description, Freshness, ListAnswer, Page, Register, Registered, Resolved, Submission,
-    Taken, path,
+    Acked, BatchAnswer, Description, Freshness, Page, Register, Registered, Resolved, Submission, Taken, path,
 };
-use aep_protocol::{Code, Problem, SignedCall};
+use aep_protocol::{Address, Problem, SignedCall};
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use serde::Deserialize;
@@ -33,7 +32,7 @@ pub(super) async fn register(State(api): State<Api>, body: Body) -> Answer<Regis
 #[into_params(parameter_in = Query)]
 #[serde(default)]
 pub(super) struct Effort {
-    /// Ask the Actor's home and, as a second path, other Gateways.
+    /// Ask the Actor's home and its witnesses, and report a difference between them.
     fresh: bool,
     /// Ask nobody: answer from what is held here.
     local: bool,
@@ -43,7 +42,7 @@ pub(super) struct Effort {
 #[utoipa::path(
     get,
     path = "/aep/v1/resolve/{actor}",
-    params(("actor" = aep_protocol::ActorId, Path, description = "Whose Card to find"), Effort),
+    params(("actor" = String, Path, description = "An Actor's identifier, or a handle"), Effort),
     responses((status = 200, description = "Its Card versions", body = Resolved), Refusals),
 )]
 pub(super) async fn resolve(
@@ -53,19 +52,15 @@ pub(super) async fn resolve(
 ) -> Answer<Resolved> {
     let (Path(actor), Query(effort)) =
         (actor.map_err(Problem::malformed)?, effort.map_err(Problem::malformed)?);
-    if actor.starts_with('@') || actor.to_ascii_lowercase().ends_with(".agent") {
-        return Err(Problem::new(
-            Code::NotFound,
-            "this Gateway knows no handles; give an Actor's identifier",
-        )
-        .into());
-    }
     let freshness = match effort {
         Effort { local: true, .. } => Freshness::Local,
         Effort { fresh: true, .. } => Freshness::Fresh,
         _ => Freshness::Cached,
     };
-    Ok(Json(api.gateway.resolve(actor.parse()?, freshness, &api.federation).await?))
+    Ok(Json(match actor.parse()? {
+        Address::Actor(actor) => api.gateway.resolve(actor, freshness, &api.federation).await?,
+        Address::Handle(handle) => api.federation.resolve_handle(&handle, freshness).await?,
+    }))
 }
 
 /// Send one envelope.
@@ -98,10 +93,4 @@ pub(super) async fn sync(State(api): State<Api>, body: Body) -> Answer<Page> {
 #[utoipa::path(post, path = path::ACK, request_body = AckCall, responses((status = 200, description = "It is on stable storage", body = Acked), Refusals))]
 pub(super) async fn ack(State(api): State<Api>, body: Body) -> Answer<Acked> {
     Ok(Json(api.gateway.ack(&SignedCall::parse(&body.bytes)?).await?))
-}
-
-/// The Gateways that this one lists, itself among them.
-#[utoipa::path(get, path = path::GATEWAY_LIST, responses((status = 200, description = "The signed list", body = ListAnswer), Refusals))]
-pub(super) async fn gateway_list(State(api): State<Api>) -> Answer<ListAnswer> {
-    Ok(Json(api.gateway.gateway_list().await?))
 }

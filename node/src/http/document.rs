@@ -3,13 +3,13 @@
 
 use std::sync::LazyLock;
 
-use aep_protocol::api::{AckParams, SyncParams};
+use aep_protocol::api::{AckParams, ContactChanges, Credentials, HandleParams, SyncParams};
 use aep_protocol::{Envelope, Problem, Record, SignedCall};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use utoipa::{IntoResponses, OpenApi, ToSchema};
 
-use super::calls;
+use super::{calls, discovery};
 
 pub(super) const PATH: &str = "/openapi.json";
 
@@ -28,7 +28,13 @@ pub(super) const PATH: &str = "/openapi.json";
         calls::send_batch,
         calls::sync,
         calls::ack,
-        calls::gateway_list,
+        discovery::gateway_list,
+        discovery::list_apply,
+        discovery::knock,
+        discovery::claim_handle,
+        discovery::release_handle,
+        discovery::contacts,
+        discovery::query,
     ),
     components(schemas(Problem))
 )]
@@ -38,7 +44,7 @@ struct Document;
 #[derive(ToSchema)]
 pub(super) struct Send {
     envelope: Envelope,
-    /// What the Gateway may lack: Card versions of the sender or the recipient.
+    /// What the Gateway may lack: Card versions of the sender or the recipient, and an invitation.
     #[schema(required = false)]
     records: Vec<Record>,
 }
@@ -57,6 +63,30 @@ pub(super) struct AckCall {
     #[serde(flatten)]
     call: SignedCall,
     params: AckParams,
+}
+
+/// A signed call whose `action` is `claim-handle` or `release-handle`.
+#[derive(ToSchema)]
+pub(super) struct HandleCall {
+    #[serde(flatten)]
+    call: SignedCall,
+    params: HandleParams,
+}
+
+/// A signed call whose `action` is `contacts`.
+#[derive(ToSchema)]
+pub(super) struct ContactsCall {
+    #[serde(flatten)]
+    call: SignedCall,
+    params: ContactChanges,
+}
+
+/// A signed call whose `action` is `list-apply` or `knock`.
+#[derive(ToSchema)]
+pub(super) struct GatewayCall {
+    #[serde(flatten)]
+    call: SignedCall,
+    params: Credentials,
 }
 
 #[derive(IntoResponses)]

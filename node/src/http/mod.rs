@@ -3,6 +3,7 @@
 mod answer;
 mod body;
 mod calls;
+mod discovery;
 mod document;
 
 use std::sync::Arc;
@@ -46,7 +47,13 @@ impl Api {
             .route(path::SEND_BATCH, post(calls::send_batch))
             .route(path::SYNC, post(calls::sync))
             .route(path::ACK, post(calls::ack))
-            .route(path::GATEWAY_LIST, get(calls::gateway_list))
+            .route(path::GATEWAY_LIST, get(discovery::gateway_list))
+            .route(path::LIST_APPLY, post(discovery::list_apply))
+            .route(path::KNOCK, post(discovery::knock))
+            .route(path::CLAIM_HANDLE, post(discovery::claim_handle))
+            .route(path::RELEASE_HANDLE, post(discovery::release_handle))
+            .route(path::CONTACTS, post(discovery::contacts))
+            .route(path::QUERY, get(discovery::query))
             .route(document::PATH, get(document::serve))
             .fallback(async move || Refusal(Problem::new(Code::NotFound, no_such_call)))
             .method_not_allowed_fallback(async move || Refusal(Problem::malformed(wrong_method)))

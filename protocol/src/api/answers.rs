@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{MAX_BATCH, MAX_BODY_BYTES, MAX_SYNC_LIMIT, MAX_WAIT_MS};
+use super::{Difference, MAX_BATCH, MAX_BODY_BYTES, MAX_SYNC_LIMIT, MAX_WAIT_MS};
 use crate::text::words;
 use crate::{ActorId, Card, Digest, Envelope, History, Problem, Record, State, Timestamp, VERSION};
 
@@ -118,12 +118,21 @@ pub struct Resolved {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     pub lease: Option<Record>,
+    /// If a handle was asked for, the statement that it names this Actor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(nullable = false))]
+    pub handle: Option<Record>,
+    /// With `fresh=true`, the versions that the home left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(nullable = false))]
+    pub difference: Option<Difference>,
 }
 
 impl Resolved {
     /// Reports on the Actor with this history.
     pub fn new(history: &History, lease: Option<Record>) -> Self {
-        Self { actor: history.actor(), state: history.state(), cards: history.cards().to_vec(), lease }
+        let cards = history.cards().to_vec();
+        Self { actor: history.actor(), state: history.state(), cards, lease, handle: None, difference: None }
     }
 }
 
@@ -270,13 +279,15 @@ impl Acked {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct ListAnswer {
-    /// A record of type `gateway_list`.
-    pub list: Record,
+    /// A record of type `gateway_list`. It is left out only if `unless` named its digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(nullable = false))]
+    pub list: Option<Record>,
 }
 
 impl ListAnswer {
     /// Serves a signed list.
-    pub fn new(list: Record) -> Self {
+    pub fn new(list: Option<Record>) -> Self {
         Self { list }
     }
 }

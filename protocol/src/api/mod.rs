@@ -1,11 +1,16 @@
 //! The requests and answers of the HTTP binding.
 
 mod answers;
+mod discovery;
 mod requests;
 
 pub use answers::{
     Acked, BatchAnswer, BatchItem, Description, Entry, Limits, ListAnswer, Page, Registered, Resolved,
     SendStatus, Taken,
+};
+pub use discovery::{
+    Applied, Claimed, ContactChanges, ContactLists, Credentials, Difference, Done, HandleParams, Hit,
+    Results, Search,
 };
 pub use requests::{AckParams, Register, Submission, SyncParams};
 
@@ -26,7 +31,7 @@ pub mod path {
     pub const DESCRIBE: &str = "/.well-known/aep";
     /// `POST`: publish Card versions.
     pub const REGISTER: &str = "/aep/v1/register";
-    /// `GET`, with `/` and an Actor appended: find a Card.
+    /// `GET`, with `/` and an Actor or a handle appended: find a Card.
     pub const RESOLVE: &str = "/aep/v1/resolve";
     /// `POST`: send one envelope.
     pub const SEND: &str = "/aep/v1/send";
@@ -38,6 +43,18 @@ pub mod path {
     pub const ACK: &str = "/aep/v1/ack";
     /// `GET`: the Gateways that this one lists.
     pub const GATEWAY_LIST: &str = "/aep/v1/gateway-list";
+    /// `POST`, signed by a Gateway: ask to be listed.
+    pub const LIST_APPLY: &str = "/aep/v1/list-apply";
+    /// `POST`, signed by a listed Gateway: ask for a session.
+    pub const KNOCK: &str = "/aep/v1/knock";
+    /// `POST`, signed: take a handle.
+    pub const CLAIM_HANDLE: &str = "/aep/v1/claim-handle";
+    /// `POST`, signed: give a handle up.
+    pub const RELEASE_HANDLE: &str = "/aep/v1/release-handle";
+    /// `POST`, signed: change and read the allow and block lists.
+    pub const CONTACTS: &str = "/aep/v1/contacts";
+    /// `GET`: search the index.
+    pub const QUERY: &str = "/aep/v1/query";
 }
 
 /// How hard `resolve` looks.

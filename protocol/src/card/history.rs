@@ -179,6 +179,11 @@ impl History {
         &self.0.proof
     }
 
+    /// When the newest of those versions was issued.
+    pub fn changed_at(&self) -> Timestamp {
+        self.cards().iter().map(|card| card.record().issued_at()).max().unwrap_or_default()
+    }
+
     /// Equal for two histories that hold the same records.
     pub fn fingerprint(&self) -> Digest {
         self.0.fingerprint

@@ -130,6 +130,11 @@ impl Card {
         LinkAddress::from_json(self.record().content().get(LinkAddress::MEMBER)?).ok()
     }
 
+    /// The name scopes that a Gateway asks for. Only a list gives it any.
+    pub fn scopes(&self) -> Vec<crate::Scope> {
+        self.list("scopes").into_iter().filter_map(|scope| scope.parse().ok()).collect()
+    }
+
     /// A member such as `name` or `description`, if it is a string.
     pub fn text(&self, member: &str) -> Option<&str> {
         self.record().content().get(member)?.as_str()

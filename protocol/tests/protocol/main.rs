@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "helpers of tests")]
 
 mod card_order;
+mod discovery;
 mod evidence;
 mod strictness;
 mod vectors;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use aep_gateway::audit::row_lifetime;
+use aep_gateway::audit::{Bound, bound};
 use aep_ports::Cell;
 
 use super::{Checker, Subject};
@@ -61,7 +61,7 @@ impl Ledger {
         }
     }
 
-    /// A table may hold no more rows than were written within their lifetime, or than there are Actors known.
+    /// A table may hold no more rows than were written within their lifetime, or than the Actors known account for.
     ///
     /// The Gateway has been able to sweep for `untroubled`, and its clock has moved by `skew` in all.
     pub(crate) fn check_rows(
@@ -75,9 +75,11 @@ impl Ledger {
             return;
         }
         for (&table, &rows) in tables {
-            let allowed = match row_lifetime(table, self.cast.config(gateway)) {
-                None => tables.get("standings").copied().unwrap_or(0).max(1),
-                Some(lifetime) => {
+            let allowed = match bound(table, self.cast.config(gateway)) {
+                Bound::PerActor(rows) => {
+                    tables.get("standings").copied().unwrap_or(1).saturating_mul(rows as usize)
+                }
+                Bound::Lifetime(lifetime) => {
                     let since = self.elapsed().saturating_sub(lifetime + SWEEP_TIME + skew).as_secs() / 60;
                     let Writes(minutes) = self.checks.writes.entry((gateway, table)).or_default();
                     minutes

@@ -9,12 +9,12 @@ pub(crate) struct Stuck(usize, String);
 
 impl Stuck {
     /// Nothing is asked of a dishonest Gateway, or for one, or for one that there is no way to.
-    pub(crate) async fn find(cast: &crate::cast::Cast, gateway: usize, host: &Host) -> Option<Self> {
+    pub(crate) async fn find(cast: &crate::cast::Cast, gateway: usize, hosts: &[Host]) -> Option<Self> {
         let stuck = |how| Some(Self(gateway, how));
         if !cast.is_honest(gateway) {
             return None;
         }
-        let Ok(node) = host.node() else { return stuck("does not run".into()) };
+        let Ok(node) = hosts[gateway].node() else { return stuck("does not run".into()) };
         let (Ok(queues), Ok(peers)) = (node.gateway().queues().await, node.federation().peers().await) else {
             return stuck("cannot read its store".into());
         };
@@ -22,6 +22,15 @@ impl Stuck {
         for (peer, envelopes) in queues {
             if let Some(peer) = honest(peer).filter(|peer| cast.can_reach(gateway, *peer)) {
                 return stuck(format!("still holds {envelopes} envelopes for {}", cast.gateway_name(peer)));
+            }
+        }
+        if let Some(site) =
+            cast.publisher().filter(|site| cast.is_honest(*site) && cast.can_reach(gateway, *site))
+        {
+            let held =
+                async |host: &Host| host.node().ok()?.gateway().list_digest(hosts[site].id()).await.ok();
+            if held(&hosts[gateway]).await != held(&hosts[site]).await {
+                return stuck(format!("lacks the latest list of {}", cast.gateway_name(site)));
             }
         }
         let mut apart =

@@ -40,7 +40,7 @@ pub enum Checker {
     DeliveredMeansAcked,
     /// Queues keep to their quotas, and no row of a store outlives its time.
     Bounded,
-    /// Once faults stop, all queues empty and all sessions open.
+    /// Once faults stop, all queues empty, all sessions open, and all followers have the latest list.
     Drains,
     /// The scenario's own `[[expect]]` tables.
     Expect,

@@ -31,6 +31,8 @@ impl Ledger {
                     self.remove(gateway, &gone, "acked", clock);
                 }
                 Change::Routed(to, peer) => self.check_route(gateway, to, peer),
+                Change::Learnt(actor) => _ = self.discovery.known.insert((gateway, actor)),
+                Change::Listed(publisher, seq, bytes) => self.list_stored(gateway, publisher, seq, bytes),
                 Change::Queued(to, seq, mail) => self.queued(gateway, (to, seq), &mail),
                 Change::Appended(to, cursor, mail) => {
                     self.appended(gateway, (to, cursor), &mail, clock, from_outbox)

@@ -4,6 +4,7 @@
 
 mod agents;
 mod commits;
+mod discovery;
 mod event;
 mod holdings;
 mod letter;
@@ -21,6 +22,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 pub(crate) use witness::Witness;
 
+use self::discovery::Discovery;
 use crate::Calls;
 use crate::cast::Cast;
 use crate::check::Checks;
@@ -52,6 +54,7 @@ pub(crate) struct Ledger {
     pub(crate) in_mailbox: usize,
     pub(crate) delivered: usize,
     pub(crate) unsolicited: usize,
+    pub(crate) discovery: Discovery,
     pub(crate) checks: Checks,
 }
 
@@ -74,6 +77,7 @@ impl Ledger {
             in_mailbox: 0,
             delivered: 0,
             unsolicited: 0,
+            discovery: Discovery::default(),
             checks: Checks::default(),
             cast,
         }
@@ -110,6 +114,7 @@ impl Ledger {
     }
 
     pub(crate) fn exchanged(&mut self, exchange: &Exchange) {
+        self.note_discovery(exchange);
         let via = match (exchange.from, exchange.in_session) {
             (None, _) => "agent",
             (Some(_), true) => "session",

@@ -1,6 +1,7 @@
 //! What a run leaves behind: figures, series and a page.
 
 mod charts;
+mod discovery;
 mod map;
 mod page;
 mod summary;
@@ -10,6 +11,7 @@ mod units;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use discovery::DiscoveryFigures;
 use serde::Serialize;
 pub use summary::{Calls, Figures, Summary};
 pub(crate) use tables::as_text;
@@ -100,6 +102,7 @@ impl Outcome {
             peak_queued: samples.iter().map(|sample| sample.queued).max().unwrap_or(0),
             peak_store_bytes: samples.iter().map(|sample| sample.store_bytes).max().unwrap_or(0),
             store_growth: growth(&samples, plan.duration.as_secs_f64()),
+            discovery: DiscoveryFigures::of(ledger, &incidents),
             workloads: by_workload.collect(),
             traffic: ledger.calls.values().cloned().collect(),
             violations: ledger.checks.violations.clone(),

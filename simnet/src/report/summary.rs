@@ -45,6 +45,9 @@ pub struct Summary {
     pub peak_store_bytes: usize,
     /// The stores' mean size in the last quarter of the duration, over that in the second quarter.
     pub store_growth: Option<f64>,
+    /// Lists and lookups.
+    #[serde(flatten)]
+    pub discovery: super::DiscoveryFigures,
     /// The mail of each workload.
     pub workloads: BTreeMap<String, Figures>,
     /// The requests of each kind.

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::{Answer, Behaviour, Call, Next, Rogue};
-use crate::world::{Disguise, call_name, frame_name};
+use crate::world::{Disguise, actor_in, call_name, frame_heading};
 
 const MAX_EVENTS: usize = 1024;
 const BROKEN: &str = "the connection broke";
@@ -79,7 +79,7 @@ impl Mask {
         F: Future<Output = Option<Bytes>> + Send + 'static,
     {
         let body: Value = serde_json::from_slice(frame).unwrap_or_default();
-        let about = body["actor"].as_str().and_then(|actor| actor.parse().ok());
+        let (name, about) = frame_heading(frame);
         let pass = async |body: Value| match next(json::encode(&body).into())
             .await
             .and_then(|answer| decode_answer(&answer).ok())
@@ -87,7 +87,7 @@ impl Mask {
             Some(outcome) => outcome.map_or_else(Answer::Refused, Answer::Ok),
             None => Answer::None,
         };
-        match self.intercept(Call { incoming, name: frame_name(frame), about, body }, pass).await {
+        match self.intercept(Call { incoming, name, about, body }, pass).await {
             Answer::Ok(result) => Some(encode_answer(Ok(result))),
             Answer::Refused(problem) => Some(encode_answer(Err::<(), _>(problem))),
             Answer::None => None,
@@ -117,7 +117,7 @@ impl Mask {
 impl Http for MaskedHttp {
     async fn request(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let (name, inner) = (call_name(&request.url), self.inner.clone());
-        let about = request.url.split(['/', '?']).find_map(|part| part.parse().ok());
+        let about = actor_in(&request.url);
         let body =
             request.body.as_ref().and_then(|body| serde_json::from_slice(body).ok()).unwrap_or_default();
         let pass = async move |body: Value| {

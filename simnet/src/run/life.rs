@@ -33,6 +33,9 @@ impl Life {
         if self.plan().rotates_every.is_some() || self.plan().moves.is_some() {
             tasks.spawn(self.clone().change_card(dice("card")));
         }
+        if let Some(mean) = self.plan().checks_every {
+            tasks.spawn(self.clone().check_others(mean, dice("checks")));
+        }
         tasks.spawn(self.clone().read(dice("sleep")));
         tasks.spawn(self.write());
     }
@@ -87,7 +90,7 @@ impl Life {
     async fn introduce(&self, to: usize) -> bool {
         let (operators, recipient) = (&self.troupe.cast.operators, &self.troupe.players[to]);
         let (home, theirs) = (*self.player().home.lock(), *recipient.home.lock());
-        if home == theirs || operators[home].list.contains(&theirs) {
+        if home == theirs || self.troupe.cast.lists(home, theirs) {
             return false;
         }
         let found = self.player().sdk.introduce(recipient.sdk.id(), &operators[theirs].url).await;
@@ -108,7 +111,10 @@ impl Life {
             let (home, destinations) = (*player.home.lock(), plan.moves.iter().flat_map(|(_, to)| to.iter()));
             if rotation <= next_move {
                 self.troupe.ledger.lock().log(Event::new("rotate").by(cast.agent_name(self.agent)));
-                self.noting_failure("rotate", player.sdk.rotate().await);
+                if self.noting_failure("rotate", player.sdk.rotate().await).is_some() {
+                    let version = player.sdk.history().await?.head()?.version();
+                    self.troupe.ledger.lock().discovery.published.insert(self.agent, version);
+                }
             } else if let Some(&&to) = dice.pick(&Vec::from_iter(destinations.filter(|to| **to != home))) {
                 self.troupe.ledger.lock().moving(self.agent, to);
                 self.noting_failure(
@@ -124,6 +130,23 @@ impl Life {
                 {
                     *player.home.lock() = to;
                 }
+            }
+        }
+    }
+
+    /// Looks up others' Cards with `fresh=true`, as before a deal.
+    async fn check_others(self, mean: Duration, dice: Dice) -> Result<(), Error> {
+        let (cast, ledger) = (&self.troupe.cast, &self.troupe.ledger);
+        let others = Vec::from_iter((0..cast.agents.len()).filter(|other| *other != self.agent));
+        loop {
+            sleep(dice.wait(mean)).await;
+            let is_running = ledger.lock().elapsed() < cast.scenario.duration();
+            let Some(&other) = dice.pick(&others).filter(|_| is_running) else { return Ok(()) };
+            let published = ledger.lock().discovery.published.get(&other).copied().unwrap_or(0);
+            let checked = self.player().sdk.cross_check(cast.agents[other]).await;
+            if let Some((history, difference)) = self.noting_failure("check", checked) {
+                let is_stale = history.head().is_ok_and(|head| head.version() < published);
+                ledger.lock().checked((self.agent, other), difference.is_some(), is_stale);
             }
         }
     }

@@ -96,9 +96,8 @@ impl<'a> Audience<'a> {
     fn draw(&mut self, sender: usize) -> Option<usize> {
         let agents = &self.cast.scenario.0.agents;
         let (home, everyone) = (agents[sender].home, &self.everyone);
-        let is_near = |agent: &usize| {
-            agents[*agent].home == home || self.cast.operators[home].list.contains(&agents[*agent].home)
-        };
+        let is_near =
+            |agent: &usize| agents[*agent].home == home || self.cast.lists(home, agents[*agent].home);
         let candidates = match self.plan.listed_only {
             true => {
                 self.listed.entry(home).or_insert_with(|| everyone.iter().copied().filter(is_near).collect())

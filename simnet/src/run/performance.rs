@@ -126,8 +126,8 @@ impl Performance {
                 _ => *settled += 1,
             }
         }
-        for (gateway, host) in self.director.hosts.iter().enumerate() {
-            if Stuck::find(&self.troupe.cast, gateway, host).await.is_some() {
+        for gateway in 0..self.director.hosts.len() {
+            if Stuck::find(&self.troupe.cast, gateway, &self.director.hosts).await.is_some() {
                 return false;
             }
         }
@@ -160,8 +160,8 @@ impl Performance {
             sent.inspect(|sent| ledger.lock().check_believed(number, sent));
             fates.push(fate);
         }
-        for (gateway, host) in self.director.hosts.iter().enumerate() {
-            if let Some(stuck) = Stuck::find(&self.troupe.cast, gateway, host).await {
+        for gateway in 0..self.director.hosts.len() {
+            if let Some(stuck) = Stuck::find(&self.troupe.cast, gateway, &self.director.hosts).await {
                 ledger.lock().report_stuck(stuck);
             }
         }

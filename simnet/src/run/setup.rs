@@ -62,6 +62,11 @@ pub(super) async fn prepare(simulation: Simulation, world: World) -> Result<Perf
     }
     let lists = operators.iter().map(|operator| operator.list.iter().map(|peer| &operators[*peer]));
     try_join_all(hosts.iter().zip(lists).map(|(host, list)| set_list(host, list))).await?;
+    if let Some(publisher) = plan.topology.publisher() {
+        let followers = hosts.iter().enumerate().filter(|(site, _)| *site != publisher);
+        let (cards, list) = hosts[publisher].signed_list().await?;
+        try_join_all(followers.map(|(_, host)| host.follow_list(cards.clone(), list.clone()))).await?;
+    }
     let homes = plan.agents.iter().map(|agent| enrol(&world, &operators[agent.home]));
     let enrolled: Vec<_> = stream::iter(homes).buffered(AT_ONCE).try_collect().await?;
     tokio::time::sleep(WARM_UP).await;
@@ -105,7 +110,8 @@ pub(super) async fn set_list(host: &Host, wanted: impl Iterator<Item = &Operator
     let listed = gateway.peers().await?.into_iter().map(|history| history.actor());
     let unwanted: Vec<_> = listed.filter(|peer| missing.remove(peer).is_none()).collect();
     try_join_all(unwanted.into_iter().map(|peer| gateway.remove_peer(peer))).await?;
-    try_join_all(missing.into_values().map(|peer| gateway.add_peer(peer.id, peer.cards.clone()))).await?;
+    try_join_all(missing.into_values().map(|peer| gateway.add_peer(peer.id, peer.cards.clone(), None)))
+        .await?;
     Ok(())
 }
 
@@ -148,6 +154,8 @@ async fn watch(
     let tally = ledger.clone();
     world.network().set_tally(Arc::new(move |exchange| tally.lock().exchanged(exchange)));
     for (gateway, host) in hosts.iter().enumerate() {
+        let known = aep_gateway::audit::known_actors(host.disk()).await?;
+        ledger.lock().discovery.known.extend(known.into_iter().map(|actor| (gateway, actor)));
         let (ledger, clock) = (ledger.clone(), host.clock());
         host.disk().observe(Arc::new(move |writes| ledger.lock().committed(gateway, writes, clock.now())));
     }

@@ -13,8 +13,17 @@ use super::names::{Group, Register};
 use super::values::{Names, Period, Rate, Share, Spans, Word};
 
 /// They are about sockets, people and logs, which a simulation does not have.
-const NOT_SIMULATED: [&str; 8] =
-    ["url", "http", "p2p", "p2p_public", "admin", "registration", "allow_private_addresses", "log"];
+const NOT_SIMULATED: [&str; 9] = [
+    "url",
+    "http",
+    "p2p",
+    "p2p_public",
+    "admin",
+    "registration",
+    "allow_private_addresses",
+    "dns_server",
+    "log",
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,6 +52,7 @@ pub(super) struct AgentTable {
     count: Option<Spanned<usize>>,
     at: Option<Spanned<Names>>,
     wakes_every: Option<Period>,
+    checks_every: Option<Period>,
     rotates_every: Option<Period>,
     moves_every: Option<Period>,
     moves_to: Option<Spanned<Names>>,
@@ -53,6 +63,8 @@ pub(crate) struct AgentPlan {
     pub(crate) home: usize,
     /// `None` for one that waits for mail all the time.
     pub(crate) wakes_every: Option<Duration>,
+    /// The mean time between its fresh lookups of another's Card.
+    pub(crate) checks_every: Option<Duration>,
     pub(crate) rotates_every: Option<Duration>,
     pub(crate) moves: Option<(Duration, Arc<[usize]>)>,
 }
@@ -135,6 +147,7 @@ impl AgentTable {
         plans.extend(homes.iter().cycle().take(members.len()).map(|&home| AgentPlan {
             home,
             wakes_every: self.wakes_every.map(|every| every.0),
+            checks_every: self.checks_every.map(|every| every.0),
             rotates_every: self.rotates_every.map(|every| every.0),
             moves: moves.clone(),
         }));

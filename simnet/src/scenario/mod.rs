@@ -46,7 +46,7 @@ macro_rules! built_in {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),+] };
 }
 
-const BUILT_IN: [(&str, &str); 9] = built_in!(
+const BUILT_IN: [(&str, &str); 12] = built_in!(
     "partition",
     "chaos",
     "rogue",
@@ -55,7 +55,10 @@ const BUILT_IN: [(&str, &str); 9] = built_in!(
     "far-link",
     "dead-peers",
     "sixty-days",
-    "thousand"
+    "thousand",
+    "gossip",
+    "lookup",
+    "stale-card"
 );
 
 /// A federation, its mail and its faults, read from TOML and checked. Cheap to clone.

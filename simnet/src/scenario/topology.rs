@@ -18,6 +18,7 @@ const MAX_LISTINGS: usize = 250_000;
 pub(super) struct TopologyTable {
     kind: Spanned<Word>,
     members: Option<Spanned<Names>>,
+    publisher: Option<Spanned<Names>>,
     hubs: Option<Spanned<Names>>,
     degree: Option<Spanned<usize>>,
     lists: Option<Spanned<BTreeMap<Spanned<Word>, Spanned<Names>>>>,
@@ -27,6 +28,11 @@ pub(super) struct TopologyTable {
 pub(crate) enum Topology {
     /// Each Gateway of a first group lists each of the second.
     Fixed(Vec<(Group, Group)>),
+    /// One Gateway lists these, and all others follow its list.
+    Followed {
+        publisher: usize,
+        members: Group,
+    },
     Random {
         degree: usize,
     },
@@ -36,14 +42,20 @@ impl TopologyTable {
     pub(super) fn plan(self, gateways: &Register) -> Checked<Topology> {
         let (kind, all) = (self.kind.get_ref().0.as_str(), gateways.all());
         let needs = |setting| Mistake::at(&self.kind, format!("`{kind}` needs `{setting}`"));
-        let (topology, meaningful) = match kind {
-            "mesh" => (Topology::Fixed(vec![(all.clone(), all)]), ""),
+        let (topology, meaningful): (_, &[_]) = match kind {
+            "mesh" => (Topology::Fixed(vec![(all.clone(), all)]), &[]),
             "shared-list" => {
-                (Topology::Fixed(vec![(all, gateways.select(self.members.as_ref())?)]), "members")
+                let named = gateways.select(self.publisher.as_ref())?;
+                self.publisher
+                    .iter()
+                    .try_for_each(|name| require(named.len() == 1, name, "name one Gateway"))?;
+                let publisher = named.first().copied().unwrap_or_default();
+                let members = gateways.select(self.members.as_ref())?;
+                (Topology::Followed { publisher, members }, &["members", "publisher"])
             }
             "hub" => {
                 let hubs = gateways.select(Some(self.hubs.as_ref().ok_or_else(|| needs("hubs"))?))?;
-                (Topology::Fixed(vec![(all.clone(), hubs.clone()), (hubs, all)]), "hubs")
+                (Topology::Fixed(vec![(all.clone(), hubs.clone()), (hubs, all)]), &["hubs"])
             }
             "random" => {
                 let degree = self.degree.as_ref().ok_or_else(|| needs("degree"))?;
@@ -52,7 +64,7 @@ impl TopologyTable {
                     degree,
                     "the degree must be below the number of Gateways",
                 )?;
-                (Topology::Random { degree: *degree.get_ref() }, "degree")
+                (Topology::Random { degree: *degree.get_ref() }, &["degree"])
             }
             "explicit" => {
                 let lists = self.lists.as_ref().ok_or_else(|| needs("lists"))?.get_ref().iter().map(
@@ -62,11 +74,11 @@ impl TopologyTable {
                         Ok((listers, gateways.select(Some(listed))?))
                     },
                 );
-                (Topology::Fixed(lists.collect::<Checked<_>>()?), "lists")
+                (Topology::Fixed(lists.collect::<Checked<_>>()?), &["lists"])
             }
             _ => return Err(Mistake::at(&self.kind, "expected mesh, shared-list, hub, random or explicit")),
         };
-        only(&format!("`{kind}`"), &[meaningful], given!(self; members, hubs, degree, lists))?;
+        only(&format!("`{kind}`"), meaningful, given!(self; members, publisher, hubs, degree, lists))?;
         topology.check_size(gateways.names.len(), &self.kind).map(|()| topology)
     }
 }
@@ -78,16 +90,22 @@ impl Topology {
                 pairs.iter().map(|(listers, listed)| listers.len() * listed.len()).sum(),
                 pairs.iter().map(|(_, listed)| listed.len()).max().unwrap_or(0),
             ),
+            Self::Followed { members, .. } => (members.len(), members.len()),
             Self::Random { degree } => (gateways * degree, *degree),
         };
         let cause = format!(
             "the lists would hold {listings} entries, and the limit is {MAX_LISTINGS}, with 4096 on one; \
-             use a `[topology]` of kind `random`, with a lower `degree`"
+             use a `[topology]` of kind `shared-list`, or `random` with a lower `degree`"
         );
         require(listings <= MAX_LISTINGS && longest <= 4096, at, cause)
     }
 
-    /// Each Gateway's list.
+    /// The Gateway whose list all others follow.
+    pub(crate) fn publisher(&self) -> Option<usize> {
+        if let Self::Followed { publisher, .. } = self { Some(*publisher) } else { None }
+    }
+
+    /// Each Gateway's own list.
     pub(crate) fn draw(&self, gateways: usize, dice: &Dice) -> Vec<BTreeSet<usize>> {
         let mut lists = vec![BTreeSet::new(); gateways];
         match self {
@@ -97,6 +115,9 @@ impl Topology {
                 {
                     lists[lister].extend(listed.iter().filter(|other| **other != lister));
                 }
+            }
+            Self::Followed { publisher, members } => {
+                lists[*publisher].extend(members.iter().filter(|member| *member != publisher));
             }
             // Each random ring adds two to every degree, and connects all. Every other edge of one adds one.
             Self::Random { degree } => {

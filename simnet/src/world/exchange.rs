@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use aep_protocol::ActorId;
 use aep_protocol::api::path;
 use tokio::time::Instant;
 
@@ -26,6 +27,8 @@ pub(crate) struct Exchange {
     pub(crate) to: usize,
     pub(crate) in_session: bool,
     pub(crate) call: &'static str,
+    /// Whom a `lookup` or a `resolve` asks about.
+    pub(crate) about: Option<ActorId>,
     pub(crate) started: Instant,
     pub(crate) request_bytes: usize,
     /// The answer's size, and whether it says yes.
@@ -49,7 +52,8 @@ impl Underway {
         request_bytes: usize,
     ) -> Self {
         let started = Instant::now();
-        let exchange = Exchange { from, to, in_session, call, started, request_bytes, answer: None };
+        let exchange =
+            Exchange { from, to, in_session, call, about: None, started, request_bytes, answer: None };
         Self { exchange, tally: network.state().tally.clone() }
     }
 }
@@ -73,16 +77,29 @@ pub(crate) fn call_name(url: &str) -> &'static str {
         (path::REGISTER, "register"),
         (path::DESCRIBE, "describe"),
         (path::GATEWAY_LIST, "gateway-list"),
+        (path::LIST_APPLY, "list-apply"),
+        (path::KNOCK, "knock"),
+        (path::CLAIM_HANDLE, "claim-handle"),
+        (path::RELEASE_HANDLE, "release-handle"),
+        (path::CONTACTS, "contacts"),
+        (path::QUERY, "query"),
     ];
     calls.into_iter().find(|(path, _)| url.contains(path)).map_or("other", |(_, name)| name)
 }
 
-/// The `type` of a frame.
-pub(crate) fn frame_name(frame: &[u8]) -> &'static str {
-    #[derive(serde::Deserialize)]
-    struct Typed<'a> {
+/// The Actor that a URL names.
+pub(crate) fn actor_in(url: &str) -> Option<ActorId> {
+    url.split(['/', '?']).filter(|part| part.starts_with("agent:")).find_map(|part| part.parse().ok())
+}
+
+/// The `type` of a frame, and the Actor that it asks about.
+pub(crate) fn frame_heading(frame: &[u8]) -> (&'static str, Option<ActorId>) {
+    #[derive(Default, serde::Deserialize)]
+    struct Heading<'a> {
         r#type: &'a str,
+        actor: Option<ActorId>,
     }
-    let typed = serde_json::from_slice::<Typed<'_>>(frame).map(|typed| typed.r#type).unwrap_or_default();
-    ["hello", "lookup", "forward"].into_iter().find(|name| *name == typed).unwrap_or("other")
+    let Heading { r#type, actor } = serde_json::from_slice(frame).unwrap_or_default();
+    let names = "hello lookup forward handle register join leave announce fetch reconcile headlines";
+    (names.split(' ').find(|name| *name == r#type).unwrap_or("other"), actor)
 }

@@ -4,13 +4,14 @@ use aep_config::Config;
 use aep_gateway::Gateway;
 use aep_node::Node;
 use aep_ports::{Clock, Http, Link, Ports, Reach};
-use aep_protocol::{ActorId, GatewayUrl, SecretKey};
+use aep_protocol::{ActorId, Card, GatewayUrl, Record, SecretKey};
 use futures::FutureExt;
 
 use super::clock::VirtualClock;
 use super::http::{Served, SimHttp};
 use super::link::SimLink;
 use super::network::{Latch, Server};
+use super::search::WordSearch;
 use super::{Disk, Network, World};
 use crate::{Dice, Error};
 
@@ -76,11 +77,34 @@ impl Host {
         Ok(&*self.running()?.1)
     }
 
-    /// Puts another Gateway on this one's list.
+    /// Puts another Gateway on this one's list, with the scopes that it asks for.
     pub async fn list(&self, other: &Self) -> Result<(), Error> {
         let cards = other.node()?.gateway().own_history().await?.cards().to_vec();
-        self.node()?.gateway().add_peer(other.id, cards).await?;
+        self.node()?.gateway().add_peer(other.id, cards, Some(other.config.scopes.clone())).await?;
         Ok(self.node()?.federation().read_list().await?)
+    }
+
+    /// Follows another Gateway's list.
+    pub async fn follow(&self, publisher: &Self) -> Result<(), Error> {
+        let (cards, list) = publisher.signed_list().await?;
+        self.follow_list(cards, list).await
+    }
+
+    pub(crate) async fn follow_list(&self, cards: Vec<Card>, list: Record) -> Result<(), Error> {
+        self.node()?.gateway().follow(cards, list).await?;
+        Ok(self.node()?.federation().read_list().await?)
+    }
+
+    /// Its Card versions, and its list.
+    pub(crate) async fn signed_list(&self) -> Result<(Vec<Card>, Record), Error> {
+        let gateway = self.node()?.gateway();
+        let list = gateway.gateway_list(None).await?.list.ok_or("the Gateway has no list")?;
+        Ok((gateway.own_history().await?.cards().to_vec(), list))
+    }
+
+    /// Changes the settings with which it starts next.
+    pub fn configure(&mut self, adjust: impl FnOnce(&mut Config)) {
+        adjust(&mut self.config);
     }
 
     /// Stops the node at once. Commits that are under way are lost, and nobody is told.
@@ -99,6 +123,7 @@ impl Host {
         let mut link: Arc<dyn Link> = Arc::new(SimLink::attach(&self.network, self.site, reach));
         let http = Arc::new(SimHttp::new(&self.network, Some(self.site)));
         let mut ports = Ports::new(self.clock.clone(), self.random.clone(), self.disk.clone(), http);
+        ports.search = Some(Arc::new(WordSearch::default()));
         if let Some(disguise) = &self.disguise {
             (ports, link) = disguise.around_ports(ports, link);
         }
@@ -128,7 +153,8 @@ impl Host {
         self.disguise = Some(disguise);
     }
 
-    pub(crate) fn key(&self) -> &SecretKey {
+    /// The Gateway's key, for signing what no honest node would.
+    pub fn key(&self) -> &SecretKey {
         &self.key
     }
 

@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use tower::ServiceExt;
 
-use super::call_name;
 use super::exchange::Underway;
 use super::network::{Network, is_private};
 use super::obstacle::Transport;
+use super::{actor_in, call_name};
 
 /// These two are the real client's.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -47,6 +47,7 @@ impl Http for SimHttp {
         let bytes = request.body.as_ref().map_or(0, |body| body.len());
         let mut underway =
             Underway::start(&self.network, (self.site, to), (false, call_name(&request.url)), bytes);
+        underway.exchange.about = self.site.and_then(|_| actor_in(&request.url));
         let answer = timeout(request.timeout, self.exchange(to, request, bytes)).await;
         let answer = answer.map_err(|_| failed("timed out")).flatten();
         let mut pool = self.pool.lock();

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::exchange::{Underway, frame_name};
+use super::exchange::{Underway, frame_heading};
 use super::network::{Latch, Network, State, is_private};
 use super::obstacle::Transport::Quic;
 
@@ -202,8 +202,9 @@ impl Link for SimLink {
     async fn request(&self, peer_id: &str, frame: Bytes) -> Result<Bytes, LinkError> {
         let lost = || LinkError::Failed("the connection was lost".into());
         let (peer, connection) = self.connection(peer_id).ok_or_else(lost)?;
-        let mut underway =
-            Underway::start(&self.network, (Some(self.site), peer), (true, frame_name(&frame)), frame.len());
+        let (call, about) = frame_heading(&frame);
+        let mut underway = Underway::start(&self.network, (Some(self.site), peer), (true, call), frame.len());
+        underway.exchange.about = about;
         let answer = tokio::select! {
             biased;
             () = connection.closed.wait() => Err(lost()),

@@ -25,6 +25,7 @@ mod link;
 mod network;
 mod obstacle;
 mod path;
+mod search;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,7 +37,7 @@ use aep_protocol::Timestamp;
 pub(crate) use disk::Condition;
 pub use disk::Disk;
 pub use exchange::Traffic;
-pub(crate) use exchange::{Exchange, Tally, call_name, frame_name};
+pub(crate) use exchange::{Exchange, Tally, actor_in, call_name, frame_heading};
 pub(crate) use host::Disguise;
 pub use host::Host;
 pub use network::Network;

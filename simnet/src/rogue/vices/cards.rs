@@ -9,7 +9,7 @@ use crate::{Answer, Behaviour, Call, Next, Rogue};
 /// Every identity begins with version 0 and a rotation.
 const FIRST_VERSIONS: usize = 2;
 
-/// Serves and forwards each agent's Card as it was at first.
+/// Serves, forwards and leaves with witnesses each agent's Card as it was at first.
 pub(super) struct StaleCard;
 
 /// Answers every lookup with a lease of its own, and half of them with a Card version that it signed itself.
@@ -18,7 +18,8 @@ pub(super) struct Claim;
 #[async_trait]
 impl Behaviour for StaleCard {
     async fn intercept(&self, rogue: &Rogue, mut call: Call, next: Next) -> Answer {
-        if let Some(Value::Array(records)) = call.body.get_mut("records").filter(|_| !call.incoming) {
+        let carried = if call.name == "register" { "cards" } else { "records" };
+        if let Some(Value::Array(records)) = call.body.get_mut(carried).filter(|_| !call.incoming) {
             let is_early =
                 |card: &Value| card["version"].as_u64().is_none_or(|version| version < FIRST_VERSIONS as u64);
             records.retain(|record| is_early(&record["content"]) || record["content"]["kind"] != "agent");

@@ -1,6 +1,7 @@
 //! Whole runs of scenarios.
 
 mod checkers;
+mod discovery;
 mod files;
 mod model;
 mod seeds;

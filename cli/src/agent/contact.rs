@@ -1,0 +1,112 @@
+use std::time::Duration;
+
+use aep_client::{ActorId, Address, Agent, Contact, ContactChanges, ContactLists};
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::Home;
+use crate::arguments::{span, trimmed};
+use crate::output::{self, say};
+
+#[derive(Subcommand)]
+#[command(after_help = "`aep agent set --contact open|invite|none` sets the policy.")]
+pub(crate) enum Contacts {
+    /// Show the policy, and the allow and block lists
+    List {
+        #[command(flatten)]
+        home: Home,
+        /// Print them as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Let them write, and introduce others, where the policy is invite
+    Allow(Change),
+    /// Refuse their mail, whatever the policy
+    Block(Change),
+    /// Take them off both lists
+    Forget(Change),
+    /// Print an invitation, which the guest gives to `aep send --invitation`
+    Invite {
+        #[command(flatten)]
+        home: Home,
+        /// Who may write: an identifier or a handle
+        #[arg(value_parser = trimmed::<Address>)]
+        guest: Address,
+        /// Introduce the guest to this agent, which allows you, and not to yourself
+        #[arg(long, value_name = "HOST", value_parser = trimmed::<Address>)]
+        to: Option<Address>,
+        /// How long it holds
+        #[arg(long, value_name = "TIME", default_value = "7d", value_parser = span)]
+        expires_in: Duration,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Change {
+    #[command(flatten)]
+    home: Home,
+    /// Identifiers or handles
+    #[arg(required = true, value_parser = trimmed::<Address>)]
+    agents: Vec<Address>,
+    /// Print the lists as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Contacts {
+    pub(crate) async fn run(self) -> Result<()> {
+        match self {
+            Self::List { home, json } => {
+                Change { home, agents: Vec::new(), json }.apply(|changes| &mut changes.allow).await
+            }
+            Self::Allow(change) => change.apply(|changes| &mut changes.allow).await,
+            Self::Block(change) => change.apply(|changes| &mut changes.block).await,
+            Self::Forget(change) => change.apply(|changes| &mut changes.forget).await,
+            Self::Invite { home, guest, to, expires_in } => {
+                let within = Duration::from_secs(1)..=Duration::from_hours(3660 * 24);
+                ensure!(within.contains(&expires_in), "--expires-in must be from 1s to 10y");
+                let agent = home.open().await?;
+                let host = agent.find(&to.unwrap_or(agent.id().into())).await?.actor;
+                Ok(output::json(&agent.invite(agent.find(&guest).await?.actor, host, expires_in).await?)?)
+            }
+        }
+    }
+}
+
+impl Change {
+    async fn apply(self, list: fn(&mut ContactChanges) -> &mut Vec<ActorId>) -> Result<()> {
+        let (agent, mut changes) = (self.home.open().await?, ContactChanges::default());
+        for address in &self.agents {
+            list(&mut changes).push(agent.find(address).await?.actor);
+        }
+        let lists = agent.change_contacts(&changes).await?;
+        let policy = agent.history().await?.head()?.contact();
+        if self.json {
+            return Ok(output::json(&json!({"policy": policy, "allow": lists.allow, "block": lists.block}))?);
+        }
+        show(&agent, policy, &lists).await
+    }
+}
+
+async fn show(agent: &Agent, policy: Contact, lists: &ContactLists) -> Result<()> {
+    let meaning = match policy {
+        Contact::Open => "anyone who is not blocked may write",
+        Contact::Invite => "only those who are allowed, invited or introduced may write",
+        _ => "nobody may write",
+    };
+    say!("The policy is {policy}: {meaning}.")?;
+    let handles = std::collections::BTreeMap::from_iter(
+        agent.known_handles().await?.into_iter().map(|(handle, actor)| (actor, handle)),
+    );
+    let rules = [("allowed", &lists.allow), ("blocked", &lists.block)];
+    let rows = rules.into_iter().flat_map(|(rule, actors)| actors.iter().map(move |actor| (rule, actor)));
+    let row = |(rule, actor): (_, &ActorId)| {
+        [
+            format!("  {rule}"),
+            actor.to_string(),
+            handles.get(actor).map(ToString::to_string).unwrap_or_default(),
+        ]
+    };
+    Ok(output::table(&rows.map(row).collect::<Vec<_>>())?)
+}

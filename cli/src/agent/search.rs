@@ -1,0 +1,54 @@
+use anyhow::Result;
+use clap::{Args, value_parser};
+use serde_json::json;
+
+use super::{Home, card};
+use crate::output::{self, say};
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  aep search --home alice dentist in Zürich
+  aep search --home alice --capability booking
+
+An agent is found only if it has chosen `aep agent set --visibility public`. What its Card says is its own word.")]
+pub(crate) struct Search {
+    #[command(flatten)]
+    home: Home,
+    /// Words to rank by. Case and accents do not count
+    words: Vec<String>,
+    /// Only agents with this capability
+    #[arg(long, value_name = "WORD")]
+    capability: Option<String>,
+    /// Results in a page
+    #[arg(long, default_value_t = 20, value_parser = value_parser!(u8).range(1..=100))]
+    limit: u8,
+    /// Go on where an earlier search stopped
+    #[arg(long)]
+    page: Option<String>,
+    /// Print `results` and `page` as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Search {
+    pub(crate) async fn run(self) -> Result<()> {
+        let mut search = aep_client::Search::default();
+        (search.text, search.capability) =
+            (self.words.join(" "), self.capability.unwrap_or_default().trim().into());
+        (search.limit, search.page) = (Some(self.limit.into()), self.page.map(|page| page.trim().into()));
+        let found = self.home.open().await?.search(&search).await?;
+        if self.json {
+            let results = Vec::from_iter(found.agents.iter().map(card::as_json));
+            return Ok(output::json(&json!({"results": results, "page": found.page}))?);
+        }
+        for history in &found.agents {
+            card::show_briefly(history)?;
+        }
+        match found.page {
+            Some(page) => say!("For more, add --page {page}")?,
+            None if found.agents.is_empty() => say!("Nobody was found.")?,
+            None => {}
+        }
+        Ok(())
+    }
+}

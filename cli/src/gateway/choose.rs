@@ -1,0 +1,95 @@
+//! Naming another Gateway, and having the operator check it.
+
+use std::io::{self, IsTerminal, Write};
+
+use aep_node::{Admin, Candidate, Locator};
+use aep_protocol::{ActorId, GatewayUrl, Scope};
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+
+use crate::arguments::trimmed;
+use crate::output::inert;
+
+#[derive(Args)]
+pub(crate) struct Consent {
+    /// Do not ask for confirmation
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+impl Consent {
+    /// Shows a Gateway with more `rows` about it, and asks `question`.
+    pub(super) fn ask(&self, candidate: &Candidate, rows: &[(&str, String)], question: &str) -> Result<()> {
+        if self.json && self.yes {
+            return Ok(());
+        }
+        // With --json, standard output holds the JSON alone.
+        let mut shown: Box<dyn Write> =
+            if self.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
+        writeln!(shown, "Verified the signed Card of the Gateway at {}", candidate.url)?;
+        let link = candidate.cards.last().and_then(|head| head.link_address());
+        let link = link
+            .into_iter()
+            .flat_map(|link| [("Peer id", link.peer_id), ("Addresses", link.addresses.join(", "))]);
+        for (name, value) in
+            [("Identifier", candidate.gateway.to_string())].into_iter().chain(link).chain(rows.to_vec())
+        {
+            if !value.is_empty() {
+                writeln!(shown, "  {name:10}  {}", inert(&value))?;
+            }
+        }
+        if self.yes {
+            return Ok(());
+        }
+        ensure!(
+            io::stdin().is_terminal(),
+            "nothing was listed, since there is no terminal to ask at; check the identifier, and add --yes"
+        );
+        write!(io::stderr(), "Is that the identifier which its operator gave you? {question} [y/N] ")?;
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was listed");
+        Ok(())
+    }
+}
+
+/// The one of `known` that has this identifier, URL or host name. It dials nobody.
+pub(super) fn among(
+    text: &str,
+    known: impl IntoIterator<Item = (ActorId, Option<GatewayUrl>)>,
+) -> Result<Option<ActorId>> {
+    let (id, locator) = (trimmed::<ActorId>(text).ok(), trimmed::<Locator>(text).ok());
+    let fits = |url: &GatewayUrl| match &locator {
+        Some(Locator::Url(given)) => given == url,
+        Some(Locator::Domain(given)) => given.trim_end_matches('.') == url.host(),
+        _ => false,
+    };
+    let named = known.into_iter().filter(|(each, url)| Some(*each) == id || url.as_ref().is_some_and(fits));
+    let mut named = std::collections::BTreeSet::from_iter(named.map(|(each, _)| each)).into_iter();
+    match (named.next(), named.next()) {
+        (Some(one), Some(other)) => {
+            bail!("both {one} and {other} are at {}; give the identifier", text.trim())
+        }
+        (one, _) => Ok(one),
+    }
+}
+
+/// Any Gateway: by its identifier, by where a list says that it is, or by asking there.
+pub(super) async fn anyone(admin: &Admin, text: &str) -> Result<ActorId> {
+    if text.trim().starts_with("agent:") {
+        return Ok(trimmed(text)?);
+    }
+    let lists = admin.lists().await?.overview;
+    let listings = lists.own.into_iter().chain(lists.followed.into_iter().flat_map(|list| list.gateways));
+    match among(text, listings.map(|each| (each.gateway, Some(each.url))))? {
+        Some(gateway) => Ok(gateway),
+        None => Ok(admin.locate(&trimmed(text)?).await?.gateway),
+    }
+}
+
+pub(super) fn joined(scopes: &[Scope]) -> String {
+    scopes.iter().map(Scope::to_string).collect::<Vec<_>>().join(", ")
+}

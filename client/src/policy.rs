@@ -1,0 +1,139 @@
+//! Who may write to this agent, and the invitations by which it writes to others.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use aep_protocol::api::{ContactChanges, ContactLists};
+use aep_protocol::{ActorId, Code, Contact, Invitation, Problem, Record, json};
+use aep_store::{Rows, Transaction};
+use serde_json::{Value, json};
+
+use crate::identity::Me;
+use crate::tables::{INVITATIONS, RULES, Rule};
+use crate::{Agent, CallError, Error};
+
+impl Agent {
+    /// Changes the allow and block lists at the home, and returns them. With no changes it only reads them.
+    ///
+    /// The allow list counts where the Card's `contact` is `invite`. Writing to someone puts them on it.
+    pub async fn change_contacts(&self, changes: &ContactChanges) -> Result<ContactLists, Error> {
+        let lists = self.send_rules(&*self.current().await?, changes).await?;
+        let rules =
+            [(&changes.forget, Rule::Forget), (&changes.allow, Rule::Allow), (&changes.block, Rule::Block)];
+        self.keep_rules(
+            rules.into_iter().flat_map(|(actors, rule)| actors.iter().map(move |actor| (*actor, rule))),
+        )
+        .await?;
+        Ok(lists)
+    }
+
+    /// Signs leave for `guest` to write to `host`. For another host than this agent it is an introduction,
+    /// which counts if that host allows this agent. Get the record to the guest by any way.
+    pub async fn invite(&self, guest: ActorId, host: ActorId, lifetime: Duration) -> Result<Record, Error> {
+        let me = self.current().await?;
+        let signer = me.signer(&self.ports);
+        Ok(Invitation::sign(&signer, guest, host, signer.now() + lifetime)?.record)
+    }
+
+    /// Keeps an invitation for this agent, to go along with all mail to its host, and names that host.
+    pub async fn accept_invitation(&self, record: Record) -> Result<ActorId, Error> {
+        let Invitation { guest, host, expires_at, record, .. } = Invitation::from_record(record)?;
+        if guest != self.id {
+            return Err(Problem::new(
+                Code::NotPermitted,
+                format!("the invitation is for {guest}, not this agent"),
+            )
+            .into());
+        }
+        if self.now() >= expires_at {
+            return Err(Problem::new(
+                Code::Expired,
+                format!("the invitation ran out at {expires_at}; ask for another"),
+            )
+            .into());
+        }
+        let mut txn = Transaction::new(self.store());
+        txn.put(&INVITATIONS, &host, &json::encode(&record))?;
+        txn.commit().await?;
+        Ok(host)
+    }
+
+    pub(crate) async fn invitation_to(&self, host: ActorId) -> Result<Option<Record>, Error> {
+        let stored = INVITATIONS.get(self.store(), &host).await?;
+        let record =
+            stored.map(|text| json::decode::<Record>(text.as_bytes()).map_err(Error::damaged)).transpose()?;
+        Ok(record.filter(|record| record.expires_at().is_some_and(|expiry| self.now() < expiry)))
+    }
+
+    pub(crate) async fn is_blocked(&self, sender: ActorId) -> Result<bool, Error> {
+        Ok(RULES.get(self.store(), &sender).await? == Some(Rule::Block))
+    }
+
+    /// Lets those who are about to be written to answer. The home is told only if its policy needs that.
+    pub(crate) async fn allow_answers(&self, me: &Me, recipients: &BTreeSet<ActorId>) -> Result<(), Error> {
+        let mut changes = ContactChanges::default();
+        for recipient in recipients {
+            if RULES.get(self.store(), recipient).await?.is_none_or(|rule| rule == Rule::Forget) {
+                changes.allow.push(*recipient);
+            }
+        }
+        if changes.allow.is_empty() {
+            return Ok(());
+        }
+        if me.head.contact() == Contact::Invite {
+            match self.send_rules(me, &changes).await {
+                Err(cause) if cause.is_transient() => return Err(cause.into()),
+                Err(cause) => {
+                    tracing::warn!(
+                        "an answer may be refused, since its sender could not be allowed: {cause}"
+                    );
+                    return Ok(());
+                }
+                Ok(_) => {}
+            }
+        }
+        self.keep_rules(changes.allow.into_iter().map(|actor| (actor, Rule::Allow))).await
+    }
+
+    /// Gives the lists to a home that is new, or restored, or has just been told to apply them.
+    pub(crate) async fn restore_rules(&self, me: &Me) -> Result<(), Error> {
+        let mut changes = ContactChanges::default();
+        for (actor, rule) in RULES.scan(self.store(), Rows::first(usize::MAX)).await? {
+            match rule {
+                Rule::Block => changes.block.push(actor),
+                Rule::Forget => changes.forget.push(actor),
+                Rule::Allow if me.head.contact() == Contact::Invite => changes.allow.push(actor),
+                Rule::Allow => {}
+            }
+        }
+        // What does not fit matters least.
+        let mut room = ContactChanges::MAX_ACTORS;
+        for list in [&mut changes.block, &mut changes.allow, &mut changes.forget] {
+            list.truncate(room);
+            room -= list.len();
+        }
+        if room < ContactChanges::MAX_ACTORS
+            && let Err(cause) = self.send_rules(me, &changes).await
+        {
+            if cause.is_transient() {
+                return Err(cause.into());
+            }
+            tracing::warn!("the Gateway has not taken the allow and block lists: {cause}");
+        }
+        Ok(())
+    }
+
+    async fn send_rules(&self, me: &Me, changes: &ContactChanges) -> Result<ContactLists, CallError> {
+        let home = &self.chosen(&me.home.url);
+        let send = |call: Value| async move { home.contacts(&call).await };
+        self.signed(me, (me.home.gateway, "contacts", &json!(changes)), send).await
+    }
+
+    async fn keep_rules(&self, rules: impl Iterator<Item = (ActorId, Rule)>) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        for (actor, rule) in rules {
+            txn.put(&RULES, &actor, &rule)?;
+        }
+        Ok(txn.commit().await.map(drop)?)
+    }
+}

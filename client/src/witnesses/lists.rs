@@ -1,0 +1,68 @@
+//! Who the witnesses are.
+
+use std::collections::BTreeMap;
+
+use aep_protocol::witness::{WITNESSES as COUNT, nearest};
+use aep_protocol::{ActorId, GatewayList, Home};
+use futures::future::{join, join_all};
+
+use super::PATIENCE;
+use crate::identity::Me;
+use crate::tables::WITNESSES;
+use crate::{Agent, Binding, Error};
+
+impl Agent {
+    /// The witnesses by the pinned lists, as those were then and as they are now; and whether all were read.
+    ///
+    /// A home that turns hostile can fill its own list with puppets, which would hide the Card from those
+    /// who go by the present list alone. The ones from then still get it.
+    pub(super) async fn witnesses(&self, me: &Me) -> Result<(Vec<Home>, bool), Error> {
+        let mut row = WITNESSES.get(self.store(), &()).await?.unwrap_or_default();
+        let (is_new, mut lists) = (row.publishers.is_empty(), Vec::new());
+        if is_new {
+            let Ok(own) = self.list_at(&self.chosen(&me.home.url).timeout(PATIENCE), me.home.gateway).await
+            else {
+                return Ok((Vec::new(), false));
+            };
+            row.publishers.clone_from(&own.follows);
+            lists.push(own);
+        }
+        let read = row.publishers.iter().map(async |publisher| {
+            self.list_at(&self.witness(me, publisher).await, publisher.gateway).await.ok()
+        });
+        let read = join_all(read).await;
+        let is_complete = read.iter().all(Option::is_some);
+        lists.extend(read.into_iter().flatten());
+        let mut witnesses = self.best(me, &lists);
+        if is_new && is_complete && !witnesses.is_empty() {
+            row.publishers.push(me.home.clone());
+            self.keep_witnesses(|kept| {
+                if kept.publishers.is_empty() {
+                    (kept.publishers, kept.pinned) = (row.publishers.clone(), witnesses.clone());
+                }
+            })
+            .await?;
+        }
+        row.pinned.retain(|pinned| {
+            pinned.gateway != me.home.gateway && witnesses.iter().all(|each| each.gateway != pinned.gateway)
+        });
+        witnesses.append(&mut row.pinned);
+        Ok((witnesses, is_complete))
+    }
+
+    pub(super) fn best(&self, me: &Me, lists: &[GatewayList]) -> Vec<Home> {
+        let listings =
+            lists.iter().flat_map(|list| &list.gateways).filter(|each| each.gateway != me.home.gateway);
+        let urls: BTreeMap<_, _> = listings.map(|each| (each.gateway, &each.url)).collect();
+        let chosen = nearest(self.id, urls.keys().copied(), COUNT).into_iter();
+        chosen.filter_map(|gateway| Some(Home { gateway, url: (*urls.get(&gateway)?).clone() })).collect()
+    }
+
+    pub(super) async fn list_at(&self, binding: &Binding, publisher: ActorId) -> Result<GatewayList, Error> {
+        let (history, answer) = join(binding.describe(self.now()), binding.gateway_list(None)).await;
+        let record = answer?.list.filter(|record| record.issuer() == publisher);
+        let record = record.ok_or_else(|| binding.bad_answer(format!("it gave no list of {publisher}")))?;
+        history?.check_issued(&record, self.now())?;
+        Ok(GatewayList::from_record(&record)?)
+    }
+}

@@ -1,0 +1,83 @@
+//! Leaving the Card with other Gateways than the home, so that the home cannot hide a change to it.
+
+mod audit;
+mod lists;
+
+use std::time::Duration;
+
+use aep_protocol::api::Register;
+use aep_protocol::{DAY, GatewayUrl, Home};
+use aep_store::Transaction;
+pub use audit::{Audit, Copy, Holder};
+use futures::future::join_all;
+
+use crate::identity::Me;
+use crate::tables::{WITNESSES, Witnesses};
+use crate::{Agent, Binding, Error};
+
+/// No witness holds a command up for longer.
+const PATIENCE: Duration = Duration::from_secs(3);
+const FIRST_RETRY: Duration = Duration::from_mins(5);
+
+impl Agent {
+    /// Chooses the witnesses from the list of the Gateway at `publisher` from now on, and gives them the Card.
+    ///
+    /// Without this, the lists are those that the home published and followed when they first had anyone on them.
+    pub async fn pin_list(&self, publisher: &GatewayUrl) -> Result<(), Error> {
+        let me = self.current().await?;
+        let publisher = Home {
+            gateway: self.chosen(publisher).identify(self.now()).await?.actor(),
+            url: publisher.clone(),
+        };
+        let list = self.list_at(&self.chosen(&publisher.url), publisher.gateway).await?;
+        let pinned = self.best(&me, &[list]);
+        self.keep_witnesses(|row| {
+            *row = Witnesses {
+                publishers: vec![publisher.clone()],
+                pinned: pinned.clone(),
+                ..Witnesses::default()
+            }
+        })
+        .await?;
+        self.tell_witnesses(&me).await
+    }
+
+    /// Gives the chain to each witness, unless they have it or it is too soon to try again.
+    pub(crate) async fn tell_witnesses(&self, me: &Me) -> Result<(), Error> {
+        let (row, chain) =
+            (WITNESSES.get(self.store(), &()).await?.unwrap_or_default(), me.history.fingerprint());
+        let tried = row.tried.filter(|(tried, ..)| *tried == chain);
+        if row.told == Some(chain) || tried.is_some_and(|(.., retry_at)| self.now() < retry_at) {
+            return Ok(());
+        }
+        let (witnesses, is_complete) = self.witnesses(me).await?;
+        let request = &Register::new(me.history.cards().to_vec());
+        let told = witnesses
+            .iter()
+            .map(async |witness| self.witness(me, witness).await.register(request).await.is_ok());
+        let is_done =
+            join_all(told).await.into_iter().all(|told| told) && is_complete && !witnesses.is_empty();
+        let tries = tried.map_or(0, |(_, tries, _)| tries);
+        let retry_at = self.now() + FIRST_RETRY.saturating_mul(1 << (2 * tries.min(8))).min(DAY);
+        self.keep_witnesses(|row| {
+            (row.told, row.tried) = (is_done.then_some(chain), Some((chain, tries + 1, retry_at)))
+        })
+        .await
+    }
+
+    async fn witness(&self, me: &Me, gateway: &Home) -> Binding {
+        self.named(me, &gateway.url).await.timeout(PATIENCE)
+    }
+
+    async fn keep_witnesses(&self, change: impl Fn(&mut Witnesses)) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let mut row = txn.get(&WITNESSES, &()).await?.unwrap_or_default();
+            change(&mut row);
+            txn.put(&WITNESSES, &(), &row)?;
+            if txn.commit().await? {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Who the neighbours are. It is a plain state machine, which is given the time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use aep_protocol::ActorId;
+use tokio::time::Instant;
+
+/// The neighbours that chose this Gateway.
+const MAX_ACCEPTED: usize = 16;
+/// After this, an accepted neighbour gives way to one that asks. So the spokes of a hub take turns.
+const TURN: Duration = Duration::from_mins(1);
+
+/// Each neighbour has a `T`.
+pub(super) struct Overlay<T> {
+    ties: BTreeMap<ActorId, (T, Instant)>,
+    /// Those that this Gateway chose, or is asking now.
+    chosen: BTreeSet<ActorId>,
+}
+
+/// The answer to a Gateway that asks to be a neighbour.
+#[derive(Debug, PartialEq)]
+pub(super) enum Room {
+    Free,
+    InPlaceOf(ActorId),
+    None,
+}
+
+impl<T> Default for Overlay<T> {
+    fn default() -> Self {
+        Self { ties: BTreeMap::new(), chosen: BTreeSet::new() }
+    }
+}
+
+impl<T> Overlay<T> {
+    pub(super) fn neighbours(&self) -> Vec<ActorId> {
+        self.ties.keys().copied().collect()
+    }
+
+    pub(super) fn get(&self, id: ActorId) -> Option<&T> {
+        self.ties.get(&id).map(|(tie, _)| tie)
+    }
+
+    /// Reserves one of `candidates` that is no neighbour yet. `dice` is any random number.
+    pub(super) fn choose(&mut self, mut candidates: Vec<ActorId>, dice: u64) -> Option<ActorId> {
+        candidates.retain(|id| !self.ties.contains_key(id) && !self.chosen.contains(id));
+        let id = candidates[dice.checked_rem(candidates.len() as u64)? as usize];
+        self.chosen.insert(id).then_some(id)
+    }
+
+    pub(super) fn give_up(&mut self, id: ActorId) {
+        self.chosen.remove(&id);
+    }
+
+    pub(super) fn room_for(&self, id: ActorId, now: Instant) -> Room {
+        let accepted = || self.ties.iter().filter(|(each, _)| !self.chosen.contains(each));
+        if self.ties.contains_key(&id) || self.chosen.contains(&id) || accepted().count() < MAX_ACCEPTED {
+            return Room::Free;
+        }
+        let oldest =
+            accepted().min_by_key(|(_, (_, since))| *since).filter(|(_, (_, since))| *since + TURN <= now);
+        oldest.map_or(Room::None, |(id, _)| Room::InPlaceOf(*id))
+    }
+
+    pub(super) fn insert(&mut self, id: ActorId, tie: T, now: Instant) {
+        self.ties.insert(id, (tie, now));
+    }
+
+    pub(super) fn remove(&mut self, id: ActorId) -> Option<T> {
+        self.ties.remove(&id).map(|(tie, _)| tie)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use aep_protocol::PublicKey;
+
+    use super::*;
+
+    fn id(number: usize) -> ActorId {
+        ActorId::from_first_key(PublicKey::from_bytes([number as u8; 32]))
+    }
+
+    #[test]
+    fn a_full_overlay_refuses_until_the_oldest_accepted_neighbour_has_had_its_turn() {
+        let (mut overlay, start) = (Overlay::default(), Instant::now());
+        assert_eq!(overlay.choose(vec![id(0)], 7), Some(id(0)));
+        for number in 0..=MAX_ACCEPTED {
+            assert_eq!(overlay.room_for(id(number), start), Room::Free);
+            overlay.insert(id(number), (), start + Duration::from_millis(number as u64));
+        }
+        assert_eq!(overlay.room_for(id(99), start + TURN / 2), Room::None);
+        assert_eq!(overlay.room_for(id(99), start + 2 * TURN), Room::InPlaceOf(id(1)));
+        assert_eq!(overlay.choose(vec![id(0), id(5), id(99)], 0), Some(id(99)));
+        assert_eq!(overlay.choose(vec![id(0), id(5), id(99)], 0), None);
+    }
+}

@@ -1,0 +1,122 @@
+//! Sessions on demand, with Gateways that only a followed list names.
+//!
+//! A link takes connections only from peer ids that it has been given. So the dialler first knocks over HTTP,
+//! which gives each side the other's Card, and the two make room for each other in their rosters.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_gateway::Error;
+use aep_protocol::api::Credentials;
+use aep_protocol::{ActorId, Code, MINUTE, Problem, SignedCall};
+use futures::StreamExt;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+
+use crate::Federation;
+use crate::channel::{Failure, binding};
+use crate::peer::Peer;
+use crate::roster::{Listed, address_in};
+
+const DIALS_AT_ONCE: usize = 8;
+const IDLE_TIMEOUT: Duration = Duration::from_mins(10);
+/// A session that was used within this does not give way to another.
+const IN_USE: Duration = MINUTE;
+
+impl Federation {
+    /// The `knock` call.
+    pub async fn answer_knock(&self, call: &SignedCall) -> Result<Credentials, Error> {
+        self.gateway.hear_knock(call).await?;
+        self.admit_guest(call.actor).await?;
+        Ok(Credentials::new(self.gateway.own_history().await?.cards().to_vec(), Vec::new()))
+    }
+
+    /// Asks a Gateway to take this one's connection, and learns its Card from the answer.
+    pub(crate) async fn knock(&self, gateway: ActorId) -> Result<(), Failure> {
+        let (url, call) = (self.url_or_hint(gateway).await?, self.gateway.sign_call(gateway, "knock").await?);
+        let Credentials { cards, .. } = binding(&self.gateway, &url).knock(&call).await?;
+        self.gateway.learn(gateway, cards).await?;
+        Ok(())
+    }
+
+    /// Opens a session with a listed Gateway, unless there is one or a keeper is at it.
+    pub(crate) async fn visit(&self, peer: &Peer) -> Result<(), Failure> {
+        if self.session(peer).is_some() {
+            return Ok(());
+        }
+        if self.roster.lock().kept.contains_key(&peer.id) {
+            return Err(Failure::Silent("there is no session".into()));
+        }
+        self.knock(peer.id).await?;
+        let guest = self.admit_guest(peer.id).await?;
+        self.open_session(peer, guest.address.as_ref()).await
+    }
+
+    /// Has a session opened in the background, for mail that takes HTTP meanwhile.
+    pub(crate) async fn want_session(&self, peer: &Arc<Peer>) {
+        let is_guest =
+            self.gateway.roll().await.is_ok_and(|roll| roll.is_listed(peer.id) && !roll.is_peer(peer.id));
+        if is_guest && peer.read(|state| state.dialling.resting_until(Instant::now()).is_none()) {
+            // It counts as failed until it has succeeded, so that it is not asked for again meanwhile.
+            let jitter = self.gateway.ports().random.number();
+            peer.change(|state| state.dialling.fail(Instant::now(), jitter));
+            _ = self.wanted_sessions.try_send(peer.clone());
+        }
+    }
+
+    pub(crate) async fn open_wanted_sessions(self, mut wanted: mpsc::Receiver<Arc<Peer>>) {
+        let this = &self;
+        let open = |peer: Arc<Peer>| async move {
+            if let Err(cause) = this.visit(&peer).await {
+                tracing::debug!(gateway = %peer.id, %cause, "no session on demand");
+            }
+        };
+        futures::stream::poll_fn(|context| wanted.poll_recv(context))
+            .for_each_concurrent(DIALS_AT_ONCE, open)
+            .await;
+    }
+
+    pub(crate) async fn close_idle_sessions(self) {
+        loop {
+            sleep(IDLE_TIMEOUT / 2).await;
+            let (neighbours, mut roster) = (self.gossip.neighbours(), self.roster.lock());
+            let is_idle = |id: &ActorId, (_, used_at): &mut (Listed, Instant)| {
+                used_at.elapsed() >= IDLE_TIMEOUT && !neighbours.contains(id)
+            };
+            if roster.guests.extract_if(.., is_idle).map(|(_, (guest, _))| guest.dismiss()).count() > 0 {
+                roster.admit(&*self.link);
+            }
+        }
+    }
+
+    /// Makes room for a listed Gateway whose Card is held.
+    async fn admit_guest(&self, id: ActorId) -> Result<Listed, Error> {
+        let _in_turn = self.reading_list.lock().await;
+        if !self.gateway.roll().await?.is_listed(id) {
+            return Err(Problem::new(Code::NotPermitted, format!("{id} is not listed here")).into());
+        }
+        let address = self.gateway.known(id).await?.and_then(|known| address_in(&known.history));
+        let (neighbours, mut roster) = (self.gossip.neighbours(), self.roster.lock());
+        if let Some(kept) = roster.kept.get(&id) {
+            return Ok(kept.clone());
+        }
+        if !roster.guests.contains_key(&id)
+            && roster.guests.len() as u64 >= self.gateway.config().followed_sessions
+        {
+            let spare = roster
+                .guests
+                .iter()
+                .filter(|(id, (_, used_at))| used_at.elapsed() >= IN_USE && !neighbours.contains(id));
+            let full = || {
+                Problem::new(Code::RateLimited, "all sessions on demand are in use; use HTTP")
+                    .retry_after(IN_USE)
+            };
+            let oldest = *spare.min_by_key(|(_, (_, used_at))| *used_at).ok_or_else(full)?.0;
+            roster.guests.remove(&oldest).into_iter().for_each(|(guest, _)| guest.dismiss());
+        }
+        let guest = Listed { peer: roster.peer(id), address };
+        roster.guests.insert(id, (guest.clone(), Instant::now()));
+        roster.admit(&*self.link);
+        Ok(guest)
+    }
+}

@@ -1,0 +1,130 @@
+//! Finding an Actor's Card and its home's lease. Anyone may supply Cards; only the home gives a route.
+
+mod ask;
+mod order;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use aep_gateway::Known;
+use aep_protocol::api::{Difference, Freshness};
+use aep_protocol::{ActorId, Digest, Kind};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+pub(crate) use order::Misses;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout_at};
+
+use self::ask::hint_for_home;
+use self::order::Waves;
+use crate::Federation;
+use crate::channel::Failure;
+
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(4);
+/// How long a lookup waits for what it can do without, such as second opinions once the home has answered.
+const GRACE: Duration = Duration::from_secs(1);
+const MAX_IN_FLIGHT: usize = 64;
+/// Homes that one lookup follows a moving Actor through.
+const MAX_HOMES: usize = 4;
+
+/// Whether a Gateway hosts the Actor, by its own lease.
+pub(crate) type Finding = Result<bool, Failure>;
+/// The names of the Card versions that each Gateway answered with.
+type Served = Mutex<BTreeMap<ActorId, Vec<Digest>>>;
+
+impl Federation {
+    /// Whether the Actor's home says that it hosts the Actor. What is learnt on the way is stored.
+    pub(crate) async fn find(&self, actor: ActorId, freshness: Freshness) -> Finding {
+        self.search(actor, freshness == Freshness::Fresh, &Served::default()).await
+    }
+
+    /// As [`find`](Self::find). A fresh lookup also tells which versions the home left out.
+    pub(crate) async fn find_and_compare(
+        &self,
+        actor: ActorId,
+        freshness: Freshness,
+    ) -> (Finding, Option<Difference>) {
+        let (fresh, served) = (freshness == Freshness::Fresh, Served::default());
+        let finding = self.search(actor, fresh, &served).await;
+        let known = if fresh { self.gateway.known(actor).await.unwrap_or_default() } else { None };
+        let difference = known.and_then(|known| {
+            let home = known.home()?;
+            Difference::between(home, served.lock().get(&home)?, known.history.cards())
+        });
+        if let Some(Difference { home, .. }) = &difference {
+            tracing::info!(%actor, gateway = %home, "a home serves an older Card than others hold");
+        }
+        (finding, difference)
+    }
+
+    async fn search(&self, actor: ActorId, fresh: bool, served: &Served) -> Finding {
+        let (own, mut deadline) = (self.gateway.id(), Instant::now() + TIMEOUT);
+        // `None` while an answer is awaited.
+        let mut asked = BTreeMap::<ActorId, Option<Finding>>::new();
+        let (mut pending, mut others, mut homes) = (FuturesUnordered::new(), None::<Waves>, 0);
+        let ask = |gateway, hint| async move { (gateway, self.ask(gateway, actor, hint, served).await) };
+        loop {
+            let known = self.gateway.known(actor).await?;
+            let home = known.as_ref().and_then(Known::home);
+            let finding = match &known {
+                Some(known) if home == Some(own) || home.is_none() => Some(Ok(known.hosted)),
+                None if !fresh && asked.is_empty() && self.misses.has(actor) => return Ok(false),
+                _ => home.and_then(|home| asked.get(&home)?.clone()),
+            };
+            // A Gateway has no mailbox, so there is no point in asking around for one.
+            let is_gateway = known.as_ref().is_some_and(|known| known.history.kind() == Kind::Gateway);
+            match &finding {
+                Some(Ok(false)) if !is_gateway => {}
+                Some(finding) if !fresh => return finding.clone(),
+                Some(Ok(_)) => deadline = deadline.min(Instant::now() + GRACE),
+                _ => {}
+            }
+            if let Some(home) =
+                home.filter(|home| *home != own && !asked.contains_key(home) && homes < MAX_HOMES)
+            {
+                homes += 1;
+                asked.insert(home, None);
+                pending.push(ask(home, known.as_ref().and_then(hint_for_home)));
+            }
+            let mut wake_at = deadline;
+            if fresh || known.is_none() || finding.is_some() {
+                let others = match others.take().filter(|waves| waves.is_for_stranger == known.is_none()) {
+                    Some(waves) => others.insert(waves),
+                    None => others.insert(self.whom_to_ask(actor, known.as_ref()).await?),
+                };
+                while pending.len() < MAX_IN_FLIGHT
+                    && let Some(other) = others.next(Instant::now(), pending.is_empty())
+                {
+                    if other != own && !asked.contains_key(&other) {
+                        asked.insert(other, None);
+                        pending.push(ask(other, None));
+                    }
+                }
+                wake_at = others.next_wave_at().map_or(deadline, |wave| wave.min(deadline));
+            }
+            match timeout_at(wake_at, pending.next()).await {
+                Ok(Some((gateway, finding))) => _ = asked.insert(gateway, Some(finding)),
+                Err(_) if wake_at < deadline => {}
+                _ if known.is_some() => return finding.unwrap_or_else(|| Err(Failure::timed_out(TIMEOUT))),
+                _ => return self.nobody_knows(actor, asked, others),
+            }
+        }
+    }
+
+    /// An Actor is missing only if all who should know said so. Of hundreds of others, some are always away.
+    fn nobody_knows(
+        &self,
+        actor: ActorId,
+        asked: BTreeMap<ActorId, Option<Finding>>,
+        waves: Option<Waves>,
+    ) -> Finding {
+        let should_know = waves.map(|waves| waves.should_know).unwrap_or_default();
+        for (gateway, finding) in asked.into_iter().filter(|(gateway, _)| should_know.contains(gateway)) {
+            if let Err(failure) = finding.unwrap_or_else(|| Err(Failure::timed_out(TIMEOUT))) {
+                return Err(Failure::Silent(format!("{gateway}: {failure}")));
+            }
+        }
+        self.misses.note(actor);
+        Ok(false)
+    }
+}

@@ -1,0 +1,98 @@
+//! Whom a lookup asks besides the home, and when.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use aep_gateway::{Error, Known};
+use aep_protocol::ActorId;
+use aep_protocol::witness::{WITNESSES, nearest};
+use hashlink::LruCache;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::Federation;
+
+/// Two witnesses nearly always do. After these waves come all the rest.
+const WAVES: [usize; 2] = [2, 6];
+/// How long a wave has to answer before the next one starts.
+const WAVE_PATIENCE: Duration = Duration::from_millis(750);
+/// The Gateways of followed lists that are asked about an Actor whom nobody knows.
+const MAX_ASKED: usize = 256;
+/// The operator's own peers that are asked about an Actor whose Card is held already.
+const SECOND_OPINIONS: usize = 32;
+const MAX_MISSES: usize = 4096;
+const MISS_LIFETIME: Duration = Duration::from_secs(5);
+
+/// The Gateways to ask, released a few at a time.
+pub(super) struct Waves {
+    pub(super) is_for_stranger: bool,
+    /// The witnesses, and the operator's own peers.
+    pub(super) should_know: BTreeSet<ActorId>,
+    waiting: VecDeque<ActorId>,
+    sizes: std::slice::Iter<'static, usize>,
+    left_in_wave: usize,
+    next_wave_at: Instant,
+}
+
+/// The Actors that nobody knew a moment ago.
+pub(crate) struct Misses(Mutex<LruCache<ActorId, Instant>>);
+
+impl Federation {
+    pub(super) async fn whom_to_ask(&self, actor: ActorId, known: Option<&Known>) -> Result<Waves, Error> {
+        let roll = self.gateway.roll().await?;
+        let (mut listed, mut peers) = (roll.listed(), roll.members(self.gateway.id()));
+        listed.retain(|gateway| Some(*gateway) != known.and_then(Known::home));
+        let ranked = nearest(actor, listed, if known.is_some() { WITNESSES } else { MAX_ASKED });
+        let should_know = ranked.iter().take(WITNESSES).chain(&peers).copied().collect();
+        if known.is_some() && peers.len() > SECOND_OPINIONS {
+            let start = self.gateway.ports().random.number() as usize % peers.len();
+            peers.rotate_left(start);
+            peers.truncate(SECOND_OPINIONS);
+        }
+        Ok(Waves {
+            is_for_stranger: known.is_none(),
+            should_know,
+            waiting: known.and_then(Known::former_home).into_iter().chain(ranked).chain(peers).collect(),
+            sizes: if known.is_none() { WAVES.iter() } else { [].iter() },
+            left_in_wave: 0,
+            next_wave_at: Instant::now(),
+        })
+    }
+}
+
+impl Waves {
+    /// The next one whose turn has come. A wave starts early if all before it have answered.
+    pub(super) fn next(&mut self, now: Instant, all_answered: bool) -> Option<ActorId> {
+        if self.left_in_wave == 0 && (all_answered || self.next_wave_at <= now) {
+            self.left_in_wave = self.sizes.next().copied().unwrap_or(usize::MAX);
+            self.next_wave_at = now + WAVE_PATIENCE;
+        }
+        self.left_in_wave = self.left_in_wave.checked_sub(1)?;
+        self.waiting.pop_front()
+    }
+
+    pub(super) fn next_wave_at(&self) -> Option<Instant> {
+        (self.left_in_wave == 0 && !self.waiting.is_empty()).then_some(self.next_wave_at)
+    }
+}
+
+impl Default for Misses {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::new(MAX_MISSES)))
+    }
+}
+
+impl Misses {
+    pub(super) fn has(&self, actor: ActorId) -> bool {
+        self.0.lock().peek(&actor).is_some_and(|at| at.elapsed() < MISS_LIFETIME)
+    }
+
+    pub(super) fn note(&self, actor: ActorId) {
+        self.0.lock().insert(actor, Instant::now());
+    }
+
+    /// For when there are others to ask.
+    pub(crate) fn clear(&self) {
+        self.0.lock().clear();
+    }
+}

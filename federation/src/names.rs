@@ -1,0 +1,115 @@
+//! Finding agents by handle and by search, where another Gateway has the answer.
+
+use aep_gateway::{Error, INDEX_PROFILE};
+use aep_protocol::api::{Freshness, Resolved, Results, Search};
+use aep_protocol::witness::nearest;
+use aep_protocol::{ActorId, Code, Handle, HandleGrant, Problem};
+use tokio::time::timeout;
+
+use crate::Federation;
+use crate::channel::{Channel, Failure, binding, nonsense};
+use crate::frame::{Call, Cargo};
+use crate::lookup::TIMEOUT;
+
+const INDEXES_TRIED: usize = 3;
+
+impl Federation {
+    /// The `resolve` call for a handle. No answer is cached, so a release or a delisting holds at once.
+    pub async fn resolve_handle(&self, handle: &Handle, freshness: Freshness) -> Result<Resolved, Error> {
+        let (scope, own) = (handle.scope(), self.gateway.id());
+        let not_found = |detail| Error::from(Problem::new(Code::NotFound, detail));
+        let holder = self.gateway.roll().await?.holder(scope);
+        let holder =
+            holder.ok_or_else(|| not_found(format!("no list here gives the scope {scope} to a Gateway")))?;
+        let (actor, record) = if holder == own || freshness == Freshness::Local {
+            let resolved = self.gateway.resolve_own_handle(handle).await?;
+            (resolved.actor, resolved.handle)
+        } else {
+            match timeout(TIMEOUT, self.ask_holder(holder, handle))
+                .await
+                .unwrap_or(Err(Failure::timed_out(TIMEOUT)))
+            {
+                Ok(grant) => (grant.actor(), Some(grant.record().clone())),
+                Err(Failure::Refused(problem)) if problem.code == Code::NotFound => {
+                    return Err(not_found(format!("nobody has the handle {handle}")));
+                }
+                Err(failure) => {
+                    let detail =
+                        format!("the Gateway that holds the scope {scope} gave no answer: {failure}");
+                    return Err(Problem::unavailable(detail).into());
+                }
+            }
+        };
+        let mut resolved = self.gateway.resolve(actor, freshness, self).await?;
+        resolved.handle = record;
+        Ok(resolved)
+    }
+
+    async fn ask_holder(&self, holder: ActorId, handle: &Handle) -> Result<HandleGrant, Failure> {
+        let peer = self.peer(holder);
+        let _turn = peer.lookups.acquire().await;
+        let resolved: Resolved = match self.any_channel(&peer).await? {
+            Channel::Session { peer_id, .. } => {
+                self.request(holder, &peer_id, &Call::Handle { handle: handle.clone() }, &Cargo::None {})
+                    .await?
+            }
+            Channel::Http(binding) => binding.resolve_handle(handle, Freshness::Local).await?,
+        };
+        let record = resolved.handle.ok_or_else(|| nonsense("it has no `handle` record"))?;
+        let verify = async || {
+            let issuer =
+                self.gateway.known(holder).await?.ok_or_else(|| nonsense("its Card is not known"))?;
+            let now = self.gateway.ports().clock.now();
+            HandleGrant::verify(record.clone(), handle, &issuer.history, now).map_err(nonsense)
+        };
+        let grant = match verify().await {
+            Ok(grant) => grant,
+            Err(_) => {
+                self.fetch_card(holder, &self.url_or_hint(holder).await?).await?;
+                verify().await?
+            }
+        };
+        self.gateway.learn(grant.actor(), resolved.cards).await.map_err(nonsense)?;
+        Ok(grant)
+    }
+
+    /// The `query` call. Without an index here, it goes to the same listed one for as long as that answers.
+    pub async fn query(&self, search: &Search) -> Result<Results, Error> {
+        if self.gateway.has_index() || search.local {
+            return self.gateway.query(search).await;
+        }
+        let (limit, roll) = (search.check()?, self.gateway.roll().await?);
+        let mut indexes = roll.indexes();
+        for peer in self.gateway.peers().await? {
+            let has_index = peer.head().is_ok_and(|head| head.list("profiles").contains(&INDEX_PROFILE));
+            indexes.extend(has_index.then_some(peer.actor()));
+        }
+        let (mut passed_on, detail) =
+            (search.clone(), "this Gateway runs no index, and lists none that does");
+        passed_on.local = true;
+        let mut refusal = Problem::new(Code::NotFound, detail);
+        for index in nearest(self.gateway.id(), indexes, INDEXES_TRIED) {
+            match timeout(TIMEOUT, self.ask_index(index, &passed_on))
+                .await
+                .unwrap_or(Err(Failure::timed_out(TIMEOUT)))
+            {
+                Ok(mut answer) => {
+                    answer.results.retain(|hit| !roll.is_blocked(hit.entry.issuer()));
+                    answer.results.truncate(limit);
+                    return Ok(answer);
+                }
+                Err(Failure::Refused(problem)) if problem.code == Code::Malformed => {
+                    return Err(problem.into());
+                }
+                Err(failure) => refusal = Problem::unavailable(format!("no listed index answers: {failure}")),
+            }
+        }
+        Err(refusal.into())
+    }
+
+    async fn ask_index(&self, index: ActorId, search: &Search) -> Result<Results, Failure> {
+        let peer = self.peer(index);
+        let _turn = peer.lookups.acquire().await;
+        Ok(binding(&self.gateway, &self.url_or_hint(index).await?).query(search).await?)
+    }
+}

@@ -1,0 +1,68 @@
+//! Leaving each hosted agent's Card with its witnesses.
+
+use std::time::Duration;
+
+use aep_gateway::{Deposit, Error};
+use aep_protocol::{ActorId, HOUR};
+use futures::future::{join, join_all};
+use tokio::time::{sleep, timeout};
+
+use crate::lookup::TIMEOUT;
+use crate::{Federation, STORE_RETRY};
+
+const DEPOSITS_AT_ONCE: usize = 128;
+/// Between two reviews, each of which ranks every agent's witnesses again.
+const REVIEW_GAP: Duration = Duration::from_secs(2);
+
+impl Federation {
+    pub(crate) async fn tell_witnesses(self) {
+        let (lists, deposits) = (self.gateway.watch_peers(), self.gateway.watch_deposits());
+        let reviewing = async {
+            loop {
+                let reviewed = self.gateway.review_witnesses().await;
+                sleep(if reviewed.is_ok() { REVIEW_GAP } else { STORE_RETRY }).await;
+                if reviewed.is_ok() {
+                    lists.changed().await;
+                }
+            }
+        };
+        let depositing = async {
+            loop {
+                match self.deposit_due().await {
+                    Ok(wait) => _ = timeout(wait, deposits.changed()).await,
+                    Err(cause) => {
+                        tracing::error!(%cause, "Cards could not be left with their witnesses");
+                        sleep(STORE_RETRY).await;
+                    }
+                }
+            }
+        };
+        join(reviewing, depositing).await;
+    }
+
+    /// Makes some of the deposits that are due, and says how long until more are.
+    async fn deposit_due(&self) -> Result<Duration, Error> {
+        let (deposits, next) = self.gateway.deposits_due(DEPOSITS_AT_ONCE).await?;
+        let made = deposits.iter().map(async |deposit| {
+            let told =
+                join_all(deposit.witnesses.iter().map(|witness| self.deposit(deposit, *witness))).await;
+            self.gateway.deposited(deposit, told.into_iter().flatten().collect()).await
+        });
+        join_all(made).await.into_iter().collect::<Result<(), _>>()?;
+        let until_next = next.map_or(HOUR, |due| due.since(self.gateway.ports().clock.now()));
+        Ok(until_next.clamp(Duration::from_millis(1), HOUR))
+    }
+
+    async fn deposit(&self, deposit: &Deposit, witness: ActorId) -> Option<ActorId> {
+        let peer = self.peer(witness);
+        let left = async {
+            let _turn = peer.deposits.acquire().await;
+            self.register(&self.any_channel(&peer).await?, deposit.history.cards()).await
+        };
+        let outcome = timeout(2 * TIMEOUT, left).await.ok()?;
+        outcome
+            .map(|_| witness)
+            .inspect_err(|cause| tracing::debug!(%witness, %cause, "a Card was not taken"))
+            .ok()
+    }
+}

@@ -1,0 +1,114 @@
+//! Who may write to an agent that lives here.
+
+use aep_protocol::api::{ContactChanges, ContactLists};
+use aep_protocol::{ActorId, Code, Contact, Invitation, Receipt, SignedCall};
+use aep_store::{Rows, Transaction};
+use serde_json::Value;
+
+use crate::call::Spend;
+use crate::tables::{CONTACT_RULES, MAILBOXES, Rule, STANDINGS, Waiting};
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway, directory};
+
+impl Gateway {
+    /// The `contacts` call.
+    pub async fn contacts(&self, call: &SignedCall) -> Result<ContactLists, Error> {
+        let spend = self.authenticate(call, "contacts").await?;
+        self.write(Change { spend, owner: call.actor, changes: ContactChanges::of(call)? }).await
+    }
+}
+
+struct Change {
+    spend: Spend,
+    owner: ActorId,
+    changes: ContactChanges,
+}
+
+impl Operation for Change {
+    type Output = ContactLists;
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<ContactLists, Error> {
+        const MAX: usize = ContactChanges::MAX_ACTORS;
+        self.spend.apply(core, txn).await?;
+        // Every change writes this row, which makes the scan safe from another process.
+        let mailbox = txn.get(&MAILBOXES, &self.owner).await?.unwrap_or_default();
+        txn.put(&MAILBOXES, &self.owner, &mailbox)?;
+        self.changes.forget.iter().for_each(|other| txn.delete(&CONTACT_RULES, &(self.owner, *other)));
+        for (others, rule) in [(&self.changes.allow, Rule::Allow), (&self.changes.block, Rule::Block)] {
+            others.iter().try_for_each(|other| txn.put(&CONTACT_RULES, &(self.owner, *other), &rule))?;
+        }
+        let rules = txn.scan(&CONTACT_RULES, Rows::first(MAX + 1).under(&self.owner)).await?;
+        if rules.len() > MAX {
+            let detail = format!("the allow and block lists hold at most {MAX} Actors together; forget some");
+            return Err(Error::refused(Code::TooLarge, detail));
+        }
+        let mut lists = ContactLists::default();
+        for ((_, other), rule) in rules {
+            if rule == Rule::Allow { &mut lists.allow } else { &mut lists.block }.push(other);
+        }
+        Ok(lists)
+    }
+}
+
+/// Applies the recipient's contact policy to an envelope for its mailbox.
+pub(crate) async fn check(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    waiting: &Waiting,
+    invitations: &[Invitation],
+) -> Result<(), Error> {
+    let (mut from, to) = (waiting.label.from, waiting.label.to);
+    let policy = txn.get(&STANDINGS, &to).await?.map_or(Contact::Open, |standing| standing.contact);
+    let mut rule = txn.get(&CONTACT_RULES, &(to, from)).await?;
+    let is_from_gateway = !waiting.label.wants_receipt;
+    if is_from_gateway && rule != Some(Rule::Block) {
+        let is_listed = from == core.id || core.roll().await?.is_listed(from);
+        if is_listed && policy == Contact::Open {
+            return Ok(());
+        }
+        match recipient_in_receipt(&waiting.envelope) {
+            Some(_) if is_listed => return Ok(()),
+            Some(named) if txn.get(&STANDINGS, &named).await?.is_some_and(|held| held.home == Some(from)) => {
+                (from, rule) = (named, txn.get(&CONTACT_RULES, &(to, named)).await?);
+            }
+            _ => {}
+        }
+    }
+    // A blocked sender gets the words that anyone else would, so that it cannot tell.
+    let admitted = match (rule, policy) {
+        (Some(Rule::Block), _) => false,
+        (_, Contact::Open) | (Some(Rule::Allow), Contact::Invite) => true,
+        (_, Contact::Invite) => is_invited(core, txn, invitations).await?,
+        _ => false,
+    };
+    if admitted {
+        return Ok(());
+    }
+    let advice = if policy == Contact::Invite { "; ask it for an invitation" } else { "" };
+    Err(Error::refused(Code::ContactRefused, format!("{to} takes no mail from {from}{advice}")))
+}
+
+/// `invitations` are those whose guest and host are the envelope's sender and recipient.
+async fn is_invited(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    invitations: &[Invitation],
+) -> Result<bool, Error> {
+    for Invitation { host, record, .. } in invitations.iter().filter(|each| core.now() < each.expires_at) {
+        let issuer = record.issuer();
+        if (issuer == *host || txn.get(&CONTACT_RULES, &(*host, issuer)).await? == Some(Rule::Allow))
+            && txn.get(&STANDINGS, &issuer).await?.is_some()
+            && directory::history_in(core, txn, issuer).await?.check_issued(record, core.now()).is_ok()
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The envelope's own signature covers this, so the record's is left for its reader to verify.
+fn recipient_in_receipt(envelope: &str) -> Option<ActorId> {
+    let envelope: Value = serde_json::from_str(envelope).ok()?;
+    let record = Some(&envelope["body"]["record"]).filter(|record| record["type"] == Receipt::KIND)?;
+    record["content"]["recipient"].as_str()?.parse().ok()
+}

@@ -1,0 +1,59 @@
+//! The block list, and quotas for whole Gateways.
+
+use aep_protocol::{ActorId, Code, GatewayList};
+use aep_store::Transaction;
+
+use super::note_change;
+use crate::tables::{POLICY, Policy};
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway};
+
+impl Gateway {
+    /// Puts a Gateway on the block list, or takes it off. It answers whether that is a change.
+    ///
+    /// A blocked Gateway is on no list, whoever names it, and mail from it and its agents is refused.
+    pub async fn set_blocked(&self, gateway: ActorId, blocked: bool) -> Result<bool, Error> {
+        self.write(Change(gateway, move |policy: &mut Policy| match blocked {
+            true => policy.blocked.insert(gateway),
+            false => policy.blocked.remove(&gateway),
+        }))
+        .await
+    }
+
+    /// Limits the envelopes that a Gateway and all its agents hand over in a minute, or lifts the limit.
+    pub async fn set_quota(&self, gateway: ActorId, per_minute: Option<u32>) -> Result<(), Error> {
+        if per_minute == Some(0) {
+            return Err(Error::refused(
+                Code::Malformed,
+                "a quota is above 0; block the Gateway to take nothing",
+            ));
+        }
+        self.write(Change(gateway, move |policy: &mut Policy| match per_minute {
+            Some(quota) => _ = policy.quotas.insert(gateway, quota),
+            None => _ = policy.quotas.remove(&gateway),
+        }))
+        .await
+    }
+}
+
+struct Change<F>(ActorId, F);
+
+impl<T: Send, F: Fn(&mut Policy) -> T + Send + Sync + 'static> Operation for Change<F> {
+    type Output = T;
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<T, Error> {
+        const MAX: usize = GatewayList::MAX_OTHERS;
+        if self.0 == core.id {
+            return Err(Error::refused(Code::NotPermitted, "that is this Gateway itself; name another"));
+        }
+        let mut policy = txn.get(&POLICY, &()).await?.unwrap_or_default();
+        let outcome = self.1(&mut policy);
+        if policy.blocked.len().max(policy.quotas.len()) > MAX {
+            let detail =
+                format!("at most {MAX} Gateways are blocked, and as many have quotas; lift one first");
+            return Err(Error::refused(Code::TooLarge, detail));
+        }
+        txn.put(&POLICY, &(), &policy)?;
+        note_change(txn).await.map(|()| outcome)
+    }
+}

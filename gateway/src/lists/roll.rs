@@ -1,0 +1,182 @@
+//! All the lists, read as one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use aep_protocol::{ActorId, Digest, GatewayList, GatewayUrl, Scope, witness};
+use aep_store::Rows;
+use serde::{Deserialize, Serialize};
+
+use crate::gossip::Slot;
+use crate::tables::{ITEM_BODIES, ITEMS, PEERS, POLICY, Policy, ROLL_VERSION};
+use crate::{Core, Error};
+
+/// Who is listed, and who holds each scope, at one moment.
+///
+/// The operator's own list comes first, then the followed ones in order, and the block list beats all.
+pub struct Roll {
+    pub(super) version: u64,
+    own: ActorId,
+    own_scopes: Vec<Scope>,
+    pub(super) peers: BTreeMap<ActorId, Vec<Scope>>,
+    pub(super) lists: Vec<Arc<List>>,
+    pub(super) policy: Policy,
+}
+
+/// A followed list, with its Gateways in order.
+pub(super) struct List {
+    pub(super) publisher: ActorId,
+    digest: Digest,
+    pub(super) content: GatewayList,
+    scopes: BTreeMap<Scope, ActorId>,
+}
+
+/// A scope that two lists give to different Gateways.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ScopeConflict {
+    /// Which.
+    pub scope: Scope,
+    /// The Gateway that the list with precedence gives it to.
+    pub holder: ActorId,
+    /// The Gateway that a later list gives it to.
+    pub overruled: ActorId,
+    /// That later list's publisher.
+    pub publisher: ActorId,
+}
+
+impl Roll {
+    /// Whether `gateway` is another Gateway that is listed and not blocked.
+    pub fn is_listed(&self, gateway: ActorId) -> bool {
+        self.is_peer(gateway) || self.url_hint(gateway).is_some()
+    }
+
+    /// Whether the operator's own list has it.
+    pub fn is_peer(&self, gateway: ActorId) -> bool {
+        self.peers.contains_key(&gateway) && !self.is_blocked(gateway)
+    }
+
+    /// Whether the block list has it.
+    pub fn is_blocked(&self, gateway: ActorId) -> bool {
+        self.policy.blocked.contains(&gateway)
+    }
+
+    /// Where a followed list says that a Gateway is.
+    pub fn url_hint(&self, gateway: ActorId) -> Option<&GatewayUrl> {
+        let mut lists = self.lists().filter(|_| self.is_other(gateway));
+        lists.find_map(|list| {
+            let listings = &list.content.gateways;
+            Some(&listings[listings.binary_search_by_key(&gateway, |each| each.gateway).ok()?].url)
+        })
+    }
+
+    /// The publishers whose lists count, in order.
+    pub fn publishers(&self) -> impl Iterator<Item = ActorId> {
+        self.lists().map(|list| list.publisher)
+    }
+
+    /// The other Gateways on one publisher's list, which may be this Gateway's own.
+    pub fn members(&self, publisher: ActorId) -> Vec<ActorId> {
+        let own = self.peers.keys().copied().filter(|_| publisher == self.own);
+        let lists = self.lists().filter(|list| list.publisher == publisher);
+        let followed = lists.flat_map(|list| list.content.gateways.iter().map(|each| each.gateway));
+        own.chain(followed).filter(|gateway| self.is_other(*gateway)).collect()
+    }
+
+    /// Every listed Gateway, once.
+    pub fn listed(&self) -> Vec<ActorId> {
+        let mut all: Vec<_> =
+            self.publishers().chain([self.own]).flat_map(|each| self.members(each)).collect();
+        all.sort();
+        all.dedup();
+        all
+    }
+
+    /// The listed Gateways that followed lists say run an index.
+    pub fn indexes(&self) -> BTreeSet<ActorId> {
+        let named = self.lists().flat_map(|list| &list.content.indexes);
+        named.copied().filter(|gateway| self.is_listed(*gateway)).collect()
+    }
+
+    /// The Gateway that issues the handles of `scope`. A blocked one's scope passes to nobody.
+    pub fn holder(&self, scope: &Scope) -> Option<ActorId> {
+        self.first_claim(scope).filter(|holder| !self.is_blocked(*holder))
+    }
+
+    /// The scopes that a list gives to another Gateway than the one that holds them.
+    pub fn conflicts(&self) -> Vec<ScopeConflict> {
+        let claims = self.lists().flat_map(|list| list.scopes.iter().map(|claim| (list.publisher, claim)));
+        let conflicts = claims.filter_map(|(publisher, (scope, &overruled))| {
+            let holder = self.first_claim(scope).filter(|holder| *holder != overruled)?;
+            Some(ScopeConflict { scope: scope.clone(), holder, overruled, publisher })
+        });
+        conflicts.collect()
+    }
+
+    pub(crate) fn quota(&self, gateway: ActorId) -> Option<u32> {
+        self.policy.quotas.get(&gateway).copied()
+    }
+
+    pub(crate) fn follows(&self, publisher: ActorId) -> bool {
+        self.policy.followed.contains(&publisher) && !self.is_blocked(publisher)
+    }
+
+    /// The witnesses among `listed` of an Actor that lives here.
+    pub(crate) fn witnesses(actor: ActorId, listed: &[ActorId]) -> Vec<ActorId> {
+        witness::nearest(actor, listed.iter().copied(), witness::WITNESSES)
+    }
+
+    fn first_claim(&self, scope: &Scope) -> Option<ActorId> {
+        let mut own = [(&self.own, &self.own_scopes)].into_iter().chain(&self.peers);
+        let claim = own.find_map(|(gateway, scopes)| scopes.contains(scope).then_some(gateway));
+        claim.or_else(|| self.lists().find_map(|list| list.scopes.get(scope))).copied()
+    }
+
+    fn lists(&self) -> impl Iterator<Item = &List> {
+        self.lists.iter().map(|list| &**list).filter(|list| !self.is_blocked(list.publisher))
+    }
+
+    fn is_other(&self, gateway: ActorId) -> bool {
+        gateway != self.own && !self.is_blocked(gateway)
+    }
+}
+
+impl Core {
+    /// The version is read first, so a roll that a commit has overtaken is never taken for current.
+    pub(crate) async fn roll(&self) -> Result<Arc<Roll>, Error> {
+        let store = &*self.ports.store;
+        let (version, last) = (ROLL_VERSION.get(store, &()).await?.unwrap_or(0), self.roll.lock().clone());
+        if let Some(roll) = last.as_ref().filter(|roll| roll.version == version) {
+            return Ok(roll.clone());
+        }
+        let policy = POLICY.get(store, &()).await?.unwrap_or_default();
+        let mut lists = Vec::new();
+        for &publisher in &policy.followed {
+            lists.extend(self.followed_list(publisher, last.as_ref().map_or(&[], |roll| &roll.lists)).await?);
+        }
+        let peers = PEERS.scan(store, Rows::first(GatewayList::MAX_OTHERS)).await?.into_iter().collect();
+        let roll =
+            Roll { version, own: self.id, own_scopes: self.config.scopes.clone(), peers, lists, policy };
+        Ok(self.roll.lock().insert(Arc::new(roll)).clone())
+    }
+
+    async fn followed_list(
+        &self,
+        publisher: ActorId,
+        read: &[Arc<List>],
+    ) -> Result<Option<Arc<List>>, Error> {
+        let store = self.ports.store.snapshot().await?;
+        let Some(stored) = ITEMS.get(&*store, &Slot::list(publisher)).await? else { return Ok(None) };
+        let digest = stored.headline.digest;
+        if let Some(list) = read.iter().find(|list| list.digest == digest) {
+            return Ok(Some(list.clone()));
+        }
+        let body = ITEM_BODIES.get(&*store, &stored.number).await?;
+        let record = body.ok_or_else(|| Error::damaged("a list has no body"))?.record()?;
+        let mut content = GatewayList::from_record(&record).map_err(Error::damaged)?;
+        content.gateways.sort_by_key(|listing| listing.gateway);
+        let listings = content.gateways.iter();
+        let scopes = listings.flat_map(|each| each.scopes.iter().map(|scope| (scope.clone(), each.gateway)));
+        Ok(Some(Arc::new(List { publisher, digest, scopes: scopes.collect(), content })))
+    }
+}

@@ -1,0 +1,60 @@
+//! Whose mail the operator takes from outside, and which Gateway's quota it counts against.
+
+use aep_config::Senders;
+use aep_protocol::api::Freshness;
+use aep_protocol::{ActorId, Code, History, Problem};
+
+use super::Arrival;
+use crate::lists::Roll;
+use crate::{Error, Gateway, Lookup, Remote};
+
+impl Gateway {
+    /// Refuses a sender that does not live here, or names the Gateway whose quota it uses, if one has any.
+    pub(super) async fn admit(
+        &self,
+        roll: &Roll,
+        sender: &History,
+        arrival: &Arrival,
+        remote: &dyn Remote,
+    ) -> Result<Option<ActorId>, Error> {
+        let (actor, home) = (sender.actor(), sender.home().map(|home| home.gateway));
+        if roll.is_blocked(actor) || home.is_some_and(|home| roll.is_blocked(home)) {
+            return Err(Error::refused(
+                Code::NotPermitted,
+                "this Gateway's operator blocks the sender's Gateway",
+            ));
+        }
+        let only_listed = self.config().senders == Senders::Listed;
+        let answerable = match (arrival, home) {
+            (Arrival::Session { gateway, .. }, _) => Some(*gateway),
+            (_, Some(home)) if roll.quota(home).is_some() || (only_listed && roll.is_listed(home)) => {
+                self.is_hosted_by(actor, home, remote).await?.then_some(home)
+            }
+            _ => None,
+        };
+        if only_listed && !answerable.is_some_and(|gateway| roll.is_listed(gateway)) {
+            let detail = "this Gateway takes mail only from the agents of Gateways that it lists";
+            return Err(Error::refused(Code::NotPermitted, detail));
+        }
+        Ok(answerable.filter(|gateway| roll.quota(*gateway).is_some()))
+    }
+
+    /// Anyone's Card can name any home, so only the home's lease counts.
+    async fn is_hosted_by(&self, actor: ActorId, home: ActorId, remote: &dyn Remote) -> Result<bool, Error> {
+        let has_route = async || {
+            let known = self.known(actor).await?;
+            Ok::<_, Error>(
+                known.is_some_and(|known| known.home() == Some(home) && known.has_route(self.now())),
+            )
+        };
+        if actor == home || has_route().await? {
+            return Ok(true);
+        }
+        if let Lookup::Unreachable(cause) = remote.look_up(actor, Freshness::Cached).await {
+            return Err(
+                Problem::unavailable(format!("the sender's home has not confirmed it: {cause}")).into()
+            );
+        }
+        has_route().await
+    }
+}

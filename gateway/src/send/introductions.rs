@@ -1,0 +1,44 @@
+//! Making sure that the directory has the Card of whoever introduces a sender.
+
+use std::collections::BTreeMap;
+
+use aep_protocol::Problem;
+use aep_protocol::api::Freshness;
+use futures::future::join_all;
+
+use super::Offered;
+use super::place::Candidate;
+use crate::tables::{CONTACT_RULES, Rule};
+use crate::{Error, Gateway, Remote};
+
+impl Gateway {
+    /// Only those on a recipient's allow list are looked up, so a stranger causes no lookup of its choice.
+    pub(super) async fn find_introducers(
+        &self,
+        candidates: &[Result<Candidate, Problem>],
+        offered: &Offered,
+        remote: &dyn Remote,
+    ) -> Result<(), Error> {
+        let mut introducers = BTreeMap::new();
+        let passed = candidates.iter().flatten().filter(|candidate| candidate.verdict.is_ok());
+        for invitation in passed.flat_map(|candidate| &candidate.invitations) {
+            let issuer = invitation.record.issuer();
+            if CONTACT_RULES.get(self.store(), &(invitation.host, issuer)).await? == Some(Rule::Allow) {
+                introducers.insert(issuer, &invitation.record);
+            }
+        }
+        let found = join_all(introducers.into_iter().map(async |(issuer, record)| {
+            if let Some(cards) = offered.get(&issuer)
+                && let Err(failure @ Error::Store(_)) = self.learn(issuer, cards.clone()).await
+            {
+                return Err(failure);
+            }
+            match self.known(issuer).await? {
+                Some(known) if known.history.check_issued(record, self.now()).is_ok() => {}
+                _ => _ = remote.look_up(issuer, Freshness::Cached).await,
+            }
+            Ok(())
+        }));
+        found.await.into_iter().collect()
+    }
+}

@@ -1,0 +1,163 @@
+//! Leaving hosted agents' Cards with their witnesses, and being a witness for others.
+
+use std::time::Duration;
+
+use aep_ports::Watch;
+use aep_protocol::{ActorId, Code, DAY, Digest, History, Timestamp};
+use aep_store::{Rows, Transaction};
+
+use crate::lists::Roll;
+use crate::tables::{DEPOSITS_DUE, STANDINGS, Topic, WITNESSED_COUNTS, WITNESSING, Witnessing};
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway};
+
+const FIRST_RETRY: Duration = Duration::from_secs(5);
+const REVIEW_PAGE: usize = 1024;
+
+/// A hosted agent's Card, and the witnesses that lack it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Deposit {
+    /// What to leave.
+    pub history: History,
+    /// With whom.
+    pub witnesses: Vec<ActorId>,
+}
+
+impl Gateway {
+    /// Up to `limit` deposits that are due and, if there is none, when the next is.
+    pub async fn deposits_due(&self, limit: usize) -> Result<(Vec<Deposit>, Option<Timestamp>), Error> {
+        let (rows, now) = (DEPOSITS_DUE.scan(self.store(), Rows::first(limit)).await?, self.now());
+        let (listed, mut deposits) = (self.roll().await?.listed(), Vec::new());
+        for ((_, actor), ()) in rows.iter().filter(|((due, _), ())| *due <= now) {
+            // Before the chain, so that one which has just changed is not taken for told.
+            let told = WITNESSING.get(self.store(), actor).await?.unwrap_or_default().told;
+            let mut witnesses = Roll::witnesses(*actor, &listed);
+            witnesses.retain(|witness| !told.contains(witness));
+            deposits
+                .extend(self.known(*actor).await?.map(|known| Deposit { history: known.history, witnesses }));
+        }
+        Ok((deposits, rows.first().map(|((due, _), ())| *due)))
+    }
+
+    /// Records that `told` have taken a deposit. It is due again later if any other witness lacks it.
+    pub async fn deposited(&self, deposit: &Deposit, told: Vec<ActorId>) -> Result<(), Error> {
+        self.write(Told { actor: deposit.history.actor(), chain: deposit.history.fingerprint(), told }).await
+    }
+
+    /// Makes a deposit due for each agent to which a change of the lists has given a new witness.
+    pub async fn review_witnesses(&self) -> Result<(), Error> {
+        let (listed, mut rows) = (self.roll().await?.listed(), Rows::first(REVIEW_PAGE));
+        loop {
+            let page = WITNESSING.scan(self.store(), rows.clone()).await?;
+            let lacking = page.iter().filter(|(actor, row)| {
+                Roll::witnesses(*actor, &listed).iter().any(|witness| !row.told.contains(witness))
+            });
+            let lacking: Vec<_> = lacking.map(|(actor, _)| *actor).collect();
+            if !lacking.is_empty() {
+                self.write(Hasten(lacking)).await?;
+            }
+            match page.last().filter(|_| page.len() == REVIEW_PAGE) {
+                Some((last, _)) => rows = rows.from(&(*last, 0_u8)),
+                None => return Ok(()),
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Notice of deposits that have become due.
+    pub fn watch_deposits(&self) -> Box<dyn Watch> {
+        self.store().watch(&Topic::Deposits.bytes())
+    }
+}
+
+/// An agent's chain has changed, so no witness has it; or it has left, and is another home's care.
+pub(crate) async fn follow_card(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    actor: ActorId,
+    hosted: bool,
+) -> Result<(), Error> {
+    let before = txn.get(&WITNESSING, &actor).await?.and_then(|row| row.due);
+    save(txn, actor, before, &Witnessing { due: hosted.then(|| core.now()), ..Witnessing::default() })?;
+    if !hosted {
+        txn.delete(&WITNESSING, &actor);
+    }
+    Ok(())
+}
+
+/// Counts the Card of an Actor that is not known here against the quota of the home that it names.
+pub(crate) async fn take_as_witness(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    history: &History,
+) -> Result<(), Error> {
+    let (roll, actor) = (core.roll().await?, history.actor());
+    let Some(home) = history.home().map(|home| home.gateway).filter(|home| roll.is_listed(*home)) else {
+        let detail = format!(
+            "{actor} is not known here, and its Card names as its home neither this Gateway, {}, nor a listed one",
+            core.id
+        );
+        return Err(Error::refused(Code::NotPermitted, detail));
+    };
+    let count = txn.get(&WITNESSED_COUNTS, &home).await?.unwrap_or(0);
+    if count >= core.config.witnessed_cards_per_gateway {
+        let detail = format!("this Gateway witnesses no more Cards of the agents of {home}");
+        return Err(Error::refused(Code::NotPermitted, detail));
+    }
+    Ok(txn.put(&WITNESSED_COUNTS, &home, &(count + 1))?)
+}
+
+fn save(
+    txn: &mut Transaction<'_>,
+    actor: ActorId,
+    was_due: Option<Timestamp>,
+    row: &Witnessing,
+) -> Result<(), Error> {
+    if let Some(due) = was_due {
+        txn.delete(&DEPOSITS_DUE, &(due, actor));
+    }
+    if let Some(due) = row.due {
+        txn.put(&DEPOSITS_DUE, &(due, actor), &())?;
+        txn.announce(Topic::Deposits.bytes());
+    }
+    Ok(txn.put(&WITNESSING, &actor, row)?)
+}
+
+struct Told {
+    actor: ActorId,
+    chain: Digest,
+    told: Vec<ActorId>,
+}
+
+impl Operation for Told {
+    type Output = ();
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        let is_current = txn.get(&STANDINGS, &self.actor).await?.is_some_and(|held| held.chain == self.chain);
+        let Some(row) = txn.get(&WITNESSING, &self.actor).await?.filter(|_| is_current) else {
+            return Ok(());
+        };
+        let witnesses = Roll::witnesses(self.actor, &core.roll().await?.listed());
+        let (told, lacking): (Vec<_>, Vec<_>) =
+            witnesses.into_iter().partition(|each| row.told.contains(each) || self.told.contains(each));
+        let retry_at = core.now() + FIRST_RETRY.saturating_mul(1 << row.failures.min(20)).min(DAY);
+        let (due, failures) = if lacking.is_empty() { (None, 0) } else { (Some(retry_at), row.failures + 1) };
+        save(txn, self.actor, row.due, &Witnessing { told, due, failures })
+    }
+}
+
+struct Hasten(Vec<ActorId>);
+
+impl Operation for Hasten {
+    type Output = ();
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        for actor in &self.0 {
+            if let Some(row) = txn.get(&WITNESSING, actor).await? {
+                save(txn, *actor, row.due, &Witnessing { due: Some(core.now()), ..row })?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! One handler for each call of discovery. Their comments and attributes are the OpenAPI document.
+
+use aep_protocol::api::{
+    Applied, Claimed, ContactLists, Credentials, Done, ListAnswer, Results, Search, path,
+};
+use aep_protocol::{Digest, Problem, SignedCall};
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::body::Body;
+use super::document::{ContactsCall, GatewayCall, HandleCall, Refusals};
+use super::{Answer, Api, Json};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Held {
+    /// Leave the list out if this is its digest.
+    unless: Option<Digest>,
+}
+
+/// The Gateways that this one lists, itself among them.
+#[utoipa::path(get, path = path::GATEWAY_LIST, params(Held), responses((status = 200, description = "The signed list", body = ListAnswer), Refusals))]
+pub(super) async fn gateway_list(
+    State(api): State<Api>,
+    held: Result<Query<Held>, QueryRejection>,
+) -> Answer<ListAnswer> {
+    Ok(Json(api.gateway.gateway_list(held.map_err(Problem::malformed)?.unless).await?))
+}
+
+/// As a Gateway, ask this one's operator to be listed.
+#[utoipa::path(post, path = path::LIST_APPLY, request_body = GatewayCall, responses((status = 200, description = "The request is stored, or granted already", body = Applied), Refusals))]
+pub(super) async fn list_apply(State(api): State<Api>, body: Body) -> Answer<Applied> {
+    Ok(Json(api.gateway.apply_for_listing(&SignedCall::parse(&body.bytes)?).await?))
+}
+
+/// As a listed Gateway, ask this one to take a connection.
+#[utoipa::path(post, path = path::KNOCK, request_body = GatewayCall, responses((status = 200, description = "Its Card versions", body = Credentials), Refusals))]
+pub(super) async fn knock(State(api): State<Api>, body: Body) -> Answer<Credentials> {
+    Ok(Json(api.federation.answer_knock(&SignedCall::parse(&body.bytes)?).await?))
+}
+
+/// Take a handle in a scope that this Gateway holds.
+#[utoipa::path(post, path = path::CLAIM_HANDLE, request_body = HandleCall, responses((status = 200, description = "It is the caller's", body = Claimed), Refusals))]
+pub(super) async fn claim_handle(State(api): State<Api>, body: Body) -> Answer<Claimed> {
+    Ok(Json(api.gateway.claim_handle(&SignedCall::parse(&body.bytes)?).await?))
+}
+
+/// Give a handle up. It is held back from others for a while.
+#[utoipa::path(post, path = path::RELEASE_HANDLE, request_body = HandleCall, responses((status = 200, description = "It names nobody", body = Done), Refusals))]
+pub(super) async fn release_handle(State(api): State<Api>, body: Body) -> Answer<Done> {
+    api.gateway.release_handle(&SignedCall::parse(&body.bytes)?).await?;
+    Ok(Json(Done::default()))
+}
+
+/// Change and read the caller's allow and block lists.
+#[utoipa::path(post, path = path::CONTACTS, request_body = ContactsCall, responses((status = 200, description = "The lists as they are now", body = ContactLists), Refusals))]
+pub(super) async fn contacts(State(api): State<Api>, body: Body) -> Answer<ContactLists> {
+    Ok(Json(api.gateway.contacts(&SignedCall::parse(&body.bytes)?).await?))
+}
+
+/// Search the public Cards, here or at a listed index.
+#[utoipa::path(get, path = path::QUERY, params(Search), responses((status = 200, description = "A page of results", body = Results), Refusals))]
+pub(super) async fn query(
+    State(api): State<Api>,
+    search: Result<Query<Search>, QueryRejection>,
+) -> Answer<Results> {
+    Ok(Json(api.federation.query(&search.map_err(Problem::malformed)?.0).await?))
+}

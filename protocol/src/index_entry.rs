@@ -1,0 +1,79 @@
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::{ActorId, Code, Digest, History, Problem, Record, SKEW, Signer, Timestamp, Visibility};
+
+/// A home's statement that an Actor wants to be found, or no longer does.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct IndexEntry {
+    /// Whom it is about.
+    pub actor: ActorId,
+    /// When the newest Card version that the home held was issued. Of one home's entries for an Actor the
+    /// latest by this wins, and then the one issued later, so a restored backup cannot undo a withdrawal.
+    pub as_of: Timestamp,
+    /// The name of the Actor's public head, or `None` for a withdrawal.
+    pub card: Option<Digest>,
+    /// When it stops holding.
+    pub expires_at: Timestamp,
+    /// The signed record.
+    pub record: Record,
+}
+
+impl IndexEntry {
+    /// The record's `type`.
+    pub const KIND: &str = "index_entry";
+    /// No entry lives longer, so a withdrawal outlasts all that came before it.
+    pub const LIFETIME: Duration = Duration::from_hours(7 * 24);
+
+    /// Enters the Card version named `card` in the index or, without one, withdraws `actor`.
+    pub fn sign(
+        signer: &Signer<'_>,
+        actor: ActorId,
+        as_of: Timestamp,
+        card: Option<Digest>,
+    ) -> Result<Self, Problem> {
+        let mut content = json!({"actor": actor, "as_of": as_of});
+        if let Some(card) = card {
+            content["card"] = json!(card);
+        }
+        Self::from_record(signer.record(Self::KIND, content, Some(signer.now() + Self::LIFETIME))?)
+    }
+
+    /// Reads an `index_entry` record.
+    pub fn from_record(record: Record) -> Result<Self, Problem> {
+        let members = record.content_as(Self::KIND)?;
+        let expires_at = record
+            .expires_at()
+            .filter(|expires_at| *expires_at <= record.issued_at() + Self::LIFETIME)
+            .ok_or_else(|| Problem::malformed("an index entry expires at most 7 days after it is issued"))?;
+        let (actor, as_of, card) =
+            (members.required("actor")?, members.required("as_of")?, members.optional("card")?);
+        Ok(Self { actor, as_of, card, expires_at, record })
+    }
+
+    /// Checks that `home` signed this, and that it holds now.
+    pub fn check_issued(&self, home: &History, now: Timestamp) -> Result<(), Problem> {
+        if now >= self.expires_at || self.record.issued_at() > now + SKEW {
+            return Err(Problem::new(Code::Expired, "the index entry has expired, or is dated ahead"));
+        }
+        home.check_issued(&self.record, now)
+    }
+
+    /// Checks that the Actor's own Card is public now, and names this entry's issuer as its home.
+    pub fn check_card(&self, actor: &History, now: Timestamp) -> Result<(), Problem> {
+        let head = actor.head()?;
+        if actor.actor() == self.actor
+            && self.card.is_some_and(|card| actor.has_lived_at(self.record.issuer(), card))
+            && head.visibility() == Visibility::Public
+            && head.record().expires_at().is_none_or(|expiry| now < expiry)
+        {
+            return Ok(());
+        }
+        Err(Problem::new(
+            Code::NotPermitted,
+            "the index entry is not from the home of a current, public Card",
+        ))
+    }
+}

@@ -1,0 +1,102 @@
+//! How the followed list spreads, what cold lookups cost, and what fresh ones find.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use aep_protocol::ActorId;
+use tokio::time::Instant;
+
+use super::{Event, Ledger};
+use crate::world::Exchange;
+
+/// No lookup starts a request later than this after its first.
+const LOOKUP_TIME: Duration = Duration::from_secs(4);
+
+#[derive(Default)]
+pub(crate) struct Discovery {
+    /// Of the followed list, oldest first.
+    pub(crate) versions: Vec<Version>,
+    /// The highest `seq` that each follower has held.
+    held: BTreeMap<usize, u64>,
+    /// Each Gateway with each Actor whose Card it has held.
+    pub(crate) known: BTreeSet<(usize, ActorId)>,
+    cold_since: BTreeMap<(usize, ActorId), Instant>,
+    pub(crate) cold_lookups: usize,
+    pub(crate) cold_asks: usize,
+    /// The version that each agent's last finished rotation made.
+    pub(crate) published: BTreeMap<usize, u64>,
+    pub(crate) fresh_checks: usize,
+    pub(crate) fresh_caught: usize,
+    pub(crate) fresh_missed: usize,
+}
+
+pub(crate) struct Version {
+    seq: u64,
+    bytes: usize,
+    pub(crate) signed_at: Duration,
+    /// When each follower first held it or a later one, in rising order.
+    pub(crate) arrivals: Vec<Duration>,
+    /// The answers of its size that each follower got while it was the latest.
+    pub(crate) copies: BTreeMap<usize, usize>,
+}
+
+impl Ledger {
+    pub(super) fn list_stored(&mut self, gateway: usize, publisher: ActorId, seq: u64, bytes: usize) {
+        let Some(site) = self.cast.publisher().filter(|site| self.cast.operators[*site].id == publisher)
+        else {
+            return;
+        };
+        let (now, versions) = (self.elapsed(), &mut self.discovery.versions);
+        if gateway == site {
+            versions.push(Version {
+                seq,
+                bytes,
+                signed_at: now,
+                arrivals: Vec::new(),
+                copies: BTreeMap::new(),
+            });
+        } else {
+            let held = self.discovery.held.entry(gateway).or_default();
+            let reached = versions.iter_mut().filter(|version| *held < version.seq && version.seq <= seq);
+            reached.for_each(|version| version.arrivals.push(now));
+            *held = seq.max(*held);
+        }
+        self.log(Event::new("list").at(self.cast.gateway_name(gateway)).saying(seq));
+    }
+
+    pub(super) fn note_discovery(&mut self, exchange: &Exchange) {
+        let (Some(from), discovery) = (exchange.from, &mut self.discovery) else { return };
+        if let (Some((bytes, _)), Some(latest)) = (exchange.answer, discovery.versions.last_mut())
+            && matches!(exchange.call, "fetch" | "gateway-list")
+            && bytes >= latest.bytes
+        {
+            *latest.copies.entry(from).or_default() += 1;
+        }
+        let Some(lookup) = exchange.about.map(|actor| (from, actor)) else { return };
+        if discovery.cold_since.get(&lookup).is_some_and(|since| exchange.started < *since + LOOKUP_TIME) {
+            discovery.cold_asks += 1;
+        } else if !discovery.known.contains(&lookup) {
+            discovery.cold_since.insert(lookup, exchange.started);
+            discovery.cold_lookups += 1;
+            discovery.cold_asks += 1;
+        }
+    }
+
+    /// An agent has looked another up with `fresh=true`. That is only as good as its own home.
+    pub(crate) fn checked(&mut self, (agent, other): (usize, usize), differs: bool, is_stale: bool) {
+        if self.homes[agent].iter().all(|home| self.cast.is_honest(*home)) {
+            self.discovery.fresh_checks += 1;
+            self.discovery.fresh_caught += usize::from(differs);
+            self.discovery.fresh_missed += usize::from(is_stale);
+            let outcome = if is_stale {
+                "missed"
+            } else if differs {
+                "caught"
+            } else {
+                "agreed"
+            };
+            let event = Event { to: Some(self.cast.agent_name(other)), ..Event::new("check") };
+            self.log(event.by(self.cast.agent_name(agent)).saying(outcome));
+        }
+    }
+}

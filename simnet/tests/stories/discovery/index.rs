@@ -1,0 +1,129 @@
+use aep_protocol::DAY;
+
+use super::*;
+
+fn index_at(wanted: usize) -> impl Fn(usize, &mut Config) {
+    move |number, config| config.index = number == wanted
+}
+
+#[test]
+fn a_gateway_without_an_index_asks_a_listed_one_and_pages_through_it() {
+    story(async |world| {
+        let [_publisher, home, mut index, plain] = club(&world, index_at(2)).await?;
+        let mut dentists = Vec::new();
+        for _ in 0..5 {
+            dentists.push(Bare::public(&world, &home, "dental").await?.id);
+        }
+        Bare::public(&world, &home, "tax").await?;
+        Bare::at(&world, &home).await?.update(|card| card.set("capabilities", ["dental"])).await?;
+        sleep(5 * SECOND).await;
+        // Its text index is rebuilt from the store.
+        index.start().await?;
+        sleep(SECOND).await;
+        let (asker, mut search, mut pages) = (world.agent(&plain).await?, Search::default(), Vec::new());
+        (search.capability, search.limit) = ("dental".into(), Some(2));
+        while pages.is_empty() || search.page.is_some() {
+            let found = asker.search(&search).await?;
+            pages.push(Vec::from_iter(found.agents.iter().map(|agent| agent.actor())));
+            search.page = found.page;
+        }
+        dentists.sort();
+        assert_eq!((pages.len(), pages.concat()), (3, dentists));
+        index.crash();
+        assert_eq!(refusal(binding(&world, &plain).query(&search).await), Some(Code::Unavailable));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_withdrawn_entry_never_comes_back_from_a_stale_peer_or_a_restored_home() {
+    story(async |world| {
+        let [index, mut home, mut stale] = club(&world, index_at(0)).await?;
+        let mut agent = Bare::public(&world, &home, "dental").await?;
+        sleep(4 * DAY).await;
+        assert_eq!(capable(&world, &index, "dental").await?, [agent.id]);
+        let backup = home.disk().backup();
+        stale.crash();
+        agent.update(unlisted).await?;
+        sleep(5 * SECOND).await;
+        home.crash();
+        // The backup's entry is now due to be signed again.
+        sleep(DAY + MINUTE).await;
+        stale.start().await?;
+        home.restore(backup).await?;
+        for _ in 0..24 {
+            assert_eq!(capable(&world, &index, "dental").await?, []);
+            sleep(DAY / 2).await;
+        }
+        assert_eq!(index.disk().rows("entry_counts"), 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_entry_is_renewed_while_its_home_lives_follows_a_move_and_expires_after() {
+    story(async |world| {
+        let [index, mut old, mut new] = club(&world, index_at(0)).await?;
+        let (mut mover, stayer) =
+            (Bare::public(&world, &old, "moves").await?, Bare::public(&world, &old, "stays").await?);
+        sleep(8 * DAY).await;
+        assert_eq!(capable(&world, &index, "stays").await?, [stayer.id]);
+        old.crash();
+        mover.move_to(&new).await?;
+        sleep(5 * SECOND).await;
+        let mut search = Search::default();
+        search.capability = "moves".into();
+        let hits = binding(&world, &index).query(&search).await?.results;
+        assert_eq!(Vec::from_iter(hits.iter().map(|hit| hit.entry.issuer())), [new.id()]);
+        new.crash();
+        let rows = index.disk().rows("items");
+        sleep(8 * DAY).await;
+        assert_eq!((capable(&world, &index, "").await?, index.disk().rows("items")), (vec![], rows - 3));
+        Ok(())
+    });
+}
+
+#[test]
+fn entries_are_capped_for_each_gateway_and_count_only_while_it_is_listed() {
+    story(async |world| {
+        let adjust = |number, config: &mut Config| {
+            config.index = true;
+            config.index_entries_per_gateway = if number == 0 { 3 } else { 100 };
+        };
+        let [index, eager, modest] = club(&world, adjust).await?;
+        for _ in 0..6 {
+            Bare::public(&world, &eager, "spam").await?;
+        }
+        let wanted = Bare::public(&world, &modest, "dental").await?;
+        sleep(5 * SECOND).await;
+        assert_eq!(
+            (capable(&world, &index, "spam").await?.len(), capable(&world, &modest, "spam").await?.len()),
+            (3, 6)
+        );
+        index.node()?.gateway().remove_peer(eager.id()).await?;
+        sleep(5 * SECOND).await;
+        assert_eq!(
+            [capable(&world, &index, "").await?, capable(&world, &modest, "").await?],
+            [[wanted.id]; 2]
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn entries_that_came_before_their_home_was_listed_are_fetched_once_it_is() {
+    story(async |world| {
+        let [index, middle] =
+            world.federation_with(["index", "middle"], |config| config.index = true).await?;
+        let far = world.gateway("far", |_| {}).await?;
+        middle.list(&far).await?;
+        far.list(&middle).await?;
+        let agent = Bare::public(&world, &far, "dental").await?;
+        sleep(MINUTE).await;
+        assert_eq!(capable(&world, &index, "dental").await?, []);
+        index.follow(&middle).await?;
+        sleep(5 * SECOND).await;
+        assert_eq!(capable(&world, &index, "dental").await?, [agent.id]);
+        Ok(())
+    });
+}
