@@ -65,7 +65,10 @@ impl Zone {
                         Name::from_ascii(words[7]).unwrap(),
                     )),
                     _ => RData::TXT(
-                        TXT::try_new([words[4..].join(" ").trim_matches('"').as_bytes().to_vec()].into_iter()).unwrap(),
+                        TXT::try_new(
+                            [words[4..].join(" ").trim_matches('"').as_bytes().to_vec()].into_iter(),
+                        )
+                        .unwrap(),
                     ),
                 },
             );

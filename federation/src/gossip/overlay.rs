@@ -16,6 +16,8 @@ pub(super) struct Overlay<T> {
     ties: BTreeMap<ActorId, (T, Instant)>,
     /// Those that this Gateway chose, or is asking now.
     chosen: BTreeSet<ActorId>,
+    /// Those that had no room, each with when to ask it again.
+    full: BTreeMap<ActorId, Instant>,
 }
 
 /// The answer to a Gateway that asks to be a neighbour.
@@ -28,7 +30,7 @@ pub(super) enum Room {
 
 impl<T> Default for Overlay<T> {
     fn default() -> Self {
-        Self { ties: BTreeMap::new(), chosen: BTreeSet::new() }
+        Self { ties: BTreeMap::new(), chosen: BTreeSet::new(), full: BTreeMap::new() }
     }
 }
 
@@ -42,10 +44,27 @@ impl<T> Overlay<T> {
     }
 
     /// Reserves one of `candidates` that is no neighbour yet. `dice` is any random number.
-    pub(super) fn choose(&mut self, mut candidates: Vec<ActorId>, dice: u64) -> Option<ActorId> {
-        candidates.retain(|id| !self.ties.contains_key(id) && !self.chosen.contains(id));
+    pub(super) fn choose(
+        &mut self,
+        mut candidates: Vec<ActorId>,
+        dice: u64,
+        now: Instant,
+    ) -> Option<ActorId> {
+        self.full.retain(|_, until| now < *until);
+        candidates.retain(|id| {
+            !self.ties.contains_key(id) && !self.chosen.contains(id) && !self.full.contains_key(id)
+        });
         let id = candidates[dice.checked_rem(candidates.len() as u64)? as usize];
         self.chosen.insert(id).then_some(id)
+    }
+
+    /// All who wait for a turn ask equally often. With a back-off, those who had waited longest would ask least.
+    pub(super) fn wait_for_turn(&mut self, id: ActorId, dice: u64, now: Instant) {
+        self.full.insert(id, now + TURN / 2 + TURN * (dice % 1024) as u32 / 1024);
+    }
+
+    pub(super) fn next_turn(&self) -> Option<Instant> {
+        self.full.values().min().copied()
     }
 
     pub(super) fn give_up(&mut self, id: ActorId) {
@@ -84,14 +103,14 @@ mod tests {
     #[test]
     fn a_full_overlay_refuses_until_the_oldest_accepted_neighbour_has_had_its_turn() {
         let (mut overlay, start) = (Overlay::default(), Instant::now());
-        assert_eq!(overlay.choose(vec![id(0)], 7), Some(id(0)));
+        assert_eq!(overlay.choose(vec![id(0)], 7, start), Some(id(0)));
         for number in 0..=MAX_ACCEPTED {
             assert_eq!(overlay.room_for(id(number), start), Room::Free);
             overlay.insert(id(number), (), start + Duration::from_millis(number as u64));
         }
         assert_eq!(overlay.room_for(id(99), start + TURN / 2), Room::None);
         assert_eq!(overlay.room_for(id(99), start + 2 * TURN), Room::InPlaceOf(id(1)));
-        assert_eq!(overlay.choose(vec![id(0), id(5), id(99)], 0), Some(id(99)));
-        assert_eq!(overlay.choose(vec![id(0), id(5), id(99)], 0), None);
+        assert_eq!(overlay.choose(vec![id(0), id(5), id(99)], 0, start), Some(id(99)));
+        assert_eq!(overlay.choose(vec![id(0), id(5), id(99)], 0, start), None);
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use aep_protocol::{ActorId, HOUR, MINUTE};
+use aep_protocol::{ActorId, Code, DAY, HOUR, MINUTE, Problem};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Gossip;
@@ -36,6 +36,11 @@ impl Federation {
                 match self.sit_with(choice.1, term).await {
                     Ok(()) => last_seen = Some(Instant::now()),
                     Err(Failure::Silent(_)) => {}
+                    Err(Failure::Refused(problem)) if problem.code == Code::RateLimited => {
+                        self.gossip.overlay.lock().wait_for_turn(choice.1, dice(), Instant::now());
+                        backoff.reset();
+                        break;
+                    }
                     Err(_) => break,
                 }
                 // A keeper does the waiting for a Gateway on the operator's own list.
@@ -75,11 +80,12 @@ impl Federation {
             candidates.retain(|id| {
                 !roll.is_peer(*id) || self.peer_in_use(*id).is_some_and(|peer| self.session(&peer).is_some())
             });
-            let chosen = self.gossip.overlay.lock().choose(candidates, self.gateway.ports().random.number());
-            match chosen {
-                Some(id) => return Choice(self.gossip.clone(), id),
-                None => stirred.await,
+            let (dice, now) = (self.gateway.ports().random.number(), Instant::now());
+            if let Some(id) = self.gossip.overlay.lock().choose(candidates, dice, now) {
+                return Choice(self.gossip.clone(), id);
             }
+            let next_turn = self.gossip.overlay.lock().next_turn();
+            _ = timeout_at(next_turn.unwrap_or(now + DAY), stirred).await;
         }
     }
 
@@ -90,6 +96,12 @@ impl Federation {
         let tie = self.join(&peer).await?;
         _ = timeout(term, self.look_after(&tie)).await;
         tie.end();
+        if tie.was_left() {
+            return Err(Failure::Refused(Problem::new(
+                Code::RateLimited,
+                "it has given the place to another",
+            )));
+        }
         Ok(())
     }
 }

@@ -42,6 +42,10 @@ impl Tie {
         self.over.close();
     }
 
+    pub(super) fn was_left(&self) -> bool {
+        self.was_left.load(Ordering::Relaxed)
+    }
+
     async fn ended(&self) {
         _ = self.over.acquire().await;
     }
@@ -120,7 +124,7 @@ impl Federation {
             }
             is_replaced
         };
-        if !is_replaced && !tie.was_left.load(Ordering::Relaxed) {
+        if !is_replaced && !tie.was_left() {
             _ = timeout(FAREWELL, self.call::<Done>(peer, &Call::Leave)).await;
         }
         self.gossip.stir();

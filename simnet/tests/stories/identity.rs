@@ -168,17 +168,20 @@ fn a_flush_under_way_does_not_judge_later_mail_by_the_card_that_it_started_with(
 #[test]
 fn mail_that_both_gateways_took_under_a_retired_key_is_rejected_by_its_reader() {
     story(async |world| {
-        let [mut north, south, east] = world.federation(["north", "south", "east"]).await?;
+        let [mut north, mut south, east] = world.federation(["north", "south", "east"]).await?;
         let (alice, bob) = (world.agent(&north).await?, world.agent(&south).await?);
         alice.resolve(bob.id()).await?;
         world.network().partition("north", "south");
         let sent = say(&alice, &bob, "signed long ago").await?;
+        // Both are her witnesses, and would hear of the rotation.
         north.crash();
+        south.crash();
         alice.move_to(&Enrolment::at(east.url().clone())).await?;
         alice.rotate().await?;
         sleep(10 * MINUTE).await;
         world.network().heal();
         ["north", "south"].into_iter().for_each(|host| world.network().partition(host, "east"));
+        south.start().await?;
         north.start().await?;
         sleep(MINUTE).await;
         world.network().heal();

@@ -41,6 +41,7 @@ fn an_unknown_actor_is_missing_only_if_every_peer_says_so() {
         let (alice, nobody) = (Bare::at(&world, &north).await?, Bare::unregistered(&world, &south)?);
         assert_eq!(alice.write(nobody.id, "hello").await?, Err(Code::NotFound));
         world.network().hang("south");
+        sleep(5 * SECOND).await;
         let started = Instant::now();
         assert_eq!(alice.write(nobody.id, "hello").await?, Err(Code::Unavailable));
         assert!(started.elapsed() < 5 * SECOND);
@@ -51,7 +52,7 @@ fn an_unknown_actor_is_missing_only_if_every_peer_says_so() {
 #[test]
 fn a_card_alone_gives_no_route() {
     story(async |world| {
-        let [north, mut south] = world.federation(["north", "south"]).await?;
+        let [north, mut south] = world.federation_with(["north", "south"], no_witnessing).await?;
         let alice = Bare::at(&world, &north).await?;
         let pretenders = [Bare::unregistered(&world, &south)?, Bare::unregistered(&world, &south)?];
         let send = async |to: &Bare| {
@@ -75,7 +76,7 @@ fn a_card_alone_gives_no_route() {
 #[test]
 fn the_url_in_an_agents_card_is_only_a_hint() {
     story(async |world| {
-        let [north, south] = world.federation(["north", "south"]).await?;
+        let [north, south] = world.federation_with(["north", "south"], no_witnessing).await?;
         let decoy = world.gateway("decoy", |_| {}).await?;
         let (alice, mut bob) = (Bare::at(&world, &north).await?, Bare::at(&world, &south).await?);
         bob.update(|card| card.set("home", Home { gateway: south.id(), url: decoy.url().clone() })).await?;
@@ -128,4 +129,8 @@ fn a_fresh_lookup_finds_by_a_second_path_what_the_home_does_not_have() {
         assert_eq!(alice.write(bob.id, "hello").await?, Err(Code::Frozen));
         Ok(())
     });
+}
+
+fn no_witnessing(config: &mut aep_config::Config) {
+    config.witnessed_cards_per_gateway = 0;
 }

@@ -84,6 +84,7 @@ fn a_rotation_that_the_home_lacks_is_reported_to_others_and_by_the_agents_own_au
         home.crash();
         assert!(agent.rotate().await.is_err());
         home.start().await?;
+        sleep(MINUTE).await;
         let (history, difference) = reader.cross_check(agent.id()).await?;
         let head = agent.history().await?.head()?.name();
         assert_eq!(

@@ -46,20 +46,19 @@ fn a_cold_lookup_asks_few_unless_the_witnesses_are_silent() {
     let few = [("agents.agent.count", "30"), ("workloads.mail.messages", "30"), ("expect.1.at_least", "20")];
     let scenario = small("lookup", &few);
     assert!(clean(&scenario, 1).discovery.cold_lookup_asks < Some(3.5));
-    let told = broken(Simulation::new(&scenario, 1).defective("all", DeniesOthers));
+    let told = broken(Simulation::new(&scenario, 1).defective("all", IgnoresWitnesses));
     assert!(told.contains("cold_lookup_asks is"), "{told}");
 }
 
-/// Answers for its own agents alone, as if it were no witness.
-struct DeniesOthers;
+/// Loses every answer that has no lease, which those of witnesses do not.
+struct IgnoresWitnesses;
 
 #[async_trait]
-impl Behaviour for DeniesOthers {
-    async fn intercept(&self, rogue: &Rogue, call: Call, next: Next) -> Answer {
-        let is_foreign = call.about.is_some_and(|actor| !rogue.agents().contains(&actor));
-        let about_other = !call.incoming && is_foreign;
+impl Behaviour for IgnoresWitnesses {
+    async fn intercept(&self, _: &Rogue, call: Call, next: Next) -> Answer {
+        let is_lookup = !call.incoming && call.about.is_some();
         match next.run(call).await {
-            Answer::Ok(answer) if about_other && answer["lease"].is_null() => Answer::None,
+            Answer::Ok(answer) if is_lookup && answer["lease"].is_null() => Answer::None,
             answer => answer,
         }
     }
