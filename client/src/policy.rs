@@ -95,14 +95,14 @@ impl Agent {
         self.keep_rules(changes.allow.into_iter().map(|actor| (actor, Rule::Allow))).await
     }
 
-    /// Gives the lists to a home that is new, or restored, or has just been told to apply them.
-    pub(crate) async fn restore_rules(&self, me: &Me) -> Result<(), Error> {
+    /// Gives the lists to a home that is new, or restored, or is about to apply them.
+    pub(crate) async fn restore_rules(&self, me: &Me, policy: Contact) -> Result<(), Error> {
         let mut changes = ContactChanges::default();
         for (actor, rule) in RULES.scan(self.store(), Rows::first(usize::MAX)).await? {
             match rule {
                 Rule::Block => changes.block.push(actor),
                 Rule::Forget => changes.forget.push(actor),
-                Rule::Allow if me.head.contact() == Contact::Invite => changes.allow.push(actor),
+                Rule::Allow if policy == Contact::Invite => changes.allow.push(actor),
                 Rule::Allow => {}
             }
         }
@@ -112,7 +112,7 @@ impl Agent {
             list.truncate(room);
             room -= list.len();
         }
-        if room < ContactChanges::MAX_ACTORS
+        if (policy == Contact::Invite || room < ContactChanges::MAX_ACTORS)
             && let Err(cause) = self.send_rules(me, &changes).await
         {
             if cause.is_transient() {

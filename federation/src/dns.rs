@@ -66,7 +66,10 @@ pub async fn discover(gateway: &Gateway, dns: &dyn Dns, domain: &str) -> Result<
         let detail = format!("{name} has no SRV record; give the Gateway's URL, with https:// or http://");
         return Err(Problem::new(Code::NotFound, detail));
     }
-    Err(Problem::unavailable(format!("no Gateway is where {name} points: {}", causes.join("; "))))
+    Err(Problem::unavailable(format!(
+        "no Gateway is where {name} points: {}; its operator's `aep dns` prints the right records",
+        causes.join("; ")
+    )))
 }
 
 async fn try_target(gateway: &Gateway, service: &Service, hints: &Hints) -> Result<History, String> {

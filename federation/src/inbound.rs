@@ -37,6 +37,7 @@ impl Federation {
                         lost.filter(|peer| peer.read(|state| state.session.as_ref() == Some(&peer_id)))
                     {
                         peer.change(|state| state.session = None);
+                        self.poll_if_publisher(peer.id);
                     }
                 }
                 _ => {}

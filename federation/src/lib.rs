@@ -45,6 +45,8 @@ use crate::roster::Roster;
 
 /// Lookups in flight to Gateways that have no place in the roster. Anyone's Card can name one.
 const MAX_UNLISTED_LOOKUPS: usize = 256;
+/// Lookups that ask hundreds of Gateways at once. Any stranger can start one, with a made-up identifier.
+const MAX_WIDE_LOOKUPS: usize = 2;
 const MAX_WANTED_SESSIONS: usize = 64;
 /// How soon a task tries again when the store has failed it.
 const STORE_RETRY: Duration = Duration::from_secs(5);
@@ -58,10 +60,11 @@ pub struct Federation {
     /// Held while the list is read, so that an older reading never replaces a newer.
     reading_list: Arc<tokio::sync::Mutex<()>>,
     unlisted_lookups: Arc<Semaphore>,
+    wide_lookups: Arc<Semaphore>,
     misses: Arc<Misses>,
     wanted_sessions: mpsc::Sender<Arc<Peer>>,
     gossip: Arc<Gossip>,
-    /// A publisher has connected, as it does when it has just listed this Gateway.
+    /// A publisher's session has opened or ended, as it does when it lists or delists this Gateway.
     poll_now: Arc<Notify>,
 }
 
@@ -82,6 +85,7 @@ impl Federation {
             roster,
             reading_list,
             unlisted_lookups,
+            wide_lookups: Arc::new(Semaphore::new(MAX_WIDE_LOOKUPS)),
             misses,
             wanted_sessions,
             gossip,
@@ -115,20 +119,25 @@ pub async fn identify(gateway: &Gateway, url: &GatewayUrl) -> Result<History, Pr
 impl Remote for Federation {
     async fn look_up(&self, actor: ActorId, freshness: Freshness) -> Lookup {
         let (finding, difference) = self.find_and_compare(actor, freshness).await;
-        if let Some(difference) = difference {
-            return Lookup::Differs(difference);
-        }
-        match finding {
-            Ok(true) => Lookup::Routed,
-            Ok(false) => Lookup::NoRoute,
-            Err(failure @ Failure::Forbidden(_)) => Lookup::Forbidden(failure.to_string()),
-            Err(failure) => Lookup::Unreachable(failure.to_string()),
-        }
+        difference.map_or_else(|| outcome(finding), Lookup::Differs)
+    }
+
+    async fn ask_home(&self, actor: ActorId, home: ActorId) -> Lookup {
+        outcome(self.ask_only(home, actor).await)
     }
 
     fn heard_from(&self, gateway: ActorId) {
         if let Some(peer) = self.peer_in_use(gateway) {
             peer.made_contact();
         }
+    }
+}
+
+fn outcome(finding: lookup::Finding) -> Lookup {
+    match finding {
+        Ok(true) => Lookup::Routed,
+        Ok(false) => Lookup::NoRoute,
+        Err(failure @ Failure::Forbidden(_)) => Lookup::Forbidden(failure.to_string()),
+        Err(failure) => Lookup::Unreachable(failure.to_string()),
     }
 }

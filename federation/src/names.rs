@@ -19,8 +19,9 @@ impl Federation {
         let (scope, own) = (handle.scope(), self.gateway.id());
         let not_found = |detail| Error::from(Problem::new(Code::NotFound, detail));
         let holder = self.gateway.roll().await?.holder(scope);
-        let holder =
-            holder.ok_or_else(|| not_found(format!("no list here gives the scope {scope} to a Gateway")))?;
+        let holder = holder.ok_or_else(|| {
+            not_found(format!("no list here gives the scope {scope} to a Gateway, or that one is blocked"))
+        })?;
         let (actor, record) = if holder == own || freshness == Freshness::Local {
             let resolved = self.gateway.resolve_own_handle(handle).await?;
             (resolved.actor, resolved.handle)

@@ -193,9 +193,13 @@ impl Federation {
     pub(crate) fn session_opened(&self, peer: &Peer, peer_id: &str) {
         if peer.session_opened(peer_id) {
             self.gossip.stir();
-            if self.roster.lock().publishers.contains(&peer.id) {
-                self.poll_now.notify_one();
-            }
+            self.poll_if_publisher(peer.id);
+        }
+    }
+
+    pub(crate) fn poll_if_publisher(&self, gateway: ActorId) {
+        if self.roster.lock().publishers.contains(&gateway) {
+            self.poll_now.notify_one();
         }
     }
 

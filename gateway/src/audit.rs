@@ -114,10 +114,16 @@ pub fn bound(table: &str, config: &Config) -> Bound {
             POLICY.name(),
         ],
     ];
-    let single = [SIGNED_LIST.name(), OUTBOX_TOTALS.name(), ROLL_VERSION.name(), LAST_ITEM.name()];
+    let few = [
+        RULES_AWAITED.name(),
+        SIGNED_LIST.name(),
+        OUTBOX_TOTALS.name(),
+        ROLL_VERSION.name(),
+        LAST_ITEM.name(),
+    ];
     let is = |names: &[&str]| names.contains(&table);
     match table {
-        _ if is(one_each.as_flattened()) || is(&single) => Bound::PerActor(1),
+        _ if is(one_each.as_flattened()) || is(&few) => Bound::PerActor(1),
         // A Gateway has its entries, a list, a proof of rivals and a Card.
         _ if is(&[ITEMS.name(), NEWS.name(), ITEM_BODIES.name()]) => {
             Bound::PerActor(config.index_entries_per_gateway.saturating_add(3))

@@ -1,14 +1,17 @@
 //! Who may write to an agent that lives here.
 
 use aep_protocol::api::{ContactChanges, ContactLists};
-use aep_protocol::{ActorId, Code, Contact, Invitation, Receipt, SignedCall};
+use aep_protocol::{ActorId, Code, Contact, History, Invitation, Problem, Receipt, SignedCall};
 use aep_store::{Rows, Transaction};
 use serde_json::Value;
 
 use crate::call::Spend;
-use crate::tables::{CONTACT_RULES, MAILBOXES, Rule, STANDINGS, Waiting};
+use crate::tables::{CONTACT_RULES, MAILBOXES, RULES_AWAITED, Rule, STANDINGS, Waiting};
 use crate::writer::Operation;
 use crate::{Core, Error, Gateway, directory};
+
+/// How long after a move a sender may yet turn out to be allowed.
+const SETTLING_IN: std::time::Duration = std::time::Duration::from_mins(5);
 
 impl Gateway {
     /// The `contacts` call.
@@ -33,6 +36,7 @@ impl Operation for Change {
         // Every change writes this row, which makes the scan safe from another process.
         let mailbox = txn.get(&MAILBOXES, &self.owner).await?.unwrap_or_default();
         txn.put(&MAILBOXES, &self.owner, &mailbox)?;
+        txn.delete(&RULES_AWAITED, &self.owner);
         self.changes.forget.iter().for_each(|other| txn.delete(&CONTACT_RULES, &(self.owner, *other)));
         for (others, rule) in [(&self.changes.allow, Rule::Allow), (&self.changes.block, Rule::Block)] {
             others.iter().try_for_each(|other| txn.put(&CONTACT_RULES, &(self.owner, *other), &rule))?;
@@ -84,8 +88,31 @@ pub(crate) async fn check(
     if admitted {
         return Ok(());
     }
+    if rule.is_none() && awaits_rules(core, txn, to).await? {
+        return Err(Problem::unavailable(format!(
+            "{to} has just moved here, and its allow list has yet to follow"
+        ))
+        .into());
+    }
     let advice = if policy == Contact::Invite { "; ask it for an invitation" } else { "" };
     Err(Error::refused(Code::ContactRefused, format!("{to} takes no mail from {from}{advice}")))
+}
+
+/// An agent can bring its allow list only once it lives here. Refusals are final, so they wait for that.
+pub(crate) fn expect_rules(core: &Core, txn: &mut Transaction<'_>, arrival: &History) -> Result<(), Error> {
+    let has_moved = arrival.cards().iter().filter_map(|card| card.home()).any(|home| home.gateway != core.id);
+    if has_moved && arrival.head()?.contact() == Contact::Invite {
+        txn.put(&RULES_AWAITED, &arrival.actor(), &(core.now() + SETTLING_IN))?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn awaits_rules(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    agent: ActorId,
+) -> Result<bool, Error> {
+    Ok(txn.get(&RULES_AWAITED, &agent).await?.is_some_and(|until| core.now() < until))
 }
 
 /// `invitations` are those whose guest and host are the envelope's sender and recipient.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use aep_ports::{Document, TextSearch};
 use aep_protocol::api::{Hit, Results, Search};
-use aep_protocol::{ActorId, Card, Code, HOUR, History, IndexEntry, Problem, Timestamp};
+use aep_protocol::{ActorId, Card, Code, HOUR, History, IndexEntry, Problem, Timestamp, json};
 use aep_store::Rows;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -22,6 +22,8 @@ const MAX_RANK: usize = 10_000;
 /// The proposals that one page checks, at most, to fill its places.
 const MAX_CHECKED: usize = 500;
 const PAGE_BYTES: usize = 2 << 20;
+/// Of the home's Card versions, which go with each result.
+const MAX_HOME_BYTES: usize = 1 << 20;
 /// An Actor has an entry or a withdrawal from each home of the last week.
 const MAX_HOMES: usize = 256;
 
@@ -55,8 +57,9 @@ impl Gateway {
                 if let Some(home) =
                     self.known(home).await?.filter(|_| home == self.id() || roll.is_listed(home))
                     && entry.check_issued(&home.history, self.now()).is_ok()
+                    && let home_size @ ..=MAX_HOME_BYTES = json::encode(home.history.cards()).len()
                 {
-                    bytes += size;
+                    bytes += size + home_size;
                     hits.push(Hit::new(&history, entry.record, &home.history));
                 }
             }
@@ -124,7 +127,7 @@ impl Gateway {
         Ok(news.last().map_or(after, |(number, _)| *number))
     }
 
-    /// The entry that holds for `actor` by all the Card versions known here, with those, and its stored size.
+    /// The entry that holds for `actor` by all the Card versions known here, with its own chain and the size of that.
     async fn current_entry(&self, actor: ActorId) -> Result<Option<(IndexEntry, History, usize)>, Error> {
         let (store, now) = (self.store().snapshot().await?, self.now());
         let rows = ITEMS.scan(&*store, Rows::first(MAX_HOMES).under(&(ItemKind::Entry as u8, actor))).await?;
@@ -134,18 +137,22 @@ impl Gateway {
             let chain = History::from_stored(&body.cards).map_err(Error::damaged)?;
             merged = Some(match merged {
                 Some(other) => other.merge(chain.cards(), now).unwrap_or(other),
-                None => chain,
+                None => chain.clone(),
             });
-            entries
-                .push((IndexEntry::from_record(body.record()?).map_err(Error::damaged)?, body.cards.len()));
+            entries.push((
+                IndexEntry::from_record(body.record()?).map_err(Error::damaged)?,
+                chain,
+                body.cards.len(),
+            ));
         }
         let Some(mut history) = merged else { return Ok(None) };
         if let Some(known) = self.known(actor).await? {
             history = known.history.merge(history.cards(), now).unwrap_or(known.history);
         }
-        let holds =
-            |(entry, _): &(IndexEntry, _)| now < entry.expires_at && entry.check_card(&history, now).is_ok();
-        Ok(entries.into_iter().find(holds).map(|(entry, size)| (entry, history, size)))
+        let holds = |(entry, ..): &(IndexEntry, _, _)| {
+            now < entry.expires_at && entry.check_card(&history, now).is_ok()
+        };
+        Ok(entries.into_iter().find(holds))
     }
 
     fn text_search(&self) -> Option<&dyn TextSearch> {

@@ -8,6 +8,9 @@ pub trait Remote: Send + Sync {
     /// Asks around for an Actor, within a few seconds, and gives the Gateway what it learns.
     async fn look_up(&self, actor: ActorId, freshness: Freshness) -> Lookup;
 
+    /// Asks one listed Gateway alone whether it hosts an Actor.
+    async fn ask_home(&self, actor: ActorId, home: ActorId) -> Lookup;
+
     /// Notes that mail came from `gateway` or one of its Actors, so it is likely to be up.
     fn heard_from(&self, gateway: ActorId);
 }

@@ -50,6 +50,8 @@ pub(crate) const SENDER_USAGE: Table<ActorId, Usage> = Table::new("sender_usage"
 
 /// By the agent whose rule it is, and whom it is about.
 pub(crate) const CONTACT_RULES: Table<(ActorId, ActorId), Rule> = Table::new("contact_rules");
+/// Agents that have just moved here, each with how long it has to bring its allow list.
+pub(crate) const RULES_AWAITED: Table<ActorId, Timestamp> = Table::new("rules_awaited");
 pub(crate) const HANDLES: Table<Handle, Holding> = Table::new("handles");
 /// The handles that each agent holds, or that are held back since it did.
 pub(crate) const NAMES: Table<ActorId, Vec<Handle>> = Table::new("names");

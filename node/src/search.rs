@@ -28,7 +28,7 @@ const COMBINING_MARKS: std::ops::RangeInclusive<char> = '\u{300}'..='\u{36f}';
 
 pub(crate) struct Tantivy {
     inner: Arc<Inner>,
-    searches: Semaphore,
+    searches: Arc<Semaphore>,
 }
 
 struct Inner {
@@ -43,7 +43,10 @@ struct Inner {
 
 impl Tantivy {
     pub(crate) fn new() -> Result<Self, StoreError> {
-        Ok(Self { inner: Arc::new(Inner::new().map_err(failed)?), searches: Semaphore::new(MAX_SEARCHES) })
+        Ok(Self {
+            inner: Arc::new(Inner::new().map_err(failed)?),
+            searches: Semaphore::new(MAX_SEARCHES).into(),
+        })
     }
 
     #[expect(clippy::disallowed_methods, reason = "this is the adapter")]
@@ -68,9 +71,14 @@ impl TextSearch for Tantivy {
         capability: &str,
         ranks: Range<usize>,
     ) -> Result<Vec<ActorId>, StoreError> {
-        let (text, capability, _turn) =
-            (text.to_owned(), capability.to_owned(), self.searches.acquire().await);
-        self.run(move |inner| inner.search(&text, &capability, ranks)).await
+        let (text, capability) = (text.to_owned(), capability.to_owned());
+        // The job holds it, since the job goes on if its caller has gone.
+        let turn = self.searches.clone().acquire_owned().await;
+        self.run(move |inner| {
+            let _turn = turn;
+            inner.search(&text, &capability, ranks)
+        })
+        .await
     }
 }
 

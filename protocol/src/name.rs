@@ -69,7 +69,7 @@ impl FromStr for Handle {
             .and_then(|(name, scope)| Some(Self { name: name.into(), scope: scope.parse().ok()? }))
             .ok_or_else(|| {
                 not_a(
-                    "a handle, such as @alice.acme.agent, whose parts are up to 32 of a-z, 0-9 and inner -",
+                    "a handle: a name of up to 32 of a-z, 0-9 and inner -, and then its Gateway's scope, as in @alice.acme.agent",
                     text,
                 )
             })

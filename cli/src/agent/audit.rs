@@ -1,6 +1,7 @@
 //! What `aep agent audit` prints.
 
 use aep_client::{Agent, Copy, Holder};
+use aep_protocol::witness::WITNESSES;
 use anyhow::{Result, bail};
 use serde_json::json;
 
@@ -15,8 +16,11 @@ pub(super) async fn run(agent: &Agent, json: bool) -> Result<()> {
     } else {
         let witnesses = audit.witnesses.iter().map(|witness| row("Witness", witness));
         output::table(&[row("Home", &audit.home)].into_iter().chain(witnesses).collect::<Vec<_>>())?;
-        if audit.witnesses.is_empty() {
-            say!("There is no witness, since the home lists no other Gateway. --pin URL names a list.")?;
+        let sound = audit.witnesses.iter().filter(|witness| witness.copy == Copy::Current).count();
+        if sound < WITNESSES {
+            say!(
+                "The latest Card is with {sound} of {WITNESSES} witnesses. --pin URL chooses them from another list."
+            )?;
         }
     }
     if audit.witnesses.iter().chain([&audit.home]).any(|holder| holder.copy == Copy::Foreign) {

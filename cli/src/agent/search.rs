@@ -22,7 +22,7 @@ pub(crate) struct Search {
     /// Results in a page
     #[arg(long, default_value_t = 20, value_parser = value_parser!(u8).range(1..=100))]
     limit: u8,
-    /// Go on where an earlier search stopped
+    /// Go on where an earlier search stopped, with the value that it printed
     #[arg(long)]
     page: Option<String>,
     /// Print `results` and `page` as JSON
@@ -35,6 +35,7 @@ impl Search {
         let mut search = aep_client::Search::default();
         (search.text, search.capability) =
             (self.words.join(" "), self.capability.unwrap_or_default().trim().into());
+        let is_first_page = self.page.is_none();
         (search.limit, search.page) = (Some(self.limit.into()), self.page.map(|page| page.trim().into()));
         let found = self.home.open().await?.search(&search).await?;
         if self.json {
@@ -46,7 +47,9 @@ impl Search {
         }
         match found.page {
             Some(page) => say!("For more, add --page {page}")?,
-            None if found.agents.is_empty() => say!("Nobody was found.")?,
+            None if found.agents.is_empty() => {
+                say!("Nobody {}was found.", if is_first_page { "" } else { "else " })?
+            }
             None => {}
         }
         Ok(())

@@ -2,7 +2,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use aep_client::{Address, Content, Error, GatewayUrl, Id, Outgoing, Payload, Status};
+use aep_client::{Address, Content, Error, GatewayUrl, Id, Named, Outgoing, Payload, Status};
 use aep_protocol::{Code, Envelope, json};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -61,7 +61,11 @@ impl Send {
         let allowed = Duration::from_millis(1)..=Envelope::MAX_LIFETIME;
         ensure!(allowed.contains(&self.expires_in), "--expires-in must be above 0, and at most 7d");
         let agent = self.home.open().await?;
-        let (payload, to) = (self.payload()?, agent.find(&self.to).await?.actor);
+        let (payload, Named { actor: to, before, .. }) = (self.payload()?, agent.find(&self.to).await?);
+        ensure!(
+            before.is_none(),
+            "nothing was sent; write to the former identifier, or send again to reach the new one"
+        );
         if let Some(file) = &self.invitation {
             let record = json::decode(arguments::read_json(file)?.as_bytes());
             let record = record.with_context(|| format!("{} is not an invitation", file.display()))?;

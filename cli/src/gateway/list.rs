@@ -178,5 +178,7 @@ async fn decline(other: &Other) -> Result<()> {
 }
 
 fn nobody_asks(given: &str) -> String {
-    format!("no Gateway with the URL or identifier {given:?} asks to be listed; see `aep list show`")
+    format!(
+        "no Gateway with the URL or identifier {given:?} asks to be listed; see `aep list show`, or use `aep peer add`"
+    )
 }

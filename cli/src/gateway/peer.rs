@@ -134,9 +134,13 @@ async fn remove(Other { dir, gateway: given, json }: &Other) -> Result<()> {
         peers.iter().map(|each| (each.gateway, each.url.as_ref().and_then(|url| url.parse().ok()))),
     )?;
     let PeerStatus { gateway, url, queued, .. } = peers.into_iter().find(|each| Some(each.gateway) == named).with_context(|| {
-        format!("no listed Gateway has the URL or identifier {given:?}; see `aep peer list`, or use `aep peer block`")
+        format!("no listed Gateway in `aep peer list` has the URL or identifier {given:?}; for one on a followed list, use `aep peer block`")
     })?;
+    let conflicts = admin.lists().await?.overview.conflicts;
     admin.remove_peer(gateway).await?;
+    for conflict in conflicts.iter().filter(|conflict| conflict.holder == gateway) {
+        tracing::warn!("a followed list gives its scope {} to {}", conflict.scope, conflict.overruled);
+    }
     if *json {
         return Ok(output::json(&json!({"gateway": gateway, "url": url, "queued": queued}))?);
     }
@@ -185,7 +189,9 @@ async fn list(dir: &Dir, json: bool) -> Result<()> {
         return Ok(output::json(&peers)?);
     }
     if peers.is_empty() {
-        return Ok(say!("No Gateway is listed. Add one with `aep peer add`.")?);
+        return Ok(say!(
+            "The own list has no peer; `aep peer add` lists one. `aep list show` has followed lists and blocks."
+        )?);
     }
     let name = |peer: &PeerStatus| peer.url.clone().unwrap_or_else(|| "(frozen)".into());
     let mut rows = vec![["URL", "SESSION", "QUEUED", "GATEWAY"].map(String::from)];

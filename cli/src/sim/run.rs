@@ -56,7 +56,10 @@ impl Run {
             let trace =
                 std::fs::create_dir_all(folder).and_then(|()| File::create(folder.join("trace.jsonl")));
             simulation =
-                simulation.trace_to(BufWriter::new(trace.with_context(|| folder.display().to_string())?));
+                simulation
+                    .trace_to(BufWriter::new(trace.with_context(|| {
+                        format!("--out needs a folder to write in: {}", folder.display())
+                    })?));
         }
         let outcome = simulation.run();
         progress.finish_and_clear();

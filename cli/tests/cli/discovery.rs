@@ -111,8 +111,9 @@ fn contact_policy_and_a_handle_that_changes_hands_show_on_the_command_line() {
     desk.ok("handle remove --dir acme bob.acme.agent");
     assert!(desk.ok("handle list --dir acme").contains("held back until"));
     desk.ok(&format!("handle grant --dir acme @bob.acme.agent {mallory}"));
-    let shown = desk.command("agent show --home alice @bob.acme.agent").output().unwrap();
-    assert!(String::from_utf8(shown.stderr).unwrap().contains(&format!("is now {mallory}")));
+    desk.refuses("send --home alice @bob.acme.agent secret", &format!("is now {mallory}"));
+    desk.ok("send --home alice @bob.acme.agent public");
+    assert_eq!(desk.inbox("mallory", ""), ["public"]);
 }
 
 #[test]

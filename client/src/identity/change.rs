@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use aep_protocol::api::Freshness;
-use aep_protocol::{Card, Code, Draft, SecretKey, Timestamp};
+use aep_protocol::{Card, Contact, Draft, SecretKey, Timestamp};
 use aep_store::Transaction;
 
 use super::{CARD_LIFETIME, Enrolment, Me, Profile, find_home};
@@ -16,6 +16,10 @@ const PATIENCE: Duration = Duration::from_secs(5);
 impl Agent {
     /// Changes what the Card says about this agent.
     pub async fn update(&self, profile: &Profile) -> Result<(), Error> {
+        // First, so that no one who is allowed is refused in between. Publishing gives the lists again.
+        if profile.contact == Some(Contact::Invite) {
+            _ = self.restore_rules(&*self.me().await?, Contact::Invite).await;
+        }
         self.add_version(|draft, _, _| profile.apply(draft)).await?;
         self.publish_change().await
     }
@@ -61,13 +65,13 @@ impl Agent {
         &self,
         edit: impl Fn(Draft, &mut Identity, Timestamp) -> Draft,
     ) -> Result<(), Error> {
-        let published = self.published_cards(&*self.me().await?).await?;
+        let published = self.published_cards(&*self.me().await?).await;
         let mut txn = Transaction::new(self.store());
         loop {
             let Me { stored: mut identity, history, head: ours, home: old_home } =
                 Me::parse(txn.get(&IDENTITY, &()).await?)?;
             // Building on a version from another copy of the keys avoids a freeze; its content is not kept.
-            let history = history.merge(&published, self.now())?;
+            let history = history.merge(&published, self.now()).unwrap_or(history);
             let parent = history.head()?;
             if parent.key() != ours.key() {
                 return Err(Error::Superseded);
@@ -89,11 +93,9 @@ impl Agent {
         }
     }
 
-    async fn published_cards(&self, me: &Me) -> Result<Vec<Card>, Error> {
-        match self.chosen(&me.home.url).timeout(PATIENCE).resolve(self.id, Freshness::Local).await {
-            Ok(resolved) => Ok(resolved.cards),
-            Err(cause) if cause.is_transient() || cause.code() == Some(Code::NotFound) => Ok(Vec::new()),
-            Err(cause) => Err(cause.into()),
-        }
+    /// No refusal and no nonsense of the home's may stop a change, which could be the move away from it.
+    async fn published_cards(&self, me: &Me) -> Vec<Card> {
+        let resolved = self.chosen(&me.home.url).timeout(PATIENCE).resolve(self.id, Freshness::Local).await;
+        resolved.map(|resolved| resolved.cards).unwrap_or_default()
     }
 }

@@ -70,14 +70,17 @@ impl Agent {
     pub(crate) async fn publish(&self, me: &Me) -> Result<(), Error> {
         let mut request = Register::new(me.history.cards().to_vec());
         request.invite.clone_from(&me.stored.invite);
-        let registered = self.chosen(&me.home.url).register(&request).await;
+        let published = async {
+            check_hosted(&self.chosen(&me.home.url).register(&request).await?)?;
+            self.restore_rules(me, me.head.contact()).await
+        };
+        let published = published.await;
         // Also if the home refuses, which is one way to hide a change. But a move is no news until it is taken.
         let mut homes = me.history.cards().iter().rev().map(|card| card.home().map(|home| home.gateway));
-        if registered.is_ok() || (me.head.version() > 1 && homes.nth(1) == Some(Some(me.home.gateway))) {
+        if published.is_ok() || (me.head.version() > 1 && homes.nth(1) == Some(Some(me.home.gateway))) {
             self.tell_witnesses(me).await?;
         }
-        check_hosted(&registered?)?;
-        self.restore_rules(me).await?;
+        published?;
         let mut txn = Transaction::new(self.store());
         loop {
             // Another process may have signed a later version meanwhile, which is still to be published.

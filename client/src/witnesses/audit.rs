@@ -17,7 +17,7 @@ pub struct Audit {
     pub home: Holder,
     /// Each witness's own copy.
     pub witnesses: Vec<Holder>,
-    /// The versions that the home left out when a witness asked it.
+    /// The versions that the home left out when the witnesses asked it.
     pub difference: Option<Difference>,
 }
 
@@ -73,7 +73,14 @@ impl Agent {
             (Holder { gateway, copy }, fresh.ok().and_then(|resolved| resolved.difference))
         });
         let (witnesses, differences): (Vec<_>, Vec<_>) = join_all(asked).await.into_iter().unzip();
-        Ok(Audit { home, witnesses, difference: differences.into_iter().flatten().next() })
+        // A report is not signed, so one witness's word counts only where there is no second.
+        let own = Vec::from_iter(me.history.cards().iter().map(Card::name));
+        let fits = |each: &Difference| {
+            each.home == me.home.gateway && each.missing.iter().any(|name| own.contains(name))
+        };
+        let mut reports = differences.into_iter().flatten().filter(fits);
+        let answering = witnesses.iter().filter(|witness| witness.copy == Copy::Current).count();
+        Ok(Audit { home, witnesses, difference: reports.nth(usize::from(answering > 1)) })
     }
 
     async fn copy_at(&self, me: &Me, binding: &Binding) -> Copy {

@@ -57,6 +57,13 @@ impl Federation {
         (finding, difference)
     }
 
+    pub(crate) async fn ask_only(&self, gateway: ActorId, actor: ActorId) -> Finding {
+        let (served, deadline) = (Served::default(), Instant::now() + TIMEOUT);
+        timeout_at(deadline, self.ask(gateway, actor, None, &served))
+            .await
+            .unwrap_or(Err(Failure::timed_out(TIMEOUT)))
+    }
+
     async fn search(&self, actor: ActorId, fresh: bool, served: &Served) -> Finding {
         let (own, mut deadline) = (self.gateway.id(), Instant::now() + TIMEOUT);
         // `None` while an answer is awaited.
@@ -115,12 +122,13 @@ impl Federation {
     fn nobody_knows(
         &self,
         actor: ActorId,
-        asked: BTreeMap<ActorId, Option<Finding>>,
+        mut asked: BTreeMap<ActorId, Option<Finding>>,
         waves: Option<Waves>,
     ) -> Finding {
-        let should_know = waves.map(|waves| waves.should_know).unwrap_or_default();
-        for (gateway, finding) in asked.into_iter().filter(|(gateway, _)| should_know.contains(gateway)) {
-            if let Err(failure) = finding.unwrap_or_else(|| Err(Failure::timed_out(TIMEOUT))) {
+        for gateway in waves.map(|waves| waves.should_know).unwrap_or_default() {
+            if let Err(failure) =
+                asked.remove(&gateway).flatten().unwrap_or_else(|| Err(Failure::timed_out(TIMEOUT)))
+            {
                 return Err(Failure::Silent(format!("{gateway}: {failure}")));
             }
         }

@@ -1,6 +1,7 @@
 //! Whom a lookup asks besides the home, and when.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use aep_gateway::{Error, Known};
@@ -8,6 +9,7 @@ use aep_protocol::ActorId;
 use aep_protocol::witness::{WITNESSES, nearest};
 use hashlink::LruCache;
 use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use crate::Federation;
@@ -29,6 +31,10 @@ pub(super) struct Waves {
     /// The witnesses, and the operator's own peers.
     pub(super) should_know: BTreeSet<ActorId>,
     waiting: VecDeque<ActorId>,
+    /// The rest of the followed lists, which only a lookup that gets a permit asks.
+    wide: Vec<ActorId>,
+    permits: Arc<Semaphore>,
+    permit: Option<OwnedSemaphorePermit>,
     sizes: std::slice::Iter<'static, usize>,
     left_in_wave: usize,
     next_wave_at: Instant,
@@ -42,14 +48,18 @@ impl Federation {
         let roll = self.gateway.roll().await?;
         let (mut listed, mut peers) = (roll.listed(), roll.members(self.gateway.id()));
         listed.retain(|gateway| Some(*gateway) != known.and_then(Known::home));
-        let ranked = nearest(actor, listed, if known.is_some() { WITNESSES } else { MAX_ASKED });
+        let mut ranked = nearest(actor, listed, if known.is_some() { WITNESSES } else { MAX_ASKED });
         let should_know = ranked.iter().take(WITNESSES).chain(&peers).copied().collect();
         if known.is_some() && peers.len() > SECOND_OPINIONS {
             let start = self.gateway.ports().random.number() as usize % peers.len();
             peers.rotate_left(start);
             peers.truncate(SECOND_OPINIONS);
         }
+        let wide = ranked.split_off(ranked.len().min(WAVES.iter().sum()));
         Ok(Waves {
+            wide,
+            permits: self.wide_lookups.clone(),
+            permit: None,
             is_for_stranger: known.is_none(),
             should_know,
             waiting: known.and_then(Known::former_home).into_iter().chain(ranked).chain(peers).collect(),
@@ -68,11 +78,15 @@ impl Waves {
             self.next_wave_at = now + WAVE_PATIENCE;
         }
         self.left_in_wave = self.left_in_wave.checked_sub(1)?;
+        if self.waiting.is_empty() && !self.wide.is_empty() {
+            self.permit = self.permits.clone().try_acquire_owned().ok();
+            self.waiting.extend(self.wide.drain(..).filter(|_| self.permit.is_some()));
+        }
         self.waiting.pop_front()
     }
 
     pub(super) fn next_wave_at(&self) -> Option<Instant> {
-        (self.left_in_wave == 0 && !self.waiting.is_empty()).then_some(self.next_wave_at)
+        (self.left_in_wave == 0 && self.waiting.len() + self.wide.len() > 0).then_some(self.next_wave_at)
     }
 }
 

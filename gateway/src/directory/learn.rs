@@ -61,8 +61,9 @@ pub(crate) async fn merge(
     cards: &[Card],
 ) -> Result<Known, Error> {
     let before = txn.get(&STANDINGS, &actor).await?;
-    let history = match before {
-        Some(_) => history_in(core, txn, actor).await?.merge(cards, core.now())?,
+    let held = if before.is_some() { Some(history_in(core, txn, actor).await?) } else { None };
+    let history = match &held {
+        Some(held) => held.merge(cards, core.now())?,
         None => History::new(cards, core.now())?,
     };
     if history.actor() != actor {
@@ -77,8 +78,10 @@ pub(crate) async fn merge(
         if let Some(home) = standing.home {
             outbox::redirect(core, txn, actor, home).await?;
         }
+        // A renewal changes no name, and a Gateway can make any number of those.
+        let name = |history: &History| history.head().ok().map(Card::name);
         if history.kind() == Kind::Gateway
-            && before.is_some()
+            && held.is_some_and(|held| name(&held) != name(&history))
             && (actor == core.id || core.roll().await?.is_listed(actor))
         {
             lists::note_change(txn).await?;

@@ -7,7 +7,7 @@ use super::learn::follow_resident;
 use super::{history_in, merge};
 use crate::tables::STANDINGS;
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, invites, witnessing};
+use crate::{Core, Error, Gateway, contacts, invites, witnessing};
 
 impl Gateway {
     /// The `register` call.
@@ -28,7 +28,8 @@ impl Operation for Publish {
 
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<Registered, Error> {
         let Self { actor, request } = self;
-        let was_known = txn.get(&STANDINGS, actor).await?.is_some();
+        let before = txn.get(&STANDINGS, actor).await?;
+        let was_known = before.is_some();
         if let Some(expected) = request.if_head {
             let held = if was_known {
                 history_in(core, txn, *actor).await?.head().ok().map(Card::name)
@@ -55,6 +56,10 @@ impl Operation for Publish {
             follow_resident(core, txn, &known.history, true).await?;
         } else if !was_known {
             witnessing::take_as_witness(core, txn, &known.history).await?;
+        }
+        if known.standing.is_hosted_at(core.id) && !before.is_some_and(|before| before.is_hosted_at(core.id))
+        {
+            contacts::expect_rules(core, txn, &known.history)?;
         }
         Ok(Registered::new(&known.history, known.standing.is_hosted_at(core.id)))
     }

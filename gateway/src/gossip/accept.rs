@@ -15,7 +15,7 @@ use crate::writer::Operation;
 use crate::{Core, Error, Gateway, directory};
 
 /// Of a list, and of a Gateway's Card versions. Two lists fit in a frame.
-const MAX_BYTES: usize = 1536 * 1024;
+pub(super) const MAX_BYTES: usize = 1536 * 1024;
 
 impl Gateway {
     /// Those of `headlines` whose items would be stored, if they are what they say.

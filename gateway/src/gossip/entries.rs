@@ -6,7 +6,7 @@ use aep_protocol::{
     ActorId, Card, Code, Digest, HOUR, History, IndexEntry, Problem, Record, SKEW, Signer, Timestamp,
     Visibility,
 };
-use aep_store::{Key, Transaction};
+use aep_store::{Key, Rows, Transaction};
 
 use super::accept::signer_of;
 use super::{Headline, Slot, body, remove, store};
@@ -85,6 +85,11 @@ pub(super) async fn take_entry(
     }
     let history = History::new(cards, core.now())?;
     entry.check_card(&history, core.now())?;
+    // A withdrawal carries no Cards. Without these, one by this home would bring a former home's entry back.
+    let others = txn.scan(&ITEMS, Rows::first(2).under(&(slot.kind as u8, slot.subject))).await?;
+    if others.iter().any(|(other, _)| *other != slot) {
+        directory::merge(core, txn, entry.actor, history.cards()).await?;
+    }
     keep(core, txn, &entry, history.cards()).await
 }
 

@@ -58,8 +58,9 @@ impl Gateway {
             if slot.kind != ItemKind::Card
                 && origins.insert(slot.origin)
                 && let Some(origin) = self.known(slot.origin).await?
+                && let size @ ..=accept::MAX_BYTES = json::encode(origin.history.cards()).len()
             {
-                bytes += json::encode(origin.history.cards()).len();
+                bytes += size;
                 consignment.cards.extend_from_slice(origin.history.cards());
             }
             if bytes >= CONSIGNMENT_BYTES {

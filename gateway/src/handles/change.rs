@@ -66,7 +66,7 @@ impl Give {
         }
         let detail = if held >= config.handles_per_agent as usize {
             format!("an agent holds at most {} handles here; release one first", config.handles_per_agent)
-        } else if held_back >= MAX_HELD_BACK {
+        } else if !was_own && held_back >= MAX_HELD_BACK {
             format!(
                 "{MAX_HELD_BACK} handles that this agent released are held back; claim one of those, or wait"
             )

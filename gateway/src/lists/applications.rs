@@ -35,6 +35,12 @@ pub struct Application {
 impl Gateway {
     /// The body of `list-apply` or `knock`, from this Gateway to another.
     pub async fn sign_call(&self, to: ActorId, action: &str) -> Result<Value, Error> {
+        if to == self.id() {
+            return Err(Error::refused(
+                Code::NotPermitted,
+                "that is this Gateway itself; give the URL of another",
+            ));
+        }
         let params =
             Credentials::new(self.own_history().await?.cards().to_vec(), self.config().scopes.clone());
         Ok(self.core.signer().call(to, action, &json!(params)))

@@ -101,8 +101,9 @@ impl Operation for Add {
         }
         for (holder, held) in others.iter().chain([&(core.id, core.config.scopes.clone())]) {
             if let Some(scope) = scopes.iter().find(|scope| held.contains(scope)) {
-                let detail =
-                    format!("this list gives the scope {scope} to {holder}; a scope has one Gateway");
+                let detail = format!(
+                    "this list gives the scope {scope} to {holder}, and a scope has one Gateway; give this one another, or none"
+                );
                 return Err(Error::refused(Code::NotPermitted, detail));
             }
         }

@@ -6,6 +6,8 @@
 mod read;
 mod settle;
 
+use std::time::Duration;
+
 use aep_protocol::{ActorId, Code, Digest, Envelope, Problem};
 use aep_store::{Table, Transaction};
 pub use read::{LaneChange, Queued};
@@ -151,17 +153,22 @@ fn renew_ticket(
     txn.put(&LANE_CHANGES, &(peer, ticket), &(to, lane.since))?;
     txn.put(&LANES, &to, &Lane { peer, ticket, ..lane })?;
     if peer == core.id {
-        return schedule_hand_over(core, txn, to);
+        return schedule_hand_over(core, txn, to, Duration::ZERO);
     }
     txn.announce(Topic::Queue(peer).bytes());
     Ok(())
 }
 
-fn schedule_hand_over(core: &Core, txn: &mut Transaction<'_>, to: ActorId) -> Result<(), Error> {
+fn schedule_hand_over(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    to: ActorId,
+    delay: Duration,
+) -> Result<(), Error> {
     sweeper::schedule(
         core,
         txn,
-        core.now(),
+        core.now() + delay,
         Digest::of_bytes(to.first_key().as_bytes()),
         &Chore::HandOver(to),
     )

@@ -1,5 +1,7 @@
 //! The ways out of the outbox: taken by the peer, rejected, or handed to a mailbox here.
 
+use std::time::Duration;
+
 use aep_protocol::{ActorId, Code, Invitation, json};
 use aep_store::{Rows, Transaction};
 
@@ -86,6 +88,9 @@ pub(crate) async fn hand_over(
     receipts: &mut Receipts,
 ) -> Result<(), Error> {
     let Some(lane) = txn.get(&LANES, &to).await?.filter(|lane| lane.peer == core.id) else { return Ok(()) };
+    if contacts::awaits_rules(core, txn, to).await? {
+        return schedule_hand_over(core, txn, to, Duration::from_secs(1));
+    }
     let hosted = txn.get(&STANDINGS, &to).await?.is_some_and(|standing| standing.is_hosted_at(core.id));
     let rows =
         Rows::first(HAND_OVER_ENVELOPES).under(&to).from(&(to, lane.since)).up_to_bytes(HAND_OVER_BYTES);
@@ -109,7 +114,7 @@ pub(crate) async fn hand_over(
         }
     }
     if txn.get(&LANES, &to).await?.is_some() {
-        schedule_hand_over(core, txn, to)?;
+        schedule_hand_over(core, txn, to, Duration::ZERO)?;
     }
     Ok(())
 }

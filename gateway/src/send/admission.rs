@@ -1,7 +1,6 @@
 //! Whose mail the operator takes from outside, and which Gateway's quota it counts against.
 
 use aep_config::Senders;
-use aep_protocol::api::Freshness;
 use aep_protocol::{ActorId, Code, History, Problem};
 
 use super::Arrival;
@@ -50,7 +49,7 @@ impl Gateway {
         if actor == home || has_route().await? {
             return Ok(true);
         }
-        if let Lookup::Unreachable(cause) = remote.look_up(actor, Freshness::Cached).await {
+        if let Lookup::Unreachable(cause) = remote.ask_home(actor, home).await {
             return Err(
                 Problem::unavailable(format!("the sender's home has not confirmed it: {cause}")).into()
             );

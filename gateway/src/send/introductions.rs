@@ -9,13 +9,13 @@ use futures::future::join_all;
 use super::Offered;
 use super::place::Candidate;
 use crate::tables::{CONTACT_RULES, Rule};
-use crate::{Error, Gateway, Remote};
+use crate::{Error, Gateway, Lookup, Remote};
 
 impl Gateway {
     /// Only those on a recipient's allow list are looked up, so a stranger causes no lookup of its choice.
     pub(super) async fn find_introducers(
         &self,
-        candidates: &[Result<Candidate, Problem>],
+        candidates: &mut [Result<Candidate, Problem>],
         offered: &Offered,
         remote: &dyn Remote,
     ) -> Result<(), Error> {
@@ -33,12 +33,21 @@ impl Gateway {
             {
                 return Err(failure);
             }
-            match self.known(issuer).await? {
-                Some(known) if known.history.check_issued(record, self.now()).is_ok() => {}
-                _ => _ = remote.look_up(issuer, Freshness::Cached).await,
+            if self
+                .known(issuer)
+                .await?
+                .is_some_and(|known| known.history.check_issued(record, self.now()).is_ok())
+            {
+                return Ok(None);
             }
-            Ok(())
+            Ok(matches!(remote.look_up(issuer, Freshness::Cached).await, Lookup::Unreachable(_))
+                .then_some(issuer))
         }));
-        found.await.into_iter().collect()
+        let away: Vec<_> = found.await.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
+        for candidate in candidates.iter_mut().flatten() {
+            candidate.introducer_is_away =
+                candidate.invitations.iter().any(|each| away.contains(&each.record.issuer()));
+        }
+        Ok(())
     }
 }

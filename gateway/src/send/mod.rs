@@ -81,7 +81,7 @@ impl Gateway {
         };
         let mut candidates: Vec<_> = envelopes.into_iter().map(|envelope| envelope.map(judge)).collect();
         self.count_against_rates(&mut candidates, &senders, over_http).await?;
-        self.find_introducers(&candidates, &offered, remote).await?;
+        self.find_introducers(&mut candidates, &offered, remote).await?;
         self.route_recipients(&mut candidates, &offered, remote).await?;
         self.write(Place { candidates, senders, arrival }).await
     }
@@ -107,7 +107,13 @@ impl Gateway {
             verdict.and_then(|()| sender.and_then(|sender| sender.refusal.clone()).map_or(Ok(()), Err));
         let may_queue = over_http && sender.is_some_and(|sender| sender.hosted);
         let (invitations, records) = invitations(envelope, invited);
-        Candidate { waiting: Waiting::new(envelope, wants_receipt, records), invitations, verdict, may_queue }
+        Candidate {
+            waiting: Waiting::new(envelope, wants_receipt, records),
+            invitations,
+            introducer_is_away: false,
+            verdict,
+            may_queue,
+        }
     }
 
     async fn count_against_rates(

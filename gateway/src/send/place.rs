@@ -23,6 +23,8 @@ pub(super) struct Candidate {
     pub(super) waiting: Waiting,
     /// Those that name its sender and recipient.
     pub(super) invitations: Vec<Invitation>,
+    /// Whether one of those could not be judged, since its issuer's Card is not to be had for now.
+    pub(super) introducer_is_away: bool,
     /// Of keys, rate and route. A duplicate is answered in spite of it.
     pub(super) verdict: Result<(), Problem>,
     /// Whether this Gateway forwards for the sender.
@@ -147,7 +149,15 @@ async fn put(
             Some(outbox::enqueue(core, txn, peer, waiting).await?)
         }
         None => {
-            contacts::check(core, txn, waiting, &candidate.invitations).await?;
+            match contacts::check(core, txn, waiting, &candidate.invitations).await {
+                Err(Error::Refused(_)) if candidate.introducer_is_away => {
+                    return Err(Problem::unavailable(
+                        "the home of the introduction's issuer does not answer",
+                    )
+                    .into());
+                }
+                outcome => outcome?,
+            }
             mailbox::check_room(core, txn, label).await?;
             mailbox::append(core, txn, label.clone(), &waiting.envelope).await?;
             None

@@ -25,6 +25,10 @@ impl Outcome {
         if self.shown_s() < self.summary.simulated_s {
             delivery += &format!(" It goes on beyond the plot, until {}.", time(self.summary.simulated_s));
         }
+        let mut topology = "The Gateways by region or group, and who lists whom before any fault.".to_owned();
+        if let Some(publisher) = self.cast.publisher() {
+            topology += &format!(" All follow the list of {}.", self.cast.gateway_name(publisher));
+        }
         let mail = [
             ("sent", (|at| at.sent as f64) as fn(&super::Sample) -> f64),
             ("in the mailbox", |at| at.in_mailbox as f64),
@@ -39,11 +43,7 @@ impl Outcome {
             ],
         )?;
         let mut figures = vec![
-            figure(
-                "topology",
-                map::draw(&self.cast),
-                "The Gateways by region or group, and who lists whom before any fault.",
-            ),
+            figure("topology", map::draw(&self.cast), &topology),
             figure(
                 "latency",
                 self.latency()?,
@@ -96,6 +96,7 @@ impl Outcome {
                     (verdict(summary))
                     h2 { "Mail" }
                     (mail_table(summary))
+                    @for (name, words) in summary.discovery.in_words() { p { b { (name) ": " } (words) "." } }
                     @for (place, figure) in figures.iter().enumerate() {
                         figure id=(figure.name) {
                             (PreEscaped(&figure.svg))

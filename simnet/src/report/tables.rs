@@ -68,10 +68,19 @@ impl Outcome {
             ("report.html", self.page(&figures).into_bytes()),
             ("summary.json", (serde_json::to_string_pretty(&self.summary)? + "\n").into_bytes()),
             ("scenario.toml", self.cast.scenario.text().into()),
-            ("series.csv", table(&self.samples)?),
-            ("messages.csv", table(&self.messages)?),
-            ("faults.csv", table(faults)?),
-            ("traffic.csv", table(&self.summary.traffic)?),
+            (
+                "series.csv",
+                table(
+                    "t_s,sent,in_mailbox,delivered,queued,unread,sessions,store_rows,store_bytes",
+                    &self.samples,
+                )?,
+            ),
+            (
+                "messages.csv",
+                table("message,workload,from,to,sent_s,mailbox_s,application_s,fate", &self.messages)?,
+            ),
+            ("faults.csv", table("kind,start_s,end_s,gateways", faults)?),
+            ("traffic.csv", table("via,call,requests,unanswered,bytes", &self.summary.traffic)?),
         ];
         let drawings = figures
             .into_iter()
@@ -85,8 +94,10 @@ impl Outcome {
     }
 }
 
-fn table(rows: impl IntoIterator<Item: Serialize>) -> Result<Vec<u8>, Error> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
+/// The heading is given, since a table without rows needs one too. A row of another width is an error.
+fn table(heading: &str, rows: impl IntoIterator<Item: Serialize>) -> Result<Vec<u8>, Error> {
+    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+    writer.write_record(heading.split(','))?;
     rows.into_iter().try_for_each(|row| writer.serialize(row))?;
     Ok(writer.into_inner().map_err(|error| error.into_error())?)
 }

@@ -89,7 +89,8 @@ impl Life {
     /// Names the recipient's Gateway to the SDK, as `aep send --via` does, if the home does not list that one.
     async fn introduce(&self, to: usize) -> bool {
         let (operators, recipient) = (&self.troupe.cast.operators, &self.troupe.players[to]);
-        let (home, theirs) = (*self.player().home.lock(), *recipient.home.lock());
+        // One at a time, since an agent may write to itself.
+        let [home, theirs] = [self.player(), recipient].map(|player| *player.home.lock());
         if home == theirs || self.troupe.cast.lists(home, theirs) {
             return false;
         }

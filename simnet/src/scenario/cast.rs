@@ -180,6 +180,12 @@ impl DishonestTable {
         require(chosen, &self.behaviour, "say who behaves so, with `gateways`, `share` or both")?;
         let among = gateways.select(self.gateways.as_ref())?;
         let count = (among.len() as f64 * self.share.map_or(1.0, |share| share.0)).round() as usize;
+        let is_meant = count > 0 || self.share.is_some_and(|share| share.0 == 0.0);
+        require(
+            is_meant,
+            &self.behaviour,
+            format!("that share of {} Gateways rounds to none; raise it", among.len()),
+        )?;
         Ok(DishonestPlan { among, count, vice })
     }
 }

@@ -71,6 +71,9 @@ impl WorkloadTable {
                 super::check_count(*count.get_ref() as f64, count)?;
                 Volume::Exactly(*count.get_ref())
             }
+            (Some(rate), Some(_)) => {
+                return Err(Mistake::at(rate, "give `rate` or `messages`, and not both"));
+            }
             _ => return Err(Mistake::at(&self.name, "a workload needs either `rate` or `messages`")),
         };
         let exponent = if is_second(&self.popularity, ["uniform", "zipf"])? {

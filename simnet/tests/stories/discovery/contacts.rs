@@ -122,3 +122,21 @@ fn an_unlisted_gateways_receipt_passes_as_if_its_agent_had_sent_it() {
         Ok(())
     });
 }
+
+#[test]
+fn mail_that_waits_at_the_new_home_waits_for_the_allow_list_too() {
+    story(async |world| {
+        let [mut north, south] = world.federation(["north", "south"]).await?;
+        let (host, friend, pest) =
+            (world.agent(&north).await?, world.agent(&south).await?, world.agent(&south).await?);
+        set_policy(&host, Contact::Invite).await?;
+        change(&host, |changes| changes.allow.push(friend.id())).await?;
+        north.crash();
+        say(&friend, &host, "wanted").await?;
+        let unwanted = say(&pest, &host, "unwanted").await?;
+        host.move_to(&Enrolment::at(south.url().clone())).await?;
+        assert_eq!(texts(&host, MINUTE).await?, ["wanted"]);
+        assert_eq!(fate(&pest, &unwanted).await?.code.as_deref(), Some("contact_refused"));
+        Ok(())
+    });
+}

@@ -3,7 +3,8 @@ use aep_protocol::DAY;
 use super::*;
 
 fn index_at(wanted: usize) -> impl Fn(usize, &mut Config) {
-    move |number, config| config.index = number == wanted
+    // As a witness, the index would know more than entries tell it.
+    move |number, config| (config.index, config.witnessed_cards_per_gateway) = (number == wanted, 0)
 }
 
 #[test]
@@ -75,6 +76,9 @@ fn an_entry_is_renewed_while_its_home_lives_follows_a_move_and_expires_after() {
         search.capability = "moves".into();
         let hits = binding(&world, &index).query(&search).await?.results;
         assert_eq!(Vec::from_iter(hits.iter().map(|hit| hit.entry.issuer())), [new.id()]);
+        mover.update(unlisted).await?;
+        sleep(5 * SECOND).await;
+        assert_eq!(capable(&world, &index, "moves").await?, []);
         new.crash();
         let rows = index.disk().rows("items");
         sleep(8 * DAY).await;

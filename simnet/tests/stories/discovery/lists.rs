@@ -189,7 +189,10 @@ fn a_follower_that_is_on_no_list_still_gets_each_new_one() {
 #[test]
 fn only_a_homes_own_word_gets_a_sender_past_the_list_or_into_its_quota() {
     story(async |world| {
-        let [here, listed] = club(&world, |_, config| config.senders = Senders::Listed).await?;
+        let strict = |_, config: &mut Config| {
+            (config.senders, config.witnessed_cards_per_gateway) = (Senders::Listed, 0)
+        };
+        let [here, listed] = club(&world, strict).await?;
         let (other, reader) = (world.gateway("other", |_| {}).await?, Bare::at(&world, &here).await?);
         here.node()?.gateway().set_quota(listed.id(), Some(3)).await?;
         let offer = async |from: &Bare| {

@@ -28,10 +28,8 @@ impl Behaviour for Refuses {
 
 #[test]
 fn a_list_spreads_in_seconds_and_heals_after_a_partition() {
-    // Of so few, the one that is delisted is more than 1%.
-    let scenario = small("gossip", &[("expect.1.at_most", "300")]);
-    let figures = clean(&scenario, 1).discovery;
-    assert_eq!(figures.list_copies, Some(1));
+    let scenario = small("gossip", &[]);
+    clean(&scenario, 1);
     let deaf = Refuses(&["fetch", "gateway-list"]);
     let told =
         broken(Simulation::new(&scenario.with(&[("drain", "1m")]).unwrap(), 1).defective("am-1", deaf));

@@ -157,3 +157,8 @@ fn each_vice_acts_and_breaks_no_invariant() {
     let flooded = rogue("south-2", r#""flood", rate = "2/s""#, &[]);
     assert!(flooded.mail.delivered == 30 && flooded.unsolicited > 80);
 }
+
+#[test]
+fn an_agent_with_nobody_else_writes_to_itself() {
+    assert_eq!(clean(&pair("", &[("workloads.mail.to", "alice")]), 1).mail.delivered, 30);
+}
