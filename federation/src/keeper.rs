@@ -83,10 +83,8 @@ impl Federation {
     ) -> Result<(), Failure> {
         let refresh = async {
             let fetched = async {
-                match self.knock(peer.id).await {
-                    Err(Failure::Refused(_)) => self.fetch_card(peer.id, &self.url_of(peer.id).await?).await,
-                    outcome => outcome,
-                }
+                self.fetch_card(peer.id, &self.url_of(peer.id).await?).await?;
+                self.knock(peer.id).await
             };
             if let Ok(Err(cause)) = timeout(DIAL_TIMEOUT, fetched).await {
                 tracing::debug!(gateway = %peer.id, %cause, "its Card could not be refreshed");
