@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use aep_config::Config;
-use aep_ports::{Clock, Random};
-use aep_protocol::api::{Register, Search};
-use aep_protocol::{Draft, Home, Kind, SecretKey};
-use aep_system::{SystemClock, SystemRandom};
+use aep_ports::{Clock, Http, HttpRequest, Random, Reach};
+use aep_protocol::api::{Register, Search, path};
+use aep_protocol::{Draft, Home, Kind, MINUTE, SecretKey};
+use aep_system::{SystemClock, SystemHttp, SystemRandom};
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -47,7 +47,7 @@ pub(super) async fn measure(scratch: &Path, large: usize) -> Result<Report> {
     let entries = [large.div_ceil(SMALL_SHARE), large];
     let gateways =
         [fill(&scratch.join("small"), entries[0]).await?, fill(&scratch.join("large"), large).await?];
-    let mut queries = Vec::new();
+    let (http, mut queries) = (SystemHttp::default(), Vec::new());
     for (kind, words, by_capability) in KINDS {
         let mut times = [Vec::new(), Vec::new()];
         for _ in 0..QUERIES {
@@ -55,9 +55,16 @@ pub(super) async fn measure(scratch: &Path, large: usize) -> Result<Report> {
             (search.text, search.capability) =
                 (text(words), if by_capability { capability() } else { String::new() });
             for (gateway, times) in gateways.iter().zip(&mut times) {
+                // The answer is not parsed: verifying it costs the same at any size, and would flatter the ratio.
+                let url = format!("{}{}?{}", gateway.url, path::QUERY, search.to_query());
                 let started = Instant::now();
-                gateway.binding.query(&search).await?;
+                let answer = http.request(HttpRequest::new(url, None, Reach::Any, MINUTE)).await?;
                 times.push(started.elapsed());
+                ensure!(
+                    answer.status == 200,
+                    "the Gateway refused: {}",
+                    String::from_utf8_lossy(&answer.body)
+                );
             }
         }
         let median_ms = times.map(|mut times| times.select_nth_unstable(QUERIES / 2).1.as_secs_f64() * 1e3);
@@ -114,7 +121,7 @@ fn dice() -> u64 {
 
 impl Report {
     pub(super) fn show(&self) -> Result<()> {
-        say!("The median time of a query for 20 results over HTTP, in milliseconds.")?;
+        say!("The median time of a query for up to 20 results over HTTP, in milliseconds.")?;
         say!()?;
         let [small, large] = self.entries.map(|entries| format!("{entries} ENTRIES"));
         let rows = self.queries.iter().map(|Timing { kind, median_ms: [small, large], ratio }| {

@@ -91,8 +91,8 @@ fn edges(cast: &Cast) -> Vec<(usize, usize, bool)> {
         .iter()
         .enumerate()
         .flat_map(|(one, operator)| operator.list.iter().map(move |other| (one, *other)));
-    let judged = listings.map(|(one, other)| (one, other, cast.operators[other].list.contains(&one)));
-    judged.filter(|(one, other, mutual)| !mutual || one < other).collect()
+    let judged = listings.map(|(one, other)| (one, other, cast.lists(other, one)));
+    judged.filter(|(one, other, _)| one < other || !cast.operators[*other].list.contains(one)).collect()
 }
 
 fn colour(family: usize) -> String {

@@ -52,6 +52,7 @@ impl Outcome {
             figure("delivery", self.over_time("Messages so far", 620, &mail)?, &delivery),
             figure("backlog", backlog, "The backlog at all Gateways together, receipts included."),
         ];
+        figures.retain(|figure| self.summary.mail.sent > 0 || figure.name == "topology");
         if !self.incidents.is_empty() {
             figures.push(figure("faults", self.fault_rows()?, "Each fault, from its start to its end."));
         }
