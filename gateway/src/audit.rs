@@ -136,6 +136,8 @@ pub fn bound(table: &str, config: &Config) -> Bound {
         _ if is(&[CHORES.name()]) && !config.scopes.is_empty() => {
             Bound::Lifetime(config.handle_hold_back.max(Envelope::MAX_LIFETIME) + DAY)
         }
-        _ => Bound::Lifetime(Envelope::MAX_LIFETIME + 2 * SKEW),
+        // An index entry may be dated ahead, and is kept that long past its expiry too.
+        _ if is(&[CHORES.name()]) => Bound::Lifetime(Envelope::MAX_LIFETIME + 2 * SKEW),
+        _ => Bound::Lifetime(Envelope::MAX_LIFETIME + SKEW),
     }
 }
