@@ -13,6 +13,11 @@ pub(crate) struct Backoff {
     rest: Option<(Instant, Instant)>,
 }
 
+/// `span`, less up to half. `jitter` is any random number.
+pub(crate) fn jittered(span: Duration, jitter: u64) -> Duration {
+    span - span * (jitter % 512) as u32 / 1024
+}
+
 impl Backoff {
     pub(crate) const fn up_to(ceiling: Duration) -> Self {
         Self { ceiling, failures: 0, rest: None }
@@ -21,7 +26,7 @@ impl Backoff {
     /// Notes a failure, and returns when to try again. `jitter` is any random number.
     pub(crate) fn fail(&mut self, now: Instant, jitter: u64) -> Instant {
         let full = FIRST_DELAY.saturating_mul(1 << self.failures.min(20)).min(self.ceiling);
-        let retry_at = now + full - full * (jitter % 512) as u32 / 1024;
+        let retry_at = now + jittered(full, jitter);
         self.failures = self.failures.saturating_add(1);
         self.rest = Some((now, retry_at));
         retry_at

@@ -154,6 +154,14 @@ impl Federation {
     }
 }
 
+/// The outcome of `work`, or a failure that says how long it was given.
+pub(crate) async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(Failure::timed_out(limit)))
+}
+
 pub(crate) fn nonsense(problem: impl std::fmt::Display) -> Failure {
     Failure::Silent(format!("the peer's answer makes no sense: {problem}"))
 }

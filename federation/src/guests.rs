@@ -52,11 +52,16 @@ impl Federation {
         self.open_session(peer, guest.address.as_ref()).await
     }
 
+    /// Whether only a followed list names a Gateway.
+    pub(crate) async fn is_guest(&self, id: ActorId) -> bool {
+        self.gateway.roll().await.is_ok_and(|roll| roll.is_listed(id) && !roll.is_peer(id))
+    }
+
     /// Has a session opened in the background, for mail that takes HTTP meanwhile.
     pub(crate) async fn want_session(&self, peer: &Arc<Peer>) {
-        let is_guest =
-            self.gateway.roll().await.is_ok_and(|roll| roll.is_listed(peer.id) && !roll.is_peer(peer.id));
-        if is_guest && peer.read(|state| state.dialling.resting_until(Instant::now()).is_none()) {
+        if self.is_guest(peer.id).await
+            && peer.read(|state| state.dialling.resting_until(Instant::now()).is_none())
+        {
             // It counts as failed until it has succeeded, so that it is not asked for again meanwhile.
             let jitter = self.gateway.ports().random.number();
             peer.change(|state| state.dialling.fail(Instant::now(), jitter));

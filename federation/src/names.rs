@@ -4,10 +4,9 @@ use aep_gateway::{Error, INDEX_PROFILE};
 use aep_protocol::api::{Freshness, Resolved, Results, Search};
 use aep_protocol::witness::nearest;
 use aep_protocol::{ActorId, Code, Handle, HandleGrant, Problem};
-use tokio::time::timeout;
 
 use crate::Federation;
-use crate::channel::{Channel, Failure, binding, nonsense};
+use crate::channel::{Channel, Failure, binding, nonsense, within};
 use crate::frame::{Call, Cargo};
 use crate::lookup::TIMEOUT;
 
@@ -26,10 +25,7 @@ impl Federation {
             let resolved = self.gateway.resolve_own_handle(handle).await?;
             (resolved.actor, resolved.handle)
         } else {
-            match timeout(TIMEOUT, self.ask_holder(holder, handle))
-                .await
-                .unwrap_or(Err(Failure::timed_out(TIMEOUT)))
-            {
+            match within(TIMEOUT, self.ask_holder(holder, handle)).await {
                 Ok(grant) => (grant.actor(), Some(grant.record().clone())),
                 Err(Failure::Refused(problem)) if problem.code == Code::NotFound => {
                     return Err(not_found(format!("nobody has the handle {handle}")));
@@ -90,10 +86,7 @@ impl Federation {
         passed_on.local = true;
         let mut refusal = Problem::new(Code::NotFound, detail);
         for index in nearest(self.gateway.id(), indexes, INDEXES_TRIED) {
-            match timeout(TIMEOUT, self.ask_index(index, &passed_on))
-                .await
-                .unwrap_or(Err(Failure::timed_out(TIMEOUT)))
-            {
+            match within(TIMEOUT, self.ask_index(index, &passed_on)).await {
                 Ok(mut answer) => {
                     answer.results.retain(|hit| !roll.is_blocked(hit.entry.issuer()));
                     answer.results.truncate(limit);

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use aep_ports::Watch;
-use aep_protocol::{ActorId, Code, DAY, Digest, History, Timestamp};
+use aep_protocol::{ActorId, Code, DAY, Digest, History, Timestamp, witness};
 use aep_store::{Rows, Transaction};
 
-use crate::lists::Roll;
 use crate::tables::{DEPOSITS_DUE, STANDINGS, Topic, WITNESSED_COUNTS, WITNESSING, Witnessing};
 use crate::writer::Operation;
 use crate::{Core, Error, Gateway};
@@ -32,7 +31,7 @@ impl Gateway {
         for ((_, actor), ()) in rows.iter().filter(|((due, _), ())| *due <= now) {
             // Before the chain, so that one which has just changed is not taken for told.
             let told = WITNESSING.get(self.store(), actor).await?.unwrap_or_default().told;
-            let mut witnesses = Roll::witnesses(*actor, &listed);
+            let mut witnesses = witnesses_of(*actor, &listed);
             witnesses.retain(|witness| !told.contains(witness));
             deposits
                 .extend(self.known(*actor).await?.map(|known| Deposit { history: known.history, witnesses }));
@@ -51,7 +50,7 @@ impl Gateway {
         loop {
             let page = WITNESSING.scan(self.store(), rows.clone()).await?;
             let lacking = page.iter().filter(|(actor, row)| {
-                Roll::witnesses(*actor, &listed).iter().any(|witness| !row.told.contains(witness))
+                witnesses_of(*actor, &listed).iter().any(|witness| !row.told.contains(witness))
             });
             let lacking: Vec<_> = lacking.map(|(actor, _)| *actor).collect();
             if !lacking.is_empty() {
@@ -108,6 +107,10 @@ pub(crate) async fn take_as_witness(
     Ok(txn.put(&WITNESSED_COUNTS, &home, &(count + 1))?)
 }
 
+fn witnesses_of(actor: ActorId, listed: &[ActorId]) -> Vec<ActorId> {
+    witness::nearest(actor, listed.iter().copied(), witness::WITNESSES)
+}
+
 fn save(
     txn: &mut Transaction<'_>,
     actor: ActorId,
@@ -138,7 +141,7 @@ impl Operation for Told {
         let Some(row) = txn.get(&WITNESSING, &self.actor).await?.filter(|_| is_current) else {
             return Ok(());
         };
-        let witnesses = Roll::witnesses(self.actor, &core.roll().await?.listed());
+        let witnesses = witnesses_of(self.actor, &core.roll().await?.listed());
         let (told, lacking): (Vec<_>, Vec<_>) =
             witnesses.into_iter().partition(|each| row.told.contains(each) || self.told.contains(each));
         let retry_at = core.now() + FIRST_RETRY.saturating_mul(1 << row.failures.min(20)).min(DAY);

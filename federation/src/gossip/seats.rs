@@ -7,7 +7,7 @@ use aep_protocol::{ActorId, Code, DAY, HOUR, MINUTE, Problem};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Gossip;
-use crate::backoff::Backoff;
+use crate::backoff::{Backoff, jittered};
 use crate::channel::Failure;
 use crate::{Federation, STORE_RETRY};
 
@@ -27,7 +27,7 @@ impl Federation {
     pub(super) async fn fill_seat(self, publisher: ActorId, seat: usize) {
         let (mut backoff, dice) = (Backoff::up_to(5 * MINUTE), || self.gateway.ports().random.number());
         let lists = self.gateway.watch_peers();
-        let about = |span: Duration| span - span * (dice() % 512) as u32 / 1024;
+        let about = |span| jittered(span, dice());
         loop {
             let choice = self.choose(publisher).await;
             let (began, mut last_seen) = (Instant::now(), None);
@@ -44,12 +44,7 @@ impl Federation {
                     Err(_) => break,
                 }
                 // A keeper does the waiting for a Gateway on the operator's own list.
-                let is_guest = self
-                    .gateway
-                    .roll()
-                    .await
-                    .is_ok_and(|roll| roll.is_listed(choice.1) && !roll.is_peer(choice.1));
-                if !is_guest
+                if !self.is_guest(choice.1).await
                     || seat >= FAITHFUL_SEATS
                     || last_seen.is_none_or(|at| at.elapsed() > FAITHFUL_FOR)
                 {

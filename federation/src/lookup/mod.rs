@@ -18,7 +18,7 @@ use tokio::time::{Instant, timeout_at};
 use self::ask::hint_for_home;
 use self::order::Waves;
 use crate::Federation;
-use crate::channel::Failure;
+use crate::channel::{Failure, within};
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(4);
 /// How long a lookup waits for what it can do without, such as second opinions once the home has answered.
@@ -58,10 +58,7 @@ impl Federation {
     }
 
     pub(crate) async fn ask_only(&self, gateway: ActorId, actor: ActorId) -> Finding {
-        let (served, deadline) = (Served::default(), Instant::now() + TIMEOUT);
-        timeout_at(deadline, self.ask(gateway, actor, None, &served))
-            .await
-            .unwrap_or(Err(Failure::timed_out(TIMEOUT)))
+        within(TIMEOUT, self.ask(gateway, actor, None, &Served::default())).await
     }
 
     async fn search(&self, actor: ActorId, fresh: bool, served: &Served) -> Finding {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use aep_protocol::{ActorId, Digest, GatewayList, GatewayUrl, Scope, witness};
+use aep_protocol::{ActorId, Digest, GatewayList, GatewayUrl, Scope};
 use aep_store::Rows;
 use serde::{Deserialize, Serialize};
 
@@ -119,11 +119,6 @@ impl Roll {
 
     pub(crate) fn follows(&self, publisher: ActorId) -> bool {
         self.policy.followed.contains(&publisher) && !self.is_blocked(publisher)
-    }
-
-    /// The witnesses among `listed` of an Actor that lives here.
-    pub(crate) fn witnesses(actor: ActorId, listed: &[ActorId]) -> Vec<ActorId> {
-        witness::nearest(actor, listed.iter().copied(), witness::WITNESSES)
     }
 
     fn first_claim(&self, scope: &Scope) -> Option<ActorId> {
