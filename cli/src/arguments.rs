@@ -21,6 +21,17 @@ pub(crate) fn id(text: &str) -> Result<Id, Problem> {
     word(text).or_else(|problem| trimmed(&text.to_uppercase()).map_err(|_| problem))
 }
 
+pub(crate) fn media_type(text: &str) -> Result<String, String> {
+    let text = text.trim();
+    // A type ignores case, but the value of a parameter may not.
+    let (essence, parameters) = text.split_at(text.find(';').unwrap_or(text.len()));
+    let lower = essence.trim().to_lowercase() + parameters;
+    essence
+        .contains('/')
+        .then_some(lower)
+        .ok_or_else(|| "that is not a media type, such as application/json".into())
+}
+
 /// Such as `90s` or `2h`.
 pub(crate) fn span(text: &str) -> Result<Duration, String> {
     let span = humantime::parse_duration(&text.trim().to_lowercase());

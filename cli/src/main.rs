@@ -62,8 +62,15 @@ enum Command {
     Send(agent::Send),
     /// Fetch and show new messages
     Inbox(agent::Inbox),
+    /// Take mail at an address of the agent's own, and show each message as it comes
+    Listen(agent::Listen),
     /// Show what became of sent messages
     Sent(agent::Sent),
+    /// Encrypt a file of any size to send, or save one that was received
+    #[command(subcommand)]
+    File(agent::File),
+    /// Pair with an agent whose person you know, and choose what it may ask about
+    Pair(agent::Pair),
     /// Print a message with its receipts and Cards, for `aep verify`
     Export(agent::Export),
     /// Check a message, receipt or record offline, and say what it proves
@@ -97,6 +104,9 @@ impl Command {
             Self::Agent(command) => block_on(command.run()),
             Self::Send(command) => block_on(command.run()),
             Self::Inbox(command) => block_on(command.run()),
+            Self::Listen(command) => block_on(command.run()),
+            Self::File(command) => block_on(command.run()),
+            Self::Pair(command) => block_on(command.run()),
             Self::Sent(command) => block_on(command.run()),
             Self::Export(command) => block_on(command.run()),
             Self::Verify(command) => command.run(),

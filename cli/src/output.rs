@@ -17,9 +17,17 @@ pub(crate) fn line(text: &str) -> io::Result<()> {
 }
 
 pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
+    write_json(&serde_json::to_string_pretty(value)?)
+}
+
+pub(crate) fn json_line(value: &impl Serialize) -> io::Result<()> {
+    write_json(&serde_json::to_string(value)?)
+}
+
+fn write_json(json: &str) -> io::Result<()> {
     let mut text = String::new();
     // JSON escapes only the first 32 controls by itself. The others can stand nowhere but in a string.
-    for each in serde_json::to_string_pretty(value)?.chars() {
+    for each in json.chars() {
         match each {
             '\n' => text.push(each),
             _ if is_active(each) => _ = write!(text, "\\u{:04x}", u32::from(each)),
@@ -27,6 +35,11 @@ pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
         }
     }
     writeln!(io::stdout(), "{text}")
+}
+
+/// Tells the user how things stand, on standard error, where it is not taken for the result.
+pub(crate) fn status(text: &str) {
+    _ = writeln!(io::stderr(), "{}", inert(text));
 }
 
 /// Prints columns, each as wide as its widest cell.

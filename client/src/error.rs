@@ -36,7 +36,8 @@ pub enum Error {
     /// The message will never be delivered. It is listed as rejected.
     #[error("the message was rejected ({code}): {detail}")]
     Rejected {
-        /// A protocol error code, or `not_accepted` if the recipient's Card rules out the media type.
+        /// A protocol error code; or `not_accepted` if the recipient's Card rules out the media type, or
+        /// `no_encryption_key` if it has no usable key to seal to.
         code: String,
         /// The cause.
         detail: String,
@@ -63,6 +64,9 @@ pub enum Error {
     /// No Gateway has taken this agent's mail for a long time.
     #[error("the outbox is full; send again once the Gateway has taken what waits")]
     OutboxFull,
+    /// The encrypted file that a reference names could not be fetched.
+    #[error("cannot fetch the file: {0}")]
+    Download(aep_ports::HttpError),
     /// Nothing sent or received has this id.
     #[error("no message has the id {0}")]
     NoSuchMessage(Id),

@@ -87,6 +87,6 @@ impl Folder {
     }
 }
 
-fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
+pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |cause| Error::File { path: path.to_owned(), cause }
 }

@@ -1,6 +1,6 @@
 //! The SDK for agents that exchange signed mail over the Agent Exchange Protocol.
 //!
-//! An [`Agent`] holds its own keys, verifies everything that it receives, stores mail before it
+//! An [`Agent`] holds its own keys, seals what it sends, verifies everything that it receives, stores mail before it
 //! acknowledges it, and keeps what it sends in a durable outbox until a Gateway has it. Several
 //! processes can use one agent at the same time.
 //!
@@ -30,7 +30,10 @@ mod contacts;
 mod error;
 mod export;
 #[cfg(feature = "folder")]
+pub mod file;
+#[cfg(feature = "folder")]
 mod folder;
+pub mod hooks;
 mod identity;
 mod inbox;
 mod names;
@@ -44,21 +47,22 @@ use std::sync::Arc;
 use aep_ports::{Bytes, Ports, Reach, Store};
 pub use aep_protocol::api::{ContactChanges, ContactLists, Difference, Search};
 pub use aep_protocol::{
-    ActorId, Address, Contact, Content, Evidence, GatewayUrl, Handle, History, Id, Payload, Record,
-    Timestamp, Visibility,
+    ActorId, Address, Contact, Content, Endpoint, Evidence, FileReference, GatewayUrl, Handle, History, Id,
+    Payload, Record, Timestamp, Visibility,
 };
 pub use binding::{Binding, CallError};
 pub use error::Error;
 #[cfg(feature = "folder")]
 pub use folder::Folder;
-pub use identity::{Enrolment, Profile, Recovery};
-pub use inbox::Message;
+pub use identity::{Encryption, Enrolment, Profile, Recovery};
+pub use inbox::{Message, Path};
 pub use names::{Found, Named};
-pub use outbox::{Outgoing, Sent, Status};
+pub use outbox::{Body, Outgoing, Sent, Status};
 use parking_lot::Mutex;
 pub use witnesses::{Audit, Copy, Holder};
 
 use crate::identity::Me;
+use crate::outbox::Shortcuts;
 
 /// One Actor: its keys, its outbox and its inbox. Cheap to clone.
 #[derive(Clone)]
@@ -67,6 +71,7 @@ pub struct Agent {
     ports: Ports,
     allow_private_addresses: bool,
     last_me: Arc<Mutex<Option<ParsedRow>>>,
+    shortcuts: Option<Arc<Shortcuts>>,
 }
 
 type ParsedRow = (Bytes, Arc<Me>);
@@ -80,7 +85,7 @@ impl Agent {
     }
 
     fn new(id: ActorId, ports: Ports) -> Self {
-        Self { id, ports, allow_private_addresses: false, last_me: Arc::default() }
+        Self { id, ports, allow_private_addresses: false, last_me: Arc::default(), shortcuts: None }
     }
 
     /// Lets other Actors' Cards lead this agent to loopback, private and link-local addresses.
@@ -111,7 +116,12 @@ impl Agent {
 
     /// A Gateway that somebody else's Card names.
     async fn named(&self, me: &Me, url: &GatewayUrl) -> Binding {
+        Binding::new(self.ports.http.clone(), url.clone(), self.reach(me).await)
+    }
+
+    /// Where somebody else's word may lead this agent.
+    async fn reach(&self, me: &Me) -> Reach {
         let private = self.allow_private_addresses || self.ports.http.is_private(&me.home.url).await;
-        Binding::new(self.ports.http.clone(), url.clone(), if private { Reach::Any } else { Reach::Public })
+        if private { Reach::Any } else { Reach::Public }
     }
 }

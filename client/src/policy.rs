@@ -69,6 +69,59 @@ impl Agent {
         Ok(RULES.get(self.store(), &sender).await? == Some(Rule::Block))
     }
 
+    /// The contact policy, as the home applies it. An introduction counts only if its issuer's Card is held.
+    pub(crate) async fn check_contact(
+        &self,
+        me: &Me,
+        sender: ActorId,
+        records: &[Record],
+    ) -> Result<(), Error> {
+        let is_admitted = match (RULES.get(self.store(), &sender).await?, me.head.contact()) {
+            (Some(Rule::Block), _) => false,
+            (_, Contact::Open) | (Some(Rule::Allow), Contact::Invite) => true,
+            (_, Contact::Invite) => self.is_invited(me, sender, records).await?,
+            _ => false,
+        };
+        let refused =
+            || Problem::new(Code::ContactRefused, format!("{} takes no mail from {sender}", self.id));
+        Ok(is_admitted.then_some(()).ok_or_else(refused)?)
+    }
+
+    async fn is_invited(&self, me: &Me, sender: ActorId, records: &[Record]) -> Result<bool, Error> {
+        let invitations = records.iter().filter_map(|record| Invitation::from_record(record.clone()).ok());
+        for Invitation { guest, host, expires_at, record, .. } in invitations {
+            let issuer = match record.issuer() {
+                _ if (guest, host) != (sender, self.id) || self.now() >= expires_at => None,
+                issuer if issuer == self.id => Some(me.history.clone()),
+                issuer if RULES.get(self.store(), &issuer).await? == Some(Rule::Allow) => {
+                    self.contact(issuer).await?
+                }
+                _ => None,
+            };
+            if issuer.is_some_and(|issuer| issuer.check_issued(&record, self.now()).is_ok()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// As [`allow_answers`](Self::allow_answers), without waiting for a home that may be away.
+    pub(crate) async fn allow_answer_soon(
+        &self,
+        me: &Me,
+        recipient: ActorId,
+        patience: Duration,
+    ) -> Result<(), Error> {
+        match tokio::time::timeout(patience, self.allow_answers(me, &[recipient].into())).await {
+            Ok(Err(Error::Gateway(_))) | Err(_) if me.head.contact() == Contact::Invite => {
+                self.publish_later().await?;
+                self.keep_rules([(recipient, Rule::Allow)].into_iter()).await
+            }
+            // Under another policy only the store was slow, and it completes a commit that was begun.
+            outcome => outcome.unwrap_or(Ok(())),
+        }
+    }
+
     /// Lets those who are about to be written to answer. The home is told only if its policy needs that.
     pub(crate) async fn allow_answers(&self, me: &Me, recipients: &BTreeSet<ActorId>) -> Result<(), Error> {
         let mut changes = ContactChanges::default();

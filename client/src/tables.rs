@@ -1,10 +1,11 @@
-//! Everything that an agent stores. A change to any type here is a new [`FORMAT`].
+//! What an agent stores, besides the tables of `aep-direct`. A change to any type here is a new [`FORMAT`].
 
-use aep_protocol::{ActorId, Digest, Handle, Home, Id, SecretKey, Timestamp};
+use aep_protocol::{ActorId, Digest, Envelope, Handle, Header, Home, Id, Record, SecretKey, Timestamp};
 use aep_store::{Table, Transaction};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Status};
+use crate::identity::Keyring;
+use crate::{Error, Path, Status};
 
 pub(crate) const FORMAT: u32 = 1;
 
@@ -14,6 +15,8 @@ pub(crate) const FORMER_HOMES: Table<ActorId, FormerHome> = Table::new("former_h
 pub(crate) const CONTACTS: Table<ActorId, Contact> = Table::new("contacts");
 /// Others' chains as JSON, by fingerprint. Old ones stay: they are the proof of old mail.
 pub(crate) const CHAINS: Table<Digest, String> = Table::new("chains");
+/// When a contact was last resolved for mail to its endpoint, to the hour.
+pub(crate) const RESOLVED: Table<ActorId, Timestamp> = Table::new("resolved");
 /// Whom each handle named when it was last looked up or claimed.
 pub(crate) const HANDLES: Table<Handle, ActorId> = Table::new("handles");
 /// The allow and block lists, kept here too so that a new home gets them.
@@ -32,9 +35,13 @@ pub(crate) const OUTBOX: Table<u64, Waiting> = Table::new("outbox");
 pub(crate) const RESENDS: Table<(Timestamp, u64), ()> = Table::new("resends");
 
 pub(crate) const INBOX: Table<u64, Received> = Table::new("inbox");
-/// By id and sender: the message's number, and when its envelope expires.
-pub(crate) const INBOX_IDS: Table<(Id, ActorId), (u64, Timestamp)> = Table::new("inbox_ids");
+/// By id and sender.
+pub(crate) const INBOX_IDS: Table<(Id, ActorId), Seen> = Table::new("inbox_ids");
 pub(crate) const UNREAD: Table<u64, ()> = Table::new("unread");
+/// Mail for a hook and not for the application, by lane and number.
+pub(crate) const ASIDE: Table<(u8, u64), Received> = Table::new("aside");
+/// The messages and bytes that are unread (lane 0), or set aside in each other lane.
+pub(crate) const BACKLOG: Table<u8, (u64, u64)> = Table::new("backlog");
 /// Mail that can be neither believed nor discarded yet, by when it was appended and its digest.
 pub(crate) const HELD: Table<(Timestamp, Digest), Held> = Table::new("held");
 
@@ -42,6 +49,7 @@ pub(crate) const HELD: Table<(Timestamp, Digest), Held> = Table::new("held");
 pub(crate) struct Identity {
     pub(crate) key: SecretKey,
     pub(crate) next: SecretKey,
+    pub(crate) keyring: Keyring,
     /// As JSON. Its head is always a version that this agent signed.
     pub(crate) chain: String,
     /// Whether the home has the head.
@@ -88,7 +96,14 @@ pub(crate) struct Witnesses {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SentRow {
-    pub(crate) envelope: String,
+    pub(crate) header: Header,
+    /// With its digest. A sealed message has none until its recipient's key is known.
+    pub(crate) envelope: Option<(String, Digest)>,
+    /// The record of a sealed message, as JSON.
+    pub(crate) to_seal: Option<String>,
+    /// How often it has been given a new id, since its recipient could not open it.
+    pub(crate) reseals: u32,
+    pub(crate) path: Path,
     pub(crate) status: Status,
     /// Whether the status is the recipient's own word, which no Gateway's overrides.
     pub(crate) final_word: bool,
@@ -110,8 +125,19 @@ pub(crate) struct Waiting {
 }
 
 #[derive(Serialize, Deserialize)]
+pub(crate) struct Seen {
+    pub(crate) number: u64,
+    pub(crate) digest: Digest,
+    pub(crate) appended_at: Timestamp,
+    pub(crate) expires_at: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Received {
     pub(crate) envelope: String,
+    /// The record of a sealed envelope, as JSON, since its key will be destroyed.
+    pub(crate) opened: Option<String>,
+    pub(crate) path: Path,
     pub(crate) appended_at: Timestamp,
     /// The sender's chain that it was verified against.
     pub(crate) chain: Digest,
@@ -132,4 +158,13 @@ pub(crate) async fn next_number(txn: &mut Transaction<'_>) -> Result<u64, Error>
 /// Makes the commit fail if a message is stored before it, since that could be signed after its key's end.
 pub(crate) async fn exclude_new_messages(txn: &mut Transaction<'_>) -> Result<(), Error> {
     Ok(txn.get(&COUNTER, &()).await.map(drop)?)
+}
+
+/// The record of a stored message: kept beside a sealed envelope, or inside a plain one.
+pub(crate) fn record_of(beside: Option<&str>, envelope: Option<&Envelope>) -> Result<Record, Error> {
+    let record = match (beside, envelope) {
+        (Some(text), _) => Record::from_stored(text).ok(),
+        (None, envelope) => envelope.and_then(|envelope| envelope.record().ok()?),
+    };
+    record.ok_or_else(|| Error::damaged("a stored message has no record"))
 }

@@ -116,6 +116,8 @@ pub fn bound(table: &str, config: &Config) -> Bound {
     ];
     let few = [
         RULES_AWAITED.name(),
+        PUSHES.name(),
+        PUSHES_DUE.name(),
         SIGNED_LIST.name(),
         OUTBOX_TOTALS.name(),
         ROLL_VERSION.name(),

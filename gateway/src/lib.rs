@@ -18,7 +18,7 @@ mod invites;
 mod lists;
 mod mailbox;
 mod outbox;
-mod rate;
+mod pushes;
 mod receipts;
 mod remote;
 mod send;
@@ -31,21 +31,24 @@ use std::sync::Arc;
 
 use aep_config::Config;
 use aep_ports::{Ports, Store};
-use aep_protocol::{ActorId, SecretKey, Signer, Timestamp};
+use aep_protocol::{ActorId, Digest, RateLimiter, Record, SecretKey, Signer, Timestamp};
 pub use directory::Known;
 pub use error::Error;
 pub use handles::IssuedHandle;
+use hashlink::LruCache;
 pub use identity::INDEX_PROFILE;
 pub use lists::{Application, FollowedList, Overview, Roll, ScopeConflict};
 pub use outbox::{Fate, LaneChange, Queued};
 use parking_lot::Mutex;
+pub use pushes::Push;
 pub use remote::{Lookup, Remote};
 pub use send::{Arrival, EnvelopeName};
 pub use witnessing::Deposit;
 
 use crate::directory::ChainCache;
-use crate::rate::RateLimiter;
 use crate::writer::{Operation, Writer};
+
+const LEASES_KEPT: usize = 2048;
 
 /// A Gateway's rules over its store. Cheap to clone.
 #[derive(Clone)]
@@ -61,9 +64,11 @@ struct Core {
     config: Config,
     ports: Ports,
     chains: ChainCache,
+    /// The latest that were signed, by the Card version that each names.
+    leases: Mutex<LruCache<Digest, Record>>,
     roll: Mutex<Option<Arc<Roll>>>,
-    sender_rates: Mutex<RateLimiter>,
-    gateway_rates: Mutex<RateLimiter>,
+    sender_rates: Mutex<RateLimiter<tokio::time::Instant>>,
+    gateway_rates: Mutex<RateLimiter<tokio::time::Instant>>,
 }
 
 impl Gateway {
@@ -78,7 +83,9 @@ impl Gateway {
     ) -> Result<(Self, impl Future<Output = ()> + Send + use<>), Error> {
         aep_store::check_format(&*ports.store, tables::FORMAT).await?;
         let (chains, roll, sender_rates, gateway_rates) = Default::default();
-        let core = Arc::new(Core { id, key, config, ports, chains, roll, sender_rates, gateway_rates });
+        let leases = Mutex::new(LruCache::new(LEASES_KEPT));
+        let core =
+            Arc::new(Core { id, key, config, ports, chains, leases, roll, sender_rates, gateway_rates });
         let (writer, writing) = Writer::new(core.clone());
         let gateway = Self { core, writer };
         gateway.own_history().await?;

@@ -71,6 +71,9 @@ pub(crate) const DEPOSITS_DUE: Table<(Timestamp, ActorId), ()> = Table::new("dep
 /// The Cards taken as a witness, by the home that they named.
 pub(crate) const WITNESSED_COUNTS: Table<ActorId, u64> = Table::new("witnessed_counts");
 
+/// For each hosted agent whose Card names an endpoint.
+pub(crate) const PUSHES: Table<ActorId, Pushing> = Table::new("pushes");
+pub(crate) const PUSHES_DUE: Table<(Timestamp, ActorId), ()> = Table::new("pushes_due");
 /// The sweeper's work.
 pub(crate) const CHORES: Table<ChoreKey, Chore> = Table::new("chores");
 
@@ -159,6 +162,14 @@ pub(crate) struct Witnessing {
     pub(crate) told: Vec<ActorId>,
     /// Its key in `DEPOSITS_DUE`.
     pub(crate) due: Option<Timestamp>,
+    pub(crate) failures: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Pushing {
+    pub(crate) not_before: Timestamp,
+    /// Whether `PUSHES_DUE` has it under that time.
+    pub(crate) is_due: bool,
     pub(crate) failures: u32,
 }
 
@@ -306,6 +317,8 @@ pub(crate) enum Topic {
     News,
     /// A Card is due at its witnesses.
     Deposits,
+    /// A mailbox is due to be pushed.
+    Pushes,
     /// A chore is due before the sweeper would wake.
     EarlyChore,
 }
@@ -319,6 +332,7 @@ impl Topic {
             Self::Peers => vec![b'p'],
             Self::News => vec![b'g'],
             Self::Deposits => vec![b'w'],
+            Self::Pushes => vec![b'e'],
             Self::EarlyChore => vec![b'c'],
         }
     }

@@ -11,17 +11,17 @@ use aep_ports::{Ports, Reach};
 use tokio::net::TcpListener;
 
 use crate::folder::Keys;
-use crate::listener::Listener;
 use crate::resolver::Resolver;
 use crate::search::Tantivy;
 use crate::{Error, Folder, Node, admin};
+use aep_system::HttpServer;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A Gateway that serves HTTP, QUIC and its admin channel. Dropping it is a crash, which loses nothing.
 pub struct Daemon {
-    http: Listener,
-    admin: Listener,
+    http: HttpServer,
+    admin: HttpServer,
     node: Node,
     link: Arc<QuicLink>,
     folder: Folder,
@@ -39,7 +39,7 @@ impl Daemon {
         let link = Arc::new(listen_for_peers(&ports, &config, &keys).await?);
         let node = Node::start(ports, link.clone(), config, keys.gateway, keys.key).await?;
         let admin = admin::serve(admin, &node, folder)?;
-        Ok(Self { http: Listener::serve(http, node.router()), admin, node, link, folder: folder.clone() })
+        Ok(Self { http: HttpServer::serve(http, node.router()), admin, node, link, folder: folder.clone() })
     }
 
     /// The node that it runs.
@@ -64,7 +64,7 @@ impl Daemon {
 }
 
 fn bind(setting: &'static str, address: SocketAddr) -> Result<TcpListener, Error> {
-    Listener::bind(address).map_err(|cause| Error::Listen { setting, address, cause })
+    HttpServer::bind(address).map_err(|cause| Error::Listen { setting, address, cause })
 }
 
 async fn listen_for_peers(ports: &Ports, config: &Config, keys: &Keys) -> Result<QuicLink, Error> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aep_config::{Config, ConfigError};
+use aep_direct::QuicDialler;
 use aep_gateway::Gateway;
 use aep_ports::Ports;
 use aep_protocol::{ActorId, SecretKey};
@@ -159,7 +160,9 @@ impl Folder {
         let store = self.store_folder();
         std::fs::metadata(&store).map_err(at(&store))?;
         let mut ports = aep_system::ports(Arc::new(FjallStore::open(&store)?.holding(lock)));
-        ports.http = Arc::new(SystemHttp::with_dns(Resolver::for_hosts(config).map_err(Error::Dns)?));
+        let dns = Resolver::for_hosts(config).map_err(Error::Dns)?;
+        ports.http = Arc::new(SystemHttp::with_dns(dns.clone()));
+        ports.quic = Some(Arc::new(QuicDialler::with_dns(dns)));
         Ok(ports)
     }
 

@@ -8,7 +8,6 @@ mod daemon;
 mod error;
 mod folder;
 mod http;
-mod listener;
 mod resolver;
 mod search;
 
@@ -52,6 +51,7 @@ impl Node {
         tasks.spawn(federating);
         tasks.spawn(gateway.clone().sweep());
         tasks.spawn(gateway.clone().keep_index());
+        tasks.spawn(aep_direct::push_mail(gateway.clone()));
         Ok(Self { api: http::Api::new(gateway, federation), tasks })
     }
 

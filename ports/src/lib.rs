@@ -6,6 +6,7 @@
 mod dns;
 mod http;
 mod link;
+mod quic;
 mod search;
 mod store;
 
@@ -17,6 +18,7 @@ pub use bytes::Bytes;
 pub use dns::{Dns, Service};
 pub use http::{Http, HttpError, HttpRequest, HttpResponse, Reach};
 pub use link::{Link, LinkError, LinkEvent, Reply};
+pub use quic::Quic;
 pub use search::{Document, TextSearch};
 pub use store::{Batch, Cell, Reader, Scan, Store, StoreError, TableId, Watch};
 
@@ -38,6 +40,8 @@ pub struct Ports {
     pub store: Arc<dyn Store>,
     /// Requests to URLs.
     pub http: Arc<dyn Http>,
+    /// Requests to Actors' own QUIC endpoints. Without it, only their webhooks are reached.
+    pub quic: Option<Arc<dyn Quic>>,
     /// For a Gateway that runs an index.
     pub search: Option<Arc<dyn TextSearch>>,
 }
@@ -50,6 +54,6 @@ impl Ports {
         store: Arc<dyn Store>,
         http: Arc<dyn Http>,
     ) -> Self {
-        Self { clock, random, store, http, search: None }
+        Self { clock, random, store, http, quic: None, search: None }
     }
 }

@@ -13,7 +13,7 @@ use crate::{ActorId, Code, Problem, PublicKey, Random, SKEW, SecretKey, Timestam
 const TAG: &str = "aep.v1.request";
 
 /// Sixteen bytes that make a signed call good once.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Nonce(pub [u8; 16]);
 
 /// A call whose signature verifies as bytes.
@@ -36,7 +36,11 @@ pub struct SignedCall {
 impl SignedCall {
     /// Parses strictly and verifies the signature.
     pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
-        let mut value = json::parse(bytes)?;
+        Self::from_value(json::parse(bytes)?)
+    }
+
+    /// Checks the shape of a parsed document and verifies the signature.
+    pub fn from_value(mut value: Value) -> Result<Self, Problem> {
         let members = Members::of(&value)?.versioned()?;
         let Proof { key, sig } = members.required("signature")?;
         let (action, actor, gateway) =
@@ -44,7 +48,7 @@ impl SignedCall {
         let (created_at, nonce) = (members.required("created_at")?, members.required("nonce")?);
         members.object("params")?;
         json::take(&mut value, "signature")?;
-        key.verify(TAG, &json::canonical(&value), &sig)?;
+        key.verify(TAG, json::canonical(&value), &sig)?;
         Ok(Self { actor, key, created_at, nonce, action, gateway, params: json::take(&mut value, "params")? })
     }
 
@@ -85,7 +89,7 @@ impl SignedCall {
             "aep": VERSION, "action": action, "actor": actor, "gateway": gateway,
             "created_at": now, "nonce": Nonce(random.bytes()), "params": params,
         });
-        call["signature"] = json!({"key": key.public(), "sig": key.sign(TAG, &json::canonical(&call))});
+        call["signature"] = json!({"key": key.public(), "sig": key.sign(TAG, json::canonical(&call))});
         call
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -24,7 +24,7 @@ pub struct Envelope {
 }
 
 /// The routing members of an envelope. The wire fixes this set.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
     /// With `from` and `to`, what Gateways deduplicate by.
     pub id: Id,
@@ -70,11 +70,8 @@ impl Envelope {
 
     /// Puts a record in a plain envelope.
     pub fn sign(header: &Header, record: &Record, key: &SecretKey) -> Result<Self, Problem> {
-        let Header { id, from, to, thread, created_at, expires_at } = header;
-        let unsigned = json!({
-            "aep": VERSION, "id": id, "from": from, "to": to, "thread": thread,
-            "created_at": created_at, "expires_at": expires_at, "body": {"record": record},
-        });
+        let mut unsigned = header.to_json();
+        unsigned["body"]["record"] = record.as_value().clone();
         Self::sign_value(&unsigned, key)
     }
 
@@ -85,7 +82,7 @@ impl Envelope {
         Self::sign_value(&unsigned, key)
     }
 
-    fn sign_value(unsigned: &Value, key: &SecretKey) -> Result<Self, Problem> {
+    pub(crate) fn sign_value(unsigned: &Value, key: &SecretKey) -> Result<Self, Problem> {
         let header = Header::from_json(unsigned)?;
         let unsigned = json::canonical(unsigned);
         Self::assemble(header, &unsigned, &Proof { key: key.public(), sig: key.sign(TAG, &unsigned) })
@@ -147,8 +144,24 @@ impl Envelope {
 
     /// The record in a plain body, with its signatures verified as bytes; `None` for any other body.
     pub fn record(&self) -> Result<Option<Record>, Problem> {
+        self.body("record")?.map(Record::from_value).transpose()
+    }
+
+    /// The one member of the body, if it has this name.
+    pub(crate) fn body(&self, kind: &str) -> Result<Option<Value>, Problem> {
+        // In canonical form the body comes second, so another kind is told without parsing.
+        let name =
+            self.as_str().strip_prefix(r#"{"aep":1,"body":{""#).and_then(|rest| rest.strip_prefix(kind));
+        if !name.is_some_and(|rest| rest.starts_with('"')) {
+            return Ok(None);
+        }
         let mut body = json::take(&mut json::parse(self.as_str().as_bytes())?, "body")?;
-        json::take(&mut body, "record").ok().map(Record::from_value).transpose()
+        Ok(json::take(&mut body, kind).ok())
+    }
+
+    /// Whether the body is encrypted.
+    pub fn is_sealed(&self) -> bool {
+        self.as_str().starts_with(r#"{"aep":1,"body":{"sealed":"#)
     }
 
     /// Everything that a recipient checks of an envelope and the record that it carries.
@@ -175,6 +188,17 @@ impl Envelope {
             return Err(Problem::new(Code::KeyNotValid, detail));
         }
         Ok(())
+    }
+}
+
+impl Header {
+    /// An envelope without `body` and `signature`.
+    pub(crate) fn to_json(&self) -> Value {
+        let Self { id, from, to, thread, created_at, expires_at } = self;
+        json!({
+            "aep": VERSION, "id": id, "from": from, "to": to, "thread": thread,
+            "created_at": created_at, "expires_at": expires_at,
+        })
     }
 }
 

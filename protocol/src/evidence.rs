@@ -17,6 +17,9 @@ pub struct Evidence {
     /// A message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub envelope: Option<Envelope>,
+    /// The record in a sealed message, disclosed by someone who could read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opened: Option<Record>,
     /// When the message reached its mailbox. Nobody signs this, unless a receipt repeats it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub appended_at: Option<Timestamp>,
@@ -72,9 +75,9 @@ impl Evidence {
         for name in ["record", "lease", "list"] {
             records.extend(members.optional(name)?);
         }
-        let appended_at = members.optional("appended_at")?;
+        let (appended_at, opened) = (members.optional("appended_at")?, members.optional("opened")?);
         let envelope = json::take(&mut value, "envelope").ok().map(Envelope::from_value).transpose()?;
-        Ok(Self { envelope, appended_at, records, cards })
+        Ok(Self { envelope, opened, appended_at, records, cards })
     }
 
     /// The export file's content.
@@ -106,6 +109,17 @@ impl Evidence {
         self.records.iter().filter(|record| record.kind() == Card::KIND).cloned().map(Card::from_record)
     }
 
+    /// The record that the envelope provably carries: in the clear, or under a seal that states its digest.
+    pub fn carried(&self) -> Result<Option<Record>, Problem> {
+        let Some(envelope) = &self.envelope else { return Ok(None) };
+        let Some(opened) = &self.opened else { return envelope.record() };
+        match envelope.sealed_digest()? {
+            Some(digest) if digest == opened.digest() => Ok(Some(opened.clone())),
+            None if envelope.is_sealed() => Ok(None),
+            _ => Err(Problem::malformed("`opened` is not the record that the envelope seals")),
+        }
+    }
+
     /// Judges every signature. A key that the chain at hand rules out is an error.
     pub fn check(&self) -> Result<Vec<Finding>, Problem> {
         let histories = self.histories()?;
@@ -113,7 +127,7 @@ impl Evidence {
         let mut records: Vec<_> =
             self.records.iter().filter(|record| record.kind() != Card::KIND).cloned().collect();
         if let Some(envelope) = &self.envelope {
-            let (signer, key, carried) = (envelope.header().from, *envelope.key(), envelope.record()?);
+            let (signer, key, carried) = (envelope.header().from, *envelope.key(), self.carried()?);
             // An envelope that was signed again after a rotation is older than its key.
             let key_since = histories
                 .get(&signer)
@@ -127,6 +141,9 @@ impl Evidence {
             })?;
             findings.push(Finding { record: None, signer, key, at, attribution });
             records.splice(0..0, carried);
+        }
+        if self.carried()?.is_none() {
+            records.splice(0..0, self.opened.clone());
         }
         for record in records {
             for signature in record.signatures() {
@@ -147,7 +164,7 @@ impl Evidence {
 
     /// A receipt beside a message must name that message, and come from someone in a position to know.
     fn check_receipts(&self, histories: &BTreeMap<ActorId, History>) -> Result<(), Problem> {
-        let carried = self.envelope.as_ref().map(Envelope::record).transpose()?.flatten();
+        let carried = self.carried()?;
         for (record, beside) in self
             .records
             .iter()
@@ -169,7 +186,7 @@ impl Evidence {
                 })
             };
             let entitled = match receipt.status {
-                ReceiptStatus::Delivered => hosted(receipt.recipient),
+                ReceiptStatus::Delivered => issuer == receipt.recipient || hosted(receipt.recipient),
                 ReceiptStatus::Processed => issuer == receipt.recipient,
                 ReceiptStatus::Rejected => {
                     issuer == receipt.recipient || hosted(receipt.recipient) || hosted(receipt.sender)

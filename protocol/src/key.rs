@@ -8,7 +8,9 @@ use std::str::FromStr;
 use ed25519_dalek::{Signer as _, SigningKey, VerifyingKey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::text::{array_from_base64, not_a, textual, to_base64};
+use crate::text::{
+    MULTIKEY_DIGITS, array_from_base64, from_multikey, not_a, textual, to_base64, to_multikey,
+};
 use crate::{Code, Digest, Problem, Random, verified};
 
 /// A public signing key, written as in `did:key`.
@@ -28,9 +30,6 @@ pub struct SecretKey(SigningKey);
 pub struct Signature([u8; 64]);
 
 const ED25519_MULTICODEC: [u8; 2] = [0xed, 0x01];
-const BASE58_DIGITS: usize = 47;
-/// Base58 is fast only at a fixed width, here 64 bytes. Each zero byte in front becomes a `1`.
-const PADDING: usize = 30;
 
 impl PublicKey {
     /// The key with this raw point. One that is not on the curve verifies nothing.
@@ -49,8 +48,14 @@ impl PublicKey {
     }
 
     /// Verifies strictly a signature over `tag`, a zero byte and `canonical`.
-    pub fn verify(&self, tag: &str, canonical: &str, signature: &Signature) -> Result<(), Problem> {
-        let (message, parsed) = (tagged(tag, canonical), ed25519_dalek::Signature::from_bytes(&signature.0));
+    pub fn verify(
+        &self,
+        tag: &str,
+        canonical: impl AsRef<[u8]>,
+        signature: &Signature,
+    ) -> Result<(), Problem> {
+        let (message, parsed) =
+            (tagged(tag, canonical.as_ref()), ed25519_dalek::Signature::from_bytes(&signature.0));
         let verify = || self.decompressed().is_some_and(|key| key.verify_strict(&message, &parsed).is_ok());
         verified::signature((self.0, signature.0), &message, verify).then_some(()).ok_or_else(|| {
             Problem::new(Code::BadSignature, format!("the {tag} signature by {self} does not verify"))
@@ -75,20 +80,16 @@ impl PublicKey {
     }
 
     /// Base58 costs more than all the rest of writing a record, and the same few keys are written again and again.
-    fn digits(&self) -> [u8; BASE58_DIGITS] {
+    fn digits(&self) -> [u8; MULTIKEY_DIGITS] {
         const PLACES: usize = 1 << 12;
-        type Written = Option<(PublicKey, [u8; BASE58_DIGITS])>;
+        type Written = Option<(PublicKey, [u8; MULTIKEY_DIGITS])>;
         thread_local!(static WRITTEN: RefCell<Vec<Written>> = RefCell::new(vec![None; PLACES]));
         WRITTEN.with_borrow_mut(|written| {
             let place = &mut written[usize::from(u16::from_le_bytes([self.0[0], self.0[1]])) % PLACES];
             if let Some((_, digits)) = place.filter(|(key, _)| key == self) {
                 return digits;
             }
-            let (mut raw, mut text) = ([0; 64], [0; five8::BASE58_ENCODED_64_MAX_LEN]);
-            raw[PADDING..32].copy_from_slice(&ED25519_MULTICODEC);
-            raw[32..].copy_from_slice(&self.0);
-            five8::encode_64(&raw, &mut text);
-            place.insert((*self, std::array::from_fn(|digit| text[PADDING + digit]))).1
+            place.insert((*self, to_multikey(ED25519_MULTICODEC, &self.0))).1
         })
     }
 }
@@ -127,29 +128,23 @@ impl SecretKey {
     }
 
     /// Signs `tag`, a zero byte and `canonical`.
-    pub fn sign(&self, tag: &str, canonical: &str) -> Signature {
-        let message = tagged(tag, canonical);
+    pub fn sign(&self, tag: &str, canonical: impl AsRef<[u8]>) -> Signature {
+        let message = tagged(tag, canonical.as_ref());
         let signature = self.0.sign(&message).to_bytes();
         verified::signature((self.public().0, signature), &message, || true);
         Signature(signature)
     }
 }
 
-fn tagged(tag: &str, canonical: &str) -> Vec<u8> {
-    [tag.as_bytes(), &[0], canonical.as_bytes()].concat()
+fn tagged(tag: &str, canonical: &[u8]) -> Vec<u8> {
+    [tag.as_bytes(), &[0], canonical].concat()
 }
 
 impl FromStr for PublicKey {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
-        let mut raw = [0; 64];
-        text.strip_prefix('z')
-            .filter(|digits| digits.len() == BASE58_DIGITS)
-            .filter(|digits| {
-                five8::decode_64([&[b'1'; PADDING], digits.as_bytes()].concat(), &mut raw).is_ok()
-            })
-            .and_then(|_| raw[PADDING..].strip_prefix(&ED25519_MULTICODEC)?.try_into().ok())
+        from_multikey(ED25519_MULTICODEC, text)
             .map(Self)
             .ok_or_else(|| not_a("an Ed25519 key (`z6Mk` and 44 more characters)", text))
     }

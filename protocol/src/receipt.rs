@@ -3,13 +3,14 @@ use serde_json::{Value, json};
 
 use crate::json::{FromJson, Members};
 use crate::text::words;
-use crate::{ActorId, Digest, Envelope, Id, Problem, Record, Signer, Timestamp};
+use crate::{ActorId, Digest, Envelope, Header, Id, Problem, Record, Signer, Timestamp};
 
 words! {
     /// What a receipt says of the envelopes that it names.
     #[non_exhaustive]
     pub enum ReceiptStatus {
-        /// From a Gateway: a client that holds the recipient's key acknowledged them.
+        /// From a Gateway: a client that holds the recipient's key acknowledged them. From the recipient:
+        /// its endpoint has stored them.
         Delivered = "delivered",
         /// From the recipient: it dealt with them.
         Processed = "processed",
@@ -53,6 +54,8 @@ pub struct ReceiptEntry {
 impl Receipt {
     /// The record's `type`.
     pub const KIND: &str = "receipt";
+    /// The `code` of a recipient that could not open a body. The sender seals its record again.
+    pub const CANNOT_OPEN: &str = "cannot_open";
     /// The most envelopes that one receipt names.
     pub const MAX_ENVELOPES: usize = 256;
 
@@ -83,9 +86,13 @@ impl Receipt {
 
     /// Whether this is a receipt for exactly that envelope.
     pub fn names(&self, envelope: &Envelope) -> bool {
-        let header = envelope.header();
+        self.names_digest(envelope.header(), envelope.digest())
+    }
+
+    /// As [`names`](Self::names), for an envelope of which only this much is at hand.
+    pub fn names_digest(&self, header: &Header, digest: Digest) -> bool {
         (self.sender, self.recipient) == (header.from, header.to)
-            && self.envelopes.iter().any(|entry| entry.id == header.id && entry.digest == envelope.digest())
+            && self.envelopes.iter().any(|entry| entry.id == header.id && entry.digest == digest)
     }
 
     /// Issues this as a record.

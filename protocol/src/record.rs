@@ -62,6 +62,11 @@ impl Record {
         Ok(record)
     }
 
+    /// Reads back the JSON of a record that was verified. It trusts the signatures, so never give it input.
+    pub fn from_stored(text: &str) -> Result<Self, Problem> {
+        Self::without_verifying(json::parse(text.as_bytes())?)
+    }
+
     /// For a record that was just signed, or that was verified before it was stored.
     pub(crate) fn without_verifying(mut value: Value) -> Result<Self, Problem> {
         json::check_signed_depth("record", &value)?;
@@ -156,7 +161,7 @@ impl Unsigned<'_> {
         }
         let digest = Digest::of(&value);
         let signatures = keys.iter().map(|key| {
-            let sig = key.sign(TAG, &claim(digest, issuer, key.public(), issued_at));
+            let sig = key.sign(TAG, claim(digest, issuer, key.public(), issued_at));
             json!({"signer": issuer, "key": key.public(), "signed_at": issued_at, "sig": sig})
         });
         value["signatures"] = signatures.collect();

@@ -27,6 +27,27 @@ pub(crate) fn array_from_base64<const N: usize>(text: &str) -> Result<[u8; N], P
     from_base64(text)?.try_into().map_err(|_| not_a(&format!("{N} bytes of base64url"), text))
 }
 
+pub(crate) const MULTIKEY_DIGITS: usize = 47;
+/// Base58 is fast only at a fixed width, here 64 bytes. Each zero byte in front becomes a `1`.
+const PADDING: usize = 30;
+
+/// What follows the `z` of a key, as in `did:key`.
+pub(crate) fn to_multikey(codec: [u8; 2], key: &[u8; 32]) -> [u8; MULTIKEY_DIGITS] {
+    let (mut raw, mut text) = ([0; 64], [0; five8::BASE58_ENCODED_64_MAX_LEN]);
+    raw[PADDING..32].copy_from_slice(&codec);
+    raw[32..].copy_from_slice(key);
+    five8::encode_64(&raw, &mut text);
+    std::array::from_fn(|digit| text[PADDING + digit])
+}
+
+pub(crate) fn from_multikey(codec: [u8; 2], text: &str) -> Option<[u8; 32]> {
+    let digits = text.strip_prefix('z').filter(|digits| digits.len() == MULTIKEY_DIGITS)?;
+    let (mut padded, mut raw) = ([b'1'; PADDING + MULTIKEY_DIGITS], [0; 64]);
+    padded[PADDING..].copy_from_slice(digits.as_bytes());
+    five8::decode_64(padded, &mut raw).ok()?;
+    raw[PADDING..].strip_prefix(&codec)?.try_into().ok()
+}
+
 /// Derives `Debug`, serde and strict reading from `Display` and `FromStr`.
 ///
 /// With `compact`, binary formats hold the newtype's inner value in place of the text.

@@ -30,13 +30,7 @@ pub struct SystemHttp {
 #[async_trait]
 impl Http for SystemHttp {
     async fn request(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let url = Url::parse(&request.url).map_err(failed)?;
-        // A literal address never reaches the resolver.
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        if request.reach == Reach::Public && host.parse().is_ok_and(|address| !guard::is_public(address)) {
-            return Err(HttpError::PrivateAddress(host.to_owned()));
-        }
-        let client = self.client(request.reach, url.scheme() == "https")?;
+        let (client, url) = self.client_for(&request.url, request.reach)?;
         let prepared = match request.body {
             Some(body) => client.post(url).header(CONTENT_TYPE, "application/json").body(body),
             None => client.get(url),
@@ -67,6 +61,27 @@ impl SystemHttp {
         Self { dns, clients: Default::default() }
     }
 
+    /// Starts a `GET` of any length, whose body the caller reads piece by piece.
+    pub async fn download(&self, url: &str, reach: Reach) -> Result<Download, HttpError> {
+        let (client, url) = self.client_for(url, reach)?;
+        let response = unless_stalled(client.get(url).send()).await?;
+        match response.status().as_u16() {
+            200 => Ok(Download(response)),
+            300..400 => Err(HttpError::Failed("it redirects, and redirects are not followed".into())),
+            status => Err(HttpError::Failed(format!("HTTP status {status}"))),
+        }
+    }
+
+    fn client_for(&self, url: &str, reach: Reach) -> Result<(Client, Url), HttpError> {
+        let url = Url::parse(url).map_err(failed)?;
+        // A literal address never reaches the resolver.
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        if reach == Reach::Public && host.parse().is_ok_and(|address| !guard::is_public(address)) {
+            return Err(HttpError::PrivateAddress(host.to_owned()));
+        }
+        Ok((self.client(reach, url.scheme() == "https")?, url))
+    }
+
     fn client(&self, reach: Reach, https: bool) -> Result<Client, HttpError> {
         let build = || {
             let mut roots = rustls::RootCertStore::empty();
@@ -90,6 +105,22 @@ impl SystemHttp {
         };
         self.clients[usize::from(reach == Reach::Any)][usize::from(https)].get_or_init(build).clone()
     }
+}
+
+/// The body of a download.
+pub struct Download(reqwest::Response);
+
+impl Download {
+    /// The next piece, or `None` at the end.
+    pub async fn next(&mut self) -> Result<Option<Bytes>, HttpError> {
+        unless_stalled(self.0.chunk()).await
+    }
+}
+
+async fn unless_stalled<T>(step: impl Future<Output = reqwest::Result<T>>) -> Result<T, HttpError> {
+    const STALL: Duration = Duration::from_secs(60);
+    let stalled = |_| HttpError::Failed(format!("nothing came for {} s", STALL.as_secs()));
+    tokio::time::timeout(STALL, step).await.map_err(stalled)?.map_err(failed)
 }
 
 struct GuardedResolver(Reach, Option<Arc<dyn Dns>>);

@@ -4,13 +4,17 @@ pub mod guard;
 mod http;
 pub mod private_file;
 mod recovery_file;
+#[cfg(feature = "server")]
+mod server;
 
 use std::sync::Arc;
 
 use aep_ports::{Clock, Ports, Random, Store};
 use aep_protocol::Timestamp;
-pub use http::SystemHttp;
+pub use http::{Download, SystemHttp};
 pub use recovery_file::RecoveryFile;
+#[cfg(feature = "server")]
+pub use server::HttpServer;
 
 /// The system's clock, randomness and network around `store`.
 pub fn ports(store: Arc<dyn Store>) -> Ports {

@@ -14,7 +14,18 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
 
 /// Writes a new file with mode 0600, and fails if one is there.
 pub fn create(path: &Path, content: &str) -> io::Result<()> {
-    staged(path, content)?.persist_noclobber(path)?;
+    finish(staged(path, content)?, path)
+}
+
+/// A temporary file with mode 0600, which [`finish`] can put at `path`. Dropping it removes it.
+pub fn beside(path: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(".aep-").tempfile_in(folder_of(path))
+}
+
+/// Makes `file` durable under the name `path`, and fails if a file is there.
+pub fn finish(file: NamedTempFile, path: &Path) -> io::Result<()> {
+    file.as_file().sync_all()?;
+    file.persist_noclobber(path).map_err(|failure| failure.error)?;
     File::open(folder_of(path))?.sync_all()
 }
 
@@ -25,7 +36,7 @@ pub fn replace(path: &Path, content: &str) -> io::Result<()> {
 }
 
 fn staged(path: &Path, content: &str) -> io::Result<NamedTempFile> {
-    let mut file = NamedTempFile::new_in(folder_of(path))?;
+    let mut file = beside(path)?;
     file.write_all(content.as_bytes())?;
     file.as_file().sync_all()?;
     Ok(file)

@@ -1,6 +1,6 @@
 //! What a Card says about an agent: setting it, and showing it.
 
-use aep_client::{Contact, Handle, History, Profile, Visibility};
+use aep_client::{Contact, Encryption, Endpoint, Handle, History, Profile, Visibility};
 use aep_protocol::Card;
 use anyhow::Result;
 use clap::Args;
@@ -30,6 +30,18 @@ pub(crate) struct Members {
     /// Who may write to it: open, invite or none
     #[arg(long, value_name = "POLICY", value_parser = word::<Contact>)]
     contact: Option<Contact>,
+    /// The keys that others encrypt to: hybrid (post-quantum; a new agent's default), x25519 or none
+    #[arg(long, value_name = "CHOICE", value_parser = encryption)]
+    encryption: Option<Encryption>,
+}
+
+fn encryption(text: &str) -> Result<Encryption, &'static str> {
+    match text.trim().to_lowercase().as_str() {
+        "hybrid" => Ok(Encryption::Hybrid),
+        "x25519" => Ok(Encryption::X25519),
+        "none" => Ok(Encryption::None),
+        _ => Err("expected hybrid, x25519 or none"),
+    }
 }
 
 impl Members {
@@ -40,7 +52,8 @@ impl Members {
         let mut profile = Profile::default();
         (profile.name, profile.description) = (self.name.map(text), self.description.map(text));
         (profile.capabilities, profile.accepts) = (self.capabilities.map(words), self.accepts.map(words));
-        (profile.visibility, profile.contact) = (self.visibility, self.contact);
+        (profile.visibility, profile.contact, profile.encryption) =
+            (self.visibility, self.contact, self.encryption);
         profile
     }
 }
@@ -62,6 +75,8 @@ pub(super) fn as_json(history: &History) -> Value {
         "accepts": head.list("accepts"),
         "visibility": head.visibility(),
         "contact": head.contact(),
+        "encryption": suites(head),
+        "endpoints": endpoints(head),
     })
 }
 
@@ -74,6 +89,8 @@ pub(super) fn show(history: &History, handles: &[Handle]) -> Result<()> {
     let details = [
         ("Contact", head.contact().to_string()),
         ("Visibility", head.visibility().to_string()),
+        ("Encryption", Some(suites(head).join(", ")).filter(|all| !all.is_empty()).unwrap_or("none".into())),
+        ("Endpoints", endpoints(head).join(", ")),
         ("Key", format!("{} since {}", head.key(), head.key_since())),
         ("Card", format!("version {}{expiry}", head.version())),
     ];
@@ -83,6 +100,14 @@ pub(super) fn show(history: &History, handles: &[Handle]) -> Result<()> {
 pub(super) fn show_briefly(history: &History) -> Result<()> {
     say!("{}", history.actor())?;
     show_rows(description(history.head()?).into_iter())
+}
+
+fn suites(head: &Card) -> Vec<&'static str> {
+    head.encryption_keys().iter().map(|key| key.suite().as_str()).collect()
+}
+
+fn endpoints(head: &Card) -> Vec<String> {
+    head.endpoints().iter().map(Endpoint::to_string).collect()
 }
 
 fn description(head: &Card) -> [(&'static str, String); 5] {

@@ -69,8 +69,14 @@ pub(crate) enum Identity {
         #[arg(long, value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
         pin: Option<GatewayUrl>,
     },
-    /// Change to the next key. The identifier stays
-    Rotate(Common),
+    /// Change to the next key, and to new encryption keys. The identifier stays
+    Rotate {
+        #[command(flatten)]
+        common: Common,
+        /// Change only the encryption keys, as happens by itself every 30 days
+        #[arg(long)]
+        encryption_only: bool,
+    },
     /// Take the identity back after a theft, a freeze or the loss of its folder
     Recover {
         #[command(flatten)]
@@ -177,7 +183,18 @@ impl Identity {
                 agent.update(&profile).await?;
                 common.report("Published the change.", &agent, None).await
             }
-            Self::Rotate(common) => {
+            Self::Rotate { common, encryption_only: true } => {
+                let agent = common.home.open().await?;
+                agent.rotate_encryption_keys().await?;
+                common
+                    .report(
+                        "Changed the encryption keys. The old ones are destroyed in 9 days.",
+                        &agent,
+                        None,
+                    )
+                    .await
+            }
+            Self::Rotate { common, .. } => {
                 let agent = common.home.open().await?;
                 agent.rotate().await?;
                 common.report("Changed to the next key.", &agent, None).await

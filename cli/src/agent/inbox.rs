@@ -1,14 +1,13 @@
 use std::io;
 use std::time::Duration;
 
-use aep_client::{ActorId, Agent, Content, Id, Message, Timestamp};
+use aep_client::{Agent, Message};
 use anyhow::Result;
 use clap::Args;
-use serde::Serialize;
-use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::{Home, PayloadView};
+use super::Home;
+use super::message::{self, MessageView};
 use crate::arguments::wait;
 use crate::output::{self, say};
 
@@ -29,20 +28,6 @@ pub(crate) struct Inbox {
     /// Print an array of messages with id, from, text and more
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Serialize)]
-struct MessageView<'a> {
-    id: &'a Id,
-    from: ActorId,
-    thread: Option<&'a Id>,
-    created_at: Timestamp,
-    appended_at: Timestamp,
-    #[serde(flatten)]
-    payload: PayloadView<'a>,
-    /// Only if it is not a payload.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    record: Option<&'a Value>,
 }
 
 impl Inbox {
@@ -95,44 +80,8 @@ impl Inbox {
             if place > 0 {
                 say!()?;
             }
-            show_one(message)?;
+            message::show(message)?;
         }
         Ok(())
-    }
-}
-
-fn show_one(message: &Message) -> io::Result<()> {
-    let Message { header, appended_at, payload, record, .. } = message;
-    say!("From {} at {appended_at}", header.from)?;
-    say!(
-        "Id   {}{}",
-        header.id,
-        header.thread.iter().map(|thread| format!(" in the thread {thread}")).collect::<String>()
-    )?;
-    let Some(payload) = payload else {
-        return say!("(a record of type {:?}; --json shows it)", record.kind());
-    };
-    if payload.media_type != "text/plain" {
-        say!("Type {}", payload.media_type)?;
-    }
-    match &payload.content {
-        // The margin keeps a message from passing for the heading of another.
-        Content::Text(text) => text.lines().try_for_each(|line| say!("  | {line}")),
-        Content::Bytes(bytes) => say!("({} bytes; `aep inbox --all --json` shows them)", bytes.len()),
-    }
-}
-
-impl<'a> From<&'a Message> for MessageView<'a> {
-    fn from(message: &'a Message) -> Self {
-        let Message { header, appended_at, payload, record, .. } = message;
-        Self {
-            id: &header.id,
-            from: header.from,
-            thread: header.thread.as_ref(),
-            created_at: header.created_at,
-            appended_at: *appended_at,
-            payload: payload.as_ref().map(PayloadView::from).unwrap_or_default(),
-            record: payload.is_none().then(|| record.as_value()),
-        }
     }
 }

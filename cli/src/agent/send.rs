@@ -2,14 +2,16 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use aep_client::{Address, Content, Error, GatewayUrl, Id, Named, Outgoing, Payload, Status};
+use aep_client::{
+    Address, Body, Content, Error, FileReference, GatewayUrl, Id, Named, Outgoing, Payload, Status,
+};
 use aep_protocol::{Code, Envelope, json};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use super::Home;
 use super::sent::SentView;
-use crate::arguments::{self, id, span, trimmed};
+use crate::arguments::{self, id, media_type, span, trimmed};
 use crate::output::{self, say};
 
 #[derive(Args)]
@@ -18,6 +20,7 @@ use crate::output::{self, say};
   aep send --home alice agent:z6Mk… --file order.json --media-type application/json
   date | aep send --home alice agent:z6Mk…
 
+The message is encrypted to the recipient, and goes straight to its endpoint if `aep listen` runs there.
 If the Gateway is away, the message is kept, and the next send, inbox or sent command retries it.")]
 pub(crate) struct Send {
     #[command(flatten)]
@@ -30,8 +33,11 @@ pub(crate) struct Send {
     /// Send this file's content, or standard input for -
     #[arg(long, conflicts_with = "text")]
     file: Option<PathBuf>,
+    /// Send the reference to an encrypted file, which `aep file make` wrote
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["text", "file", "media_type", "protocol", "plain"])]
+    reference: Option<PathBuf>,
     /// What the content is [default: text/plain, or application/octet-stream if it is not UTF-8]
-    #[arg(long, alias = "type", value_name = "TYPE")]
+    #[arg(long, alias = "type", value_name = "TYPE", value_parser = media_type)]
     media_type: Option<String>,
     /// The protocol whose message this is, such as a2a
     #[arg(long, value_name = "NAME")]
@@ -48,7 +54,7 @@ pub(crate) struct Send {
     /// An invitation from `aep contact invite`. It is kept, and goes with later mail too
     #[arg(long, value_name = "FILE")]
     invitation: Option<PathBuf>,
-    /// Send it signed but not encrypted, as this release sends all mail
+    /// Send it signed but not encrypted, so that Gateways can read it
     #[arg(long)]
     plain: bool,
     /// Print the result as JSON
@@ -61,7 +67,7 @@ impl Send {
         let allowed = Duration::from_millis(1)..=Envelope::MAX_LIFETIME;
         ensure!(allowed.contains(&self.expires_in), "--expires-in must be above 0, and at most 7d");
         let agent = self.home.open().await?;
-        let (payload, Named { actor: to, before, .. }) = (self.payload()?, agent.find(&self.to).await?);
+        let (body, Named { actor: to, before, .. }) = (self.body()?, agent.find(&self.to).await?);
         ensure!(
             before.is_none(),
             "nothing was sent; write to the former identifier, or send again to reach the new one"
@@ -72,7 +78,8 @@ impl Send {
             let host = agent.accept_invitation(record).await?;
             ensure!(host == to, "the invitation is for writing to {host}, and not to {}", self.to);
         }
-        let mut outgoing = Outgoing::new(to, payload);
+        let mut outgoing = Outgoing::new(to, body);
+        outgoing.plain = self.plain;
         (outgoing.thread, outgoing.lifetime) = (self.thread, self.expires_in);
         if let Some(gateway) = &self.via {
             agent.introduce(to, gateway).await?;
@@ -82,6 +89,9 @@ impl Send {
                 if code == Code::NotFound.as_str() && self.via.is_none() =>
             {
                 bail!("{detail} ({code}); check the identifier, or name its Gateway with --via URL")
+            }
+            Err(Error::Rejected { code, detail }) if code == "no_encryption_key" => {
+                bail!("nothing was sent: {detail}. To send it where Gateways can read it, add --plain")
             }
             sent => sent?,
         };
@@ -96,14 +106,35 @@ impl Send {
             Status::Queued if sent.in_outbox => ": it is saved here, and `aep sent` retries it",
             Status::Queued => ": your Gateway will deliver it",
             Status::Accepted => ": it is in the recipient's mailbox",
+            Status::Delivered if sent.path == aep_client::Path::Direct => {
+                ": the recipient's endpoint has signed for it"
+            }
             _ => "",
         };
         Ok(say!("{} {}{place}", sent.header.id, sent.status)?)
     }
 
+    fn body(&self) -> Result<Body> {
+        let Some(file) = &self.reference else { return Ok(self.payload()?.into()) };
+        let reference = arguments::read_text(file, Envelope::MAX_BYTES)
+            .and_then(|text| Ok(FileReference::parse(text.as_bytes())?));
+        Ok(reference
+            .with_context(|| format!("{} is not a reference from `aep file make`", file.display()))?
+            .into())
+    }
+
     fn payload(&self) -> Result<Payload> {
         let bytes = match (self.text.as_deref(), &self.file) {
-            (_, Some(file)) => arguments::read(file, Envelope::MAX_BYTES)?,
+            (_, Some(file)) => {
+                let is_large =
+                    std::fs::metadata(file).is_ok_and(|file| file.len() > Envelope::MAX_BYTES as u64);
+                ensure!(
+                    !is_large,
+                    "{} has more than the limit of 256 KiB; `aep file make` takes any size",
+                    file.display()
+                );
+                arguments::read(file, Envelope::MAX_BYTES)?
+            }
             (None, None) if io::stdin().is_terminal() => {
                 bail!("give the text, --file FILE, or pipe the content in")
             }
@@ -117,11 +148,7 @@ impl Send {
             Ok(text) => ("application/octet-stream", Content::Bytes(text.into())),
             Err(other) => ("application/octet-stream", Content::Bytes(other.into_bytes())),
         };
-        let given = self.media_type.as_deref().unwrap_or(default_type).trim();
-        // A type ignores case, but the value of a parameter may not.
-        let (essence, parameters) = given.split_at(given.find(';').unwrap_or(given.len()));
-        ensure!(essence.contains('/'), "{given:?} is not a media type, such as application/json");
-        let mut payload = Payload::new(essence.trim().to_lowercase() + parameters, content);
+        let mut payload = Payload::new(self.media_type.as_deref().unwrap_or(default_type), content);
         payload.protocol = self.protocol.as_ref().map(|name| name.trim().to_lowercase());
         Ok(payload)
     }

@@ -1,9 +1,10 @@
-use aep_client::{ActorId, Agent, Id, Record, Status, Timestamp};
+use aep_client::{ActorId, Agent, Id, Path, Record, Status, Timestamp};
 use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
-use super::{Home, PayloadView};
+use super::Home;
+use super::message::BodyView;
 use crate::arguments::id;
 use crate::output::{self, say};
 
@@ -13,7 +14,7 @@ const EXCERPT_CHARS: usize = 32;
 #[command(after_help = "Statuses:
   queued     on its way: saved here, or at your Gateway
   accepted   in the recipient's mailbox
-  delivered  the recipient's Gateway has signed that the recipient fetched it
+  delivered  the recipient's Gateway has signed that the recipient fetched it, or the recipient that it has it
   processed  the recipient has signed that it dealt with it
   rejected   refused or given up")]
 pub(crate) struct Sent {
@@ -38,13 +39,15 @@ pub(super) struct SentView<'a> {
     id: &'a Id,
     to: ActorId,
     status: Status,
+    path: Path,
+    sealed: bool,
     in_outbox: bool,
     code: Option<&'a str>,
     detail: Option<&'a str>,
     thread: Option<&'a Id>,
     created_at: Timestamp,
     #[serde(flatten)]
-    payload: PayloadView<'a>,
+    body: BodyView<'a>,
     receipts: &'a [Record],
 }
 
@@ -68,8 +71,11 @@ impl Export {
     pub(crate) async fn run(self) -> Result<()> {
         let agent = self.home.open().await?;
         fetch_receipts(&agent).await;
-        let evidence: serde_json::Value = serde_json::from_str(&agent.export(&self.id).await?.to_json())?;
-        Ok(output::json(&evidence)?)
+        let evidence = agent.export(&self.id).await?;
+        if evidence.opened.is_some() {
+            tracing::warn!("this message was sealed, and the export holds its content in the clear");
+        }
+        Ok(output::json(&serde_json::from_str::<serde_json::Value>(&evidence.to_json())?)?)
     }
 }
 
@@ -86,7 +92,12 @@ fn row(sent: &aep_client::Sent) -> [String; 4] {
         None if sent.in_outbox => format!("{} (here)", sent.status),
         None => sent.status.to_string(),
     };
-    let message = excerpt(sent.payload.as_text().unwrap_or(&sent.payload.media_type));
+    let message = excerpt(&match &sent.payload {
+        Some(payload) => payload.as_text().unwrap_or(&payload.media_type).to_owned(),
+        None => {
+            format!("{} {}", sent.record.kind(), sent.record.content()["name"].as_str().unwrap_or_default())
+        }
+    });
     [sent.header.id.to_string(), status, sent.header.to.to_string(), message]
 }
 
@@ -106,7 +117,9 @@ impl<'a> From<&'a aep_client::Sent> for SentView<'a> {
             detail: sent.detail.as_deref(),
             thread: sent.header.thread.as_ref(),
             created_at: sent.header.created_at,
-            payload: (&sent.payload).into(),
+            body: BodyView::of(sent.payload.as_ref(), &sent.record),
+            path: sent.path,
+            sealed: sent.sealed,
             receipts: &sent.receipts,
         }
     }

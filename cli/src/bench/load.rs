@@ -33,6 +33,15 @@ pub(super) struct Latency {
     max: f64,
 }
 
+impl Latency {
+    /// Of at least one time.
+    pub(super) fn of(mut times: Vec<Duration>) -> Self {
+        times.sort();
+        let percentile = |percent: usize| times[(times.len() - 1) * percent / 100].as_secs_f64() * 1e3;
+        Self { p50: percentile(50), p99: percentile(99), max: percentile(100) }
+    }
+}
+
 pub(super) async fn apply(
     gateway: &TrialGateway,
     senders: Vec<Vec<Request>>,
@@ -57,15 +66,14 @@ pub(super) async fn apply(
         Ok(latencies)
     };
     let (cpu_before, started) = (gateway.admin.cpu_time().await?, Instant::now());
-    let mut latencies: Vec<Duration> = try_join_all(senders.iter().map(send_all)).await?.concat();
+    let latencies: Vec<Duration> = try_join_all(senders.iter().map(send_all)).await?.concat();
     let (elapsed, cpu) = (started.elapsed(), gateway.admin.cpu_time().await?.saturating_sub(cpu_before));
-    latencies.sort();
-    let percentile = |percent: usize| latencies[(latencies.len() - 1) * percent / 100].as_secs_f64() * 1e3;
+
     let envelopes: usize = senders.iter().flatten().map(|(_, count)| count).sum();
     Ok(Figures {
         accepted_per_s: envelopes as f64 / elapsed.as_secs_f64(),
         cpu_us_per_envelope: cpu.as_secs_f64() * 1e6 / envelopes as f64,
-        latency_ms: Latency { p50: percentile(50), p99: percentile(99), max: percentile(100) },
+        latency_ms: Latency::of(latencies),
         envelopes,
         senders: senders.len(),
         batch,

@@ -2,6 +2,7 @@
 
 mod load;
 mod mail;
+mod round_trips;
 mod search;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use serde::Serialize;
 
 use self::load::Figures;
 use self::mail::{ENVELOPE_BYTES, Population};
+use self::round_trips::RoundTrips;
 use crate::output::{self, say};
 use crate::trial::{TrialGateway, in_scratch};
 
@@ -21,6 +23,7 @@ const IS_RELEASE: bool = !cfg!(debug_assertions);
 /// Unbatched sends are slower, so they get this much less mail.
 const UNBATCHED_SHARE: usize = 8;
 const LONE_SENDER_ENVELOPES: usize = 200;
+const ROUND_TRIPS: usize = if IS_RELEASE { 200 } else { 10 };
 
 #[derive(Args)]
 #[command(after_help = "The load comes from this machine too, so the rates are lower than a Gateway's own.
@@ -56,6 +59,7 @@ struct Report {
     release_build: bool,
     unbatched: Figures,
     one_sender: Figures,
+    round_trip: RoundTrips,
 }
 
 impl Bench {
@@ -93,6 +97,8 @@ impl Bench {
         let verify_us = verify_before.min(mail::verify_us()?);
         let unbatched = run(senders, envelopes.div_ceil(UNBATCHED_SHARE), 1).await?;
         let one_sender = run(1, LONE_SENDER_ENVELOPES.min(envelopes), 1).await?;
+        let round_trip =
+            round_trips::measure(&gateway, scratch, ROUND_TRIPS.min(envelopes), &progress).await?;
         progress.finish_and_clear();
         gateway.kill().await?;
         Ok(Report {
@@ -103,6 +109,7 @@ impl Bench {
             release_build: IS_RELEASE,
             unbatched,
             one_sender,
+            round_trip,
         })
     }
 }
@@ -129,8 +136,19 @@ impl Report {
         output::table(&[&[heading.map(String::from)], &rows[..]].concat())?;
         say!()?;
         let (verify_us, ratio) = (self.verify_us, self.cpu_per_verify);
-        Ok(say!(
+        say!(
             "One strict signature check takes {verify_us:.1} µs. A batched envelope costs the Gateway {ratio:.2} times that."
-        )?)
+        )?;
+        say!()?;
+        let RoundTrips { direct_ms, mailbox_ms, mailbox_per_direct, rounds } = &self.round_trip;
+        say!(
+            "A sealed question and its answer between two agents, {rounds} times, each stored at both ends."
+        )?;
+        say!()?;
+        let rows = [("direct", direct_ms), ("mailbox", mailbox_ms)]
+            .map(|(path, times)| [path.into(), format!("{:.2}", times.p50), format!("{:.2}", times.p99)]);
+        output::table(&[&[["PATH", "MEDIAN ms", "P99 ms"].map(String::from)], &rows[..]].concat())?;
+        say!()?;
+        Ok(say!("Through the mailbox it takes {mailbox_per_direct:.2} times as long.")?)
     }
 }

@@ -104,6 +104,7 @@ impl Run {
             mail.catch_up_s
                 .map(|seconds| ("Caught up", format!("{} after the last fault ended", span(seconds)))),
         );
+        rows.extend(mail.endpoints_in_words().map(|words| ("Endpoints", words)));
         rows.extend(summary.discovery.in_words());
         let mut broken: Vec<_> = summary.violations.iter().map(|each| each.checker.to_string()).collect();
         broken.sort();

@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use aep_protocol::{Attribution, Evidence, Finding, Payload, Receipt, ReceiptStatus, Record};
+use aep_protocol::{Attribution, Evidence, FileReference, Finding, Payload, Receipt, ReceiptStatus, Record};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use serde::Serialize;
@@ -124,8 +124,17 @@ fn proof(finding: &Finding, evidence: &Evidence) -> Result<Proof> {
     let (kind, statement) = match (record, &evidence.envelope) {
         (Some(record), _) => (record.kind().to_owned(), statement(record, evidence)),
         (None, envelope) => {
-            let header = envelope.as_ref().context("the envelope is missing")?.header();
-            ("envelope".into(), format!("sent the message {} to {}", header.id, header.to))
+            let envelope = envelope.as_ref().context("the envelope is missing")?;
+            let content = match (&evidence.opened, evidence.carried()?) {
+                (Some(_), Some(_)) => ", sealed, and says that it holds the record below",
+                (Some(_), None) => ", sealed; nothing shows that it holds the record below",
+                _ if envelope.is_sealed() => ", sealed; its content is not here",
+                _ => "",
+            };
+            (
+                "envelope".into(),
+                format!("sent the message {} to {}{content}", envelope.header().id, envelope.header().to),
+            )
         }
     };
     Ok(Proof { kind, signer: signer.to_string(), statement, basis })
@@ -141,6 +150,9 @@ fn statement(record: &Record, evidence: &Evidence) -> String {
             ),
             None => format!("signed bytes of the type {:?}", payload.media_type),
         };
+    }
+    if let Ok(file) = FileReference::from_record(record) {
+        return format!("signed a reference to an encrypted file of {} bytes, {}", file.size, file.digest);
     }
     let Ok(receipt) = Receipt::from_record(record) else {
         let expiry =

@@ -4,6 +4,7 @@
 
 mod agents;
 mod crashes;
+mod direct;
 mod discovery;
 mod dns;
 mod federation;
@@ -11,5 +12,6 @@ mod fidelity;
 mod harness;
 mod http;
 mod operators;
+mod sealed;
 mod simulator;
 mod tools;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use aep_protocol::api::Freshness;
-use aep_protocol::{Card, Contact, Draft, SecretKey, Timestamp};
+use aep_protocol::{Card, Contact, Draft, Endpoint, SecretKey, Timestamp};
 use aep_store::Transaction;
 
 use super::{CARD_LIFETIME, Enrolment, Me, Profile, find_home};
@@ -20,14 +20,36 @@ impl Agent {
         if profile.contact == Some(Contact::Invite) {
             _ = self.restore_rules(&*self.me().await?, Contact::Invite).await;
         }
-        self.add_version(|draft, _, _| profile.apply(draft)).await?;
+        self.add_version(|draft, identity, now| self.apply(profile, draft, identity, now)).await?;
         self.publish_change().await
     }
 
-    /// Moves to the key that the Card committed to, and commits to a new one after it.
+    fn apply(&self, profile: &Profile, draft: Draft, identity: &mut Identity, now: Timestamp) -> Draft {
+        if profile.encryption.is_some() {
+            identity.keyring.rotate(profile.encryption, now, &*self.ports.random);
+        }
+        profile.apply(draft)
+    }
+
+    /// Makes the Card name just these endpoints. It adds no version if the Card does so already.
+    pub async fn set_endpoints(&self, endpoints: &[Endpoint]) -> Result<(), Error> {
+        if self.me().await?.head.endpoints() == endpoints {
+            return Ok(());
+        }
+        self.add_version(|draft, _, _| match endpoints {
+            [] => draft.remove("endpoints"),
+            _ => draft.set("endpoints", endpoints),
+        })
+        .await?;
+        self.publish_change().await
+    }
+
+    /// Moves to the key that the Card committed to, and commits to a new one after it. The encryption keys
+    /// change with it.
     pub async fn rotate(&self) -> Result<(), Error> {
         self.add_version(|draft, identity, now| {
             identity.key = std::mem::replace(&mut identity.next, SecretKey::generate(&*self.ports.random));
+            identity.keyring.rotate(None, now, &*self.ports.random);
             draft.rotate(identity.key.public(), identity.next.public().commitment(), now)
         })
         .await?;
@@ -40,9 +62,9 @@ impl Agent {
     /// later calls go on trying. If the new one refuses, the agent stays where it was.
     pub async fn move_to(&self, enrolment: &Enrolment) -> Result<(), Error> {
         let (old, new) = (self.me().await?, find_home(&self.ports, &enrolment.gateway).await?);
-        self.add_version(|draft, identity, _| {
+        self.add_version(|draft, identity, now| {
             identity.invite.clone_from(&enrolment.invite);
-            enrolment.profile.apply(draft).set("home", &new)
+            self.apply(&enrolment.profile, draft, identity, now).set("home", &new)
         })
         .await?;
         match self.publish_change().await {
@@ -80,7 +102,7 @@ impl Agent {
             let now = self.now().max(parent.key_since()).next();
             let draft = edit(Draft::after(parent).described_as(&ours), &mut identity, now)
                 .expires_at(now + CARD_LIFETIME);
-            let card = draft.sign(&[&identity.key], now, &*self.ports.random)?;
+            let card = identity.keyring.describe(draft).sign(&[&identity.key], now, &*self.ports.random)?;
             if let Some(home) = card.home().filter(|home| home.gateway != old_home.gateway) {
                 self.leave(&mut txn, &old_home, true, home)?;
             }
@@ -94,7 +116,7 @@ impl Agent {
     }
 
     /// No refusal and no nonsense of the home's may stop a change, which could be the move away from it.
-    async fn published_cards(&self, me: &Me) -> Vec<Card> {
+    pub(super) async fn published_cards(&self, me: &Me) -> Vec<Card> {
         let resolved = self.chosen(&me.home.url).timeout(PATIENCE).resolve(self.id, Freshness::Local).await;
         resolved.map(|resolved| resolved.cards).unwrap_or_default()
     }

@@ -2,7 +2,7 @@ use aep_ports::Ports;
 use aep_protocol::{ActorId, Genesis, Kind, SecretKey};
 use aep_store::Transaction;
 
-use super::{CARD_LIFETIME, Enrolment, Me, find_home};
+use super::{CARD_LIFETIME, Enrolment, Keyring, Me, find_home};
 use crate::tables::{self, IDENTITY, Identity};
 use crate::{Agent, Error};
 
@@ -21,19 +21,19 @@ impl Agent {
         let mut txn = Transaction::new(&*ports.store);
         refuse_if_occupied(&mut txn).await?;
         let (home, now) = (find_home(&ports, &enrolment.gateway).await?, ports.clock.now());
+        let keyring = Keyring::new(enrolment.profile.encryption.unwrap_or_default(), now, &*ports.random);
         let Genesis { history, key, next, recovery, .. } =
             Genesis::new(Kind::Agent, now, &*ports.random, |draft| {
-                enrolment
-                    .profile
-                    .apply(draft)
+                keyring
+                    .describe(enrolment.profile.apply(draft))
                     .set("home", home)
-                    .set("profiles", ["core.v1"])
                     .expires_at(now + CARD_LIFETIME)
             })?;
         keep_recovery_key(history.actor(), recovery)?;
         let identity = Identity {
             key,
             next,
+            keyring,
             chain: history.to_stored(),
             published: false,
             invite: enrolment.invite.clone(),

@@ -2,6 +2,7 @@
 
 mod change;
 mod create;
+mod keyring;
 mod publish;
 mod recover;
 
@@ -11,6 +12,8 @@ use std::time::Duration;
 use aep_ports::{Bytes, Ports};
 use aep_protocol::{Card, Contact, Draft, GatewayUrl, History, Home, Signer, Timestamp, Visibility};
 use aep_store::Transaction;
+pub use keyring::Encryption;
+pub(crate) use keyring::Keyring;
 pub use recover::Recovery;
 
 use crate::tables::{FORMER_HOMES, FormerHome, IDENTITY, Identity};
@@ -46,6 +49,8 @@ pub struct Profile {
     pub visibility: Option<Visibility>,
     /// Who may write to it.
     pub contact: Option<Contact>,
+    /// Which encryption keys it offers. Setting this makes new ones.
+    pub encryption: Option<Encryption>,
 }
 
 impl Enrolment {

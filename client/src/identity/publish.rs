@@ -46,17 +46,36 @@ impl Agent {
         self.publish_change().await
     }
 
-    /// The identity, renewed if that was due, once the home has it.
+    /// The identity, renewed and with new encryption keys if that was due, once the home has it.
     pub(crate) async fn current(&self) -> Result<Arc<Me>, Error> {
-        let me = self.me().await?;
+        let mut me = self.me().await?;
+        if self.destroy_old_keys(&me).await? {
+            me = self.me().await?;
+        }
+        if me.stored.keyring.is_due(self.now()) {
+            Box::pin(self.rotate_encryption_keys()).await?;
+            return self.me().await;
+        }
         if me.head.record().expires_at().is_some_and(|expiry| expiry < self.now() + RENEW_BEFORE_EXPIRY) {
-            self.renew().await?;
+            Box::pin(self.renew()).await?;
             return self.me().await;
         }
         if !me.stored.published {
-            self.publish(&me).await?;
+            Box::pin(self.publish(&me)).await?;
         }
         Ok(me)
+    }
+
+    /// Has the next call that reaches the home give it the Card and the contact lists again.
+    pub(crate) async fn publish_later(&self) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let identity = txn.get(&IDENTITY, &()).await?.ok_or(Error::NoAgent)?;
+            txn.put(&IDENTITY, &(), &Identity { published: false, ..identity })?;
+            if txn.commit().await? {
+                return Ok(());
+            }
+        }
     }
 
     pub(super) async fn publish_change(&self) -> Result<(), Error> {
@@ -84,9 +103,10 @@ impl Agent {
         let mut txn = Transaction::new(self.store());
         loop {
             // Another process may have signed a later version meanwhile, which is still to be published.
-            if let Some(identity) =
+            if let Some(mut identity) =
                 txn.get(&IDENTITY, &()).await?.filter(|identity| identity.chain == me.stored.chain)
             {
+                identity.keyring.note_published(self.now());
                 txn.put(&IDENTITY, &(), &Identity { published: true, invite: None, ..identity })?;
             }
             if txn.commit().await? {

@@ -5,7 +5,7 @@ use aep_protocol::api::Freshness;
 use aep_protocol::{ActorId, Card, Code, Draft, History, PublicKey, SecretKey, State, Timestamp};
 use aep_store::Transaction;
 
-use super::{CARD_LIFETIME, Enrolment, Me, find_home};
+use super::{CARD_LIFETIME, Encryption, Enrolment, Me, find_home};
 use crate::tables::{self, IDENTITY, Identity};
 use crate::{Agent, Error};
 
@@ -97,10 +97,13 @@ impl Agent {
             self.now().max(parent.key_since()).next(),
         );
         // A thief could have added any of these, and each would outlive the stolen key.
-        let draft =
-            ["device_keys", "enc_keys", "endpoints"].into_iter().fold(Draft::after(&parent), Draft::remove);
+        let draft = ["device_keys", "endpoints"].into_iter().fold(Draft::after(&parent), Draft::remove);
         let draft = options.home.iter().fold(draft, |draft, enrolment| enrolment.profile.apply(draft));
-        let card = draft
+        let choice = options.home.as_ref().and_then(|enrolment| enrolment.profile.encryption);
+        let mut keyring = me.as_ref().map(|me| me.stored.keyring.clone()).unwrap_or_default();
+        keyring.rotate(choice.or(me.is_none().then(Encryption::default)), now, random);
+        let card = keyring
+            .describe(draft)
             .rotate(key.public(), next.public().commitment(), now)
             .recover(recovery_key.public(), next_recovery_key.commitment())
             .revoke([parent.key()], options.stolen_at.map_or(now, |stolen_at| stolen_at.min(now)))
@@ -116,7 +119,7 @@ impl Agent {
         }
         let invite = options.home.as_ref().and_then(|enrolment| enrolment.invite.clone());
         let chain = History::new(&cards, now)?.to_stored();
-        Ok(txn.put(&IDENTITY, &(), &Identity { key, next, chain, published: false, invite })?)
+        Ok(txn.put(&IDENTITY, &(), &Identity { key, next, keyring, chain, published: false, invite })?)
     }
 }
 

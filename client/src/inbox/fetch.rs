@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use aep_protocol::api::{MAX_SYNC_LIMIT, Page};
+use aep_protocol::api::{MAX_SYNC_LIMIT, MAX_WAIT_MS, Page};
 use aep_protocol::{ActorId, Card, Code, Timestamp};
 use aep_store::Rows;
 use serde_json::{Value, json};
 
 use crate::identity::Me;
 use crate::tables::OUTBOX;
-use crate::{Agent, Binding, CallError, Error};
+use crate::{Agent, Binding, CallError, Error, Path};
 
 /// One call fetches no more, so that it ends even while mail keeps coming.
 const MAX_PAGES: usize = 100;
@@ -22,11 +22,21 @@ impl Agent {
         self.fetch_waiting(Duration::ZERO).await
     }
 
-    pub(super) async fn fetch_waiting(&self, mut wait: Duration) -> Result<(), Error> {
+    pub(crate) async fn fetch_waiting(&self, wait: Duration) -> Result<(), Error> {
+        let fetched = self.fetch_from_homes(wait.min(Duration::from_millis(MAX_WAIT_MS))).await;
+        if fetched.is_err() {
+            self.take_shortcuts(true).await?;
+        }
+        fetched?;
+        // After the receipts, so that what they answer is not sent again, and what they bounce is.
+        self.flush().await
+    }
+
+    async fn fetch_from_homes(&self, mut wait: Duration) -> Result<(), Error> {
         let me = self.current().await?;
         self.tell_witnesses(&me).await?;
         self.drain_former_homes().await?;
-        self.judge_held(&me).await?;
+        self.judge_held().await?;
         if !OUTBOX.scan(self.store(), Rows::first(1)).await?.is_empty() {
             wait = wait.min(OUTBOX_RETRY);
         }
@@ -50,8 +60,7 @@ impl Agent {
             }
             outcome => outcome?,
         };
-        // After the receipts, so that what they answer is not sent again, and what they bounce is.
-        self.flush().await
+        Ok(())
     }
 
     /// Reads a mailbox, and answers whether it got to the end. Each page is durable here before it is
@@ -77,8 +86,8 @@ impl Agent {
                 self.fetch_senders_cards(binding, &entries).await?;
             }
             self.judge_and_store(
-                me,
                 entries.iter().map(|entry| (entry.appended_at, entry.envelope.get())).collect(),
+                Path::Mailbox,
             )
             .await?;
             let ack = |call: Value| async move { binding.ack(&call).await };

@@ -5,19 +5,20 @@ use std::collections::btree_map::Entry;
 
 use aep_protocol::api::Freshness;
 use aep_protocol::{
-    ActorId, Code, Envelope, HOUR, History, Problem, Receipt, ReceiptStatus, Record, Timestamp,
+    ActorId, Code, Envelope, HOUR, History, Problem, Receipt, ReceiptStatus, Record, Timestamp, json,
 };
 use aep_store::{Rows, Transaction};
 
+use super::{Lane, Path, shelf};
 use crate::identity::Me;
 use crate::outbox::{self, Believed};
-use crate::tables::{self, HELD, Held, INBOX, INBOX_IDS, Received, UNREAD};
+use crate::tables::{HELD, Held, Received};
 use crate::{Agent, Error};
 
 const HELD_PER_CALL: usize = 1000;
 
-enum Verdict {
-    Message(Received),
+pub(super) enum Verdict {
+    Message(Option<Lane>, Received),
     Receipt(Believed),
     /// Not taken, for a reason that its sender is told.
     Reject(&'static str),
@@ -31,21 +32,34 @@ type Senders = BTreeMap<ActorId, (Result<History, Problem>, bool)>;
 
 impl Agent {
     /// Judges envelopes, each with the time at which it was appended, and stores the outcome in one commit.
-    pub(super) async fn judge_and_store(
+    pub(crate) async fn judge_and_store(
         &self,
-        me: &Me,
         entries: Vec<(Timestamp, &str)>,
+        path: Path,
     ) -> Result<(), Error> {
+        // Read only now, since the mail may be sealed to a key that another process has just made.
+        let me = &self.me().await?;
         let (mut verdicts, mut senders) = (Vec::new(), Senders::new());
         for (appended_at, text) in entries {
             match Envelope::parse(text.as_bytes()) {
                 Ok(envelope) => verdicts.push((
                     appended_at,
-                    self.judge(me, &envelope, appended_at, &mut senders).await?,
+                    self.judge(me, &envelope, (appended_at, path), &mut senders).await?,
                     envelope,
                 )),
                 Err(problem) => tracing::warn!("discarding an envelope: {problem}"),
             }
+        }
+        let is_unopened = |(_, verdict, envelope): &(_, _, Envelope)| {
+            matches!(verdict, Verdict::Reject(Receipt::CANNOT_OPEN)) && envelope.is_sealed()
+        };
+        // Before the senders are told, so that they find a key that works.
+        if verdicts.iter().any(is_unopened)
+            && let Err(cause) = Box::pin(self.replace_lost_keys()).await
+        {
+            tracing::warn!(
+                "sealed mail could not be opened, and the published keys could not be checked: {cause}"
+            );
         }
         let mut txn = Transaction::new(self.store());
         loop {
@@ -59,21 +73,19 @@ impl Agent {
     }
 
     /// Judges again the mail that was held.
-    pub(super) async fn judge_held(&self, me: &Me) -> Result<(), Error> {
+    pub(super) async fn judge_held(&self) -> Result<(), Error> {
         let held = HELD.scan(self.store(), Rows::first(HELD_PER_CALL)).await?;
         let due = held.iter().filter(|(_, held)| held.retry_at <= self.now());
-        self.judge_and_store(
-            me,
-            due.map(|((appended_at, _), held)| (*appended_at, held.envelope.as_str())).collect(),
-        )
-        .await
+        let due: Vec<_> =
+            due.map(|((appended_at, _), held)| (*appended_at, held.envelope.as_str())).collect();
+        if due.is_empty() { Ok(()) } else { Box::pin(self.judge_and_store(due, Path::Mailbox)).await }
     }
 
     async fn judge(
         &self,
         me: &Me,
         envelope: &Envelope,
-        appended_at: Timestamp,
+        (appended_at, path): (Timestamp, Path),
         senders: &mut Senders,
     ) -> Result<Verdict, Error> {
         let header = envelope.header();
@@ -81,7 +93,7 @@ impl Agent {
             tracing::warn!("discarding the envelope {} in the name of {}: {cause}", header.id, header.from);
             Ok(Verdict::Discard)
         };
-        let record = match envelope.record() {
+        let record = match me.read(envelope) {
             _ if header.to != self.id => return discard(&"it is addressed to someone else"),
             // The home refuses it too, unless that is new, or restored, or dishonest.
             _ if self.is_blocked(header.from).await? => return discard(&"that sender is blocked"),
@@ -105,21 +117,35 @@ impl Agent {
             }
             Err(problem) => return discard(&problem),
         };
-        let Some(record) = record else { return Ok(Verdict::Reject("cannot_open")) };
-        if is_message {
-            return Ok(Verdict::Message(Received {
-                envelope: envelope.as_str().to_owned(),
-                appended_at,
-                chain: sender.fingerprint(),
-            }));
+        let Some(record) = record else { return Ok(Verdict::Reject(Receipt::CANNOT_OPEN)) };
+        match self.classify(me, envelope, record, &sender, (appended_at, path)).await {
+            Err(Error::Protocol(problem)) => discard(&problem),
+            verdict => verdict,
         }
-        match Receipt::from_record(&record) {
-            Ok(receipt) if record.issuer() == header.from => {
-                self.believe(me, record, receipt, &sender).await.map(Verdict::Receipt)
-            }
-            Ok(_) => discard(&"it carries somebody else's receipt"),
-            Err(problem) => discard(&problem),
+    }
+
+    /// What an authentic envelope is: a message or a receipt.
+    pub(super) async fn classify(
+        &self,
+        me: &Me,
+        envelope: &Envelope,
+        record: Record,
+        sender: &History,
+        (appended_at, path): (Timestamp, Path),
+    ) -> Result<Verdict, Error> {
+        if record.kind() != Receipt::KIND {
+            let opened = envelope.is_sealed().then(|| json::encode(&record));
+            let (envelope, chain) = (envelope.as_str().to_owned(), sender.fingerprint());
+            return Ok(Verdict::Message(
+                Lane::of(record.kind()),
+                Received { envelope, opened, path, appended_at, chain },
+            ));
         }
+        let receipt = Receipt::from_record(&record)?;
+        if record.issuer() != sender.actor() {
+            return Err(Problem::new(Code::NotPermitted, "it carries somebody else's receipt").into());
+        }
+        self.believe(me, record, receipt, sender).await.map(Verdict::Receipt)
     }
 
     /// The sender's history, if it vouches for the envelope. The home's copy is tried first, then a fresh one.
@@ -176,20 +202,14 @@ impl Agent {
         verdict: &Verdict,
         envelope: &Envelope,
     ) -> Result<(), Error> {
-        let (header, held_key) = (envelope.header(), (appended_at, envelope.digest()));
+        let held_key = (appended_at, envelope.digest());
         if txn.get(&HELD, &held_key).await?.is_some() {
             txn.delete(&HELD, &held_key);
         }
         match verdict {
-            Verdict::Message(received) => {
-                let name = (header.id.clone(), header.from);
-                if txn.get(&INBOX_IDS, &name).await?.is_none_or(|(_, expires_at)| appended_at >= expires_at) {
-                    let number = tables::next_number(txn).await?;
-                    txn.put(&INBOX, &number, received)?;
-                    txn.put(&INBOX_IDS, &name, &(number, header.expires_at))?;
-                    txn.put(&UNREAD, &number, &())?;
-                }
-            }
+            // Also a copy that would be rejected by now: the first has been taken.
+            _ if shelf::seen(txn, envelope, appended_at).await?.is_some() => {}
+            Verdict::Message(lane, received) => shelf::put(txn, envelope, *lane, received).await?,
             Verdict::Receipt(believed) => believed.apply(txn).await?,
             Verdict::Reject(code) => {
                 let me = self.me_in(txn).await?;

@@ -1,17 +1,22 @@
 //! Receiving: mail is verified, stored, acknowledged, and only then handed to the application.
 
+mod admit;
 mod fetch;
 mod former_homes;
 mod judge;
+mod shelf;
 
 use std::time::Duration;
 
-use aep_protocol::api::MAX_WAIT_MS;
-use aep_protocol::{Envelope, Header, Payload, Record, Timestamp};
+pub use admit::Admitted;
+use aep_protocol::{Envelope, FileReference, Header, Id, Payload, Record, Timestamp};
 use aep_store::{Rows, Transaction};
+use serde::{Deserialize, Serialize};
+pub use shelf::Lane;
+pub(crate) use shelf::{MAIL_TOPIC, take_aside};
 use tokio::time::Instant;
 
-use crate::tables::{INBOX, Received, UNREAD};
+use crate::tables::{INBOX, INBOX_IDS, Received, UNREAD};
 use crate::{Agent, Error};
 
 /// The most that one call hands over. The rest stays unread for the next.
@@ -23,17 +28,39 @@ const MAX_MESSAGES: usize = 1000;
 pub struct Message {
     /// Its id, sender, thread and times.
     pub header: Header,
-    /// When it reached the mailbox, by the Gateway's clock.
+    /// When it reached the mailbox, by the Gateway's clock, or this agent's endpoint.
     pub appended_at: Timestamp,
     /// What it says, if its record is a payload. A signature says who wrote it, not that it is safe to follow.
     pub payload: Option<Payload>,
     /// The signed record.
     pub record: Record,
+    /// Whether it was encrypted to this agent.
+    pub sealed: bool,
+    /// How its first copy came.
+    pub path: Path,
     pub(crate) envelope: Envelope,
     number: u64,
 }
 
+/// The way that a message took.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Path {
+    /// Through the recipient's mailbox.
+    Mailbox,
+    /// From the sender straight to the recipient's endpoint.
+    Direct,
+    /// Into the mailbox, and from there pushed to the endpoint. Only a recipient can tell.
+    Push,
+}
+
 impl Message {
+    /// The encrypted file that it refers to, if its record is a `file`.
+    pub fn file(&self) -> Option<FileReference> {
+        FileReference::from_record(&self.record).ok()
+    }
+
     /// The text of a payload that has some.
     pub fn text(&self) -> Option<&str> {
         self.payload.as_ref()?.as_text()
@@ -41,13 +68,10 @@ impl Message {
 
     fn from_row(number: u64, row: &Received) -> Result<Self, Error> {
         let envelope = Envelope::parse(row.envelope.as_bytes()).map_err(Error::damaged)?;
-        let record = envelope
-            .record()
-            .ok()
-            .flatten()
-            .ok_or_else(|| Error::damaged("a stored message has no record"))?;
+        let record = crate::tables::record_of(row.opened.as_deref(), Some(&envelope))?;
         let (header, payload) = (envelope.header().clone(), Payload::from_record(&record).ok());
-        Ok(Self { header, appended_at: row.appended_at, payload, record, envelope, number })
+        let (appended_at, sealed, path) = (row.appended_at, row.opened.is_some(), row.path);
+        Ok(Self { header, appended_at, payload, record, sealed, path, envelope, number })
     }
 }
 
@@ -66,7 +90,7 @@ impl Agent {
                 return Ok(messages);
             }
             fetched?;
-            patience = wait.saturating_sub(started.elapsed()).min(Duration::from_millis(MAX_WAIT_MS));
+            patience = wait.saturating_sub(started.elapsed());
             if patience < Duration::from_millis(1) {
                 return Ok(messages);
             }
@@ -76,10 +100,30 @@ impl Agent {
     /// Makes messages new again, when the application could not deal with them.
     pub async fn mark_unread(&self, messages: &[Message]) -> Result<(), Error> {
         let mut txn = Transaction::new(self.store());
-        for message in messages {
-            txn.put(&UNREAD, &message.number, &())?;
+        loop {
+            for message in messages {
+                if txn.get(&UNREAD, &message.number).await?.is_none() {
+                    txn.put(&UNREAD, &message.number, &())?;
+                    shelf::count(&mut txn, None, 1, message.envelope.as_str().len()).await?;
+                }
+            }
+            if txn.commit().await? {
+                return Ok(());
+            }
         }
-        Ok(txn.commit().await.map(drop)?)
+    }
+
+    /// One message that was received.
+    pub async fn message(&self, id: &Id) -> Result<Message, Error> {
+        let (number, row) = self.received(id).await?;
+        Message::from_row(number, &row)
+    }
+
+    pub(crate) async fn received(&self, id: &Id) -> Result<(u64, Received), Error> {
+        let missing = || Error::NoSuchMessage(id.clone());
+        let (_, seen) =
+            INBOX_IDS.scan(self.store(), Rows::first(1).under(id)).await?.pop().ok_or_else(missing)?;
+        Ok((seen.number, INBOX.get(self.store(), &seen.number).await?.ok_or_else(missing)?))
     }
 
     /// Every message received, new or not, oldest first.
@@ -99,6 +143,7 @@ impl Agent {
                     (txn.get(&UNREAD, &number).await?, INBOX.get(self.store(), &number).await?)
                 {
                     txn.delete(&UNREAD, &number);
+                    shelf::count(&mut txn, None, -1, row.envelope.len()).await?;
                     messages.push(Message::from_row(number, &row)?);
                 }
             }

@@ -1,8 +1,7 @@
-use aep_protocol::{History, Payload};
+use aep_protocol::Payload;
 
-/// Whether the recipient's Card takes this payload: by media type, by `type/*`, or by protocol.
-pub(super) fn accepts(recipient: &History, payload: &Payload) -> bool {
-    let listed = recipient.head().map(|head| head.list("accepts")).unwrap_or_default();
+/// Whether a Card's `accepts` names this payload: by media type, by `type/*`, or by protocol.
+pub(super) fn accepts(listed: &[&str], payload: &Payload) -> bool {
     let media_type = essence(&payload.media_type);
     let matches = |pattern: &&str| {
         let pattern = essence(pattern);
@@ -11,7 +10,7 @@ pub(super) fn accepts(recipient: &History, payload: &Payload) -> bool {
             || family.is_some_and(|family| media_type.starts_with(family))
             || payload.protocol.as_ref().is_some_and(|protocol| protocol.eq_ignore_ascii_case(&pattern))
     };
-    listed.is_empty() || listed.iter().any(matches)
+    listed.iter().any(matches)
 }
 
 /// A media type without its parameters, in lower case.

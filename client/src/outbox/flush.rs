@@ -4,12 +4,12 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use aep_protocol::api::{Freshness, MAX_BATCH, SendStatus, Taken};
-use aep_protocol::{ActorId, Card, Code, Envelope, HOUR, History, Problem, Receipt};
+use aep_protocol::api::{Freshness, MAX_BATCH, SendStatus};
+use aep_protocol::{ActorId, Code, HOUR, History, Problem};
 use aep_store::{Rows, Transaction};
 
-use super::accepts::accepts;
-use super::{Status, payload_of};
+use super::Status;
+use super::offer::{Offer, Outcome};
 use crate::identity::Me;
 use crate::tables::{CONTACTS, OUTBOX, RESENDS, SENT, Waiting};
 use crate::{Agent, CallError, Error};
@@ -18,37 +18,8 @@ use crate::{Agent, CallError, Error};
 const BATCH_BYTES: usize = 2 << 20;
 const LONGEST_DELAY: Duration = Duration::from_mins(5);
 
-/// One message on its way through a flush.
-struct Offer {
-    number: u64,
-    envelope: Envelope,
-    /// False for a receipt, which allows nobody.
-    is_message: bool,
-    /// The recipient's home and Card version.
-    resolved: Option<(Option<ActorId>, u64)>,
-    /// Set early for a message that is not worth offering.
-    outcome: Option<Outcome>,
-}
-
-#[derive(Clone)]
-enum Outcome {
-    Taken(Taken),
-    Later(Problem),
-    Never { code: &'static str, detail: String },
-}
-
 /// Each recipient's Card, resolved once for a flush.
 type Recipients = BTreeMap<ActorId, Result<History, Problem>>;
-
-impl From<Problem> for Outcome {
-    fn from(problem: Problem) -> Self {
-        if problem.code.is_retryable() {
-            Self::Later(problem)
-        } else {
-            Self::Never { code: problem.code.as_str(), detail: problem.detail }
-        }
-    }
-}
 
 impl Agent {
     /// Offers the home everything in the outbox that is due, in order.
@@ -57,6 +28,16 @@ impl Agent {
     /// in case a Gateway was restored from a backup that lacks it.
     pub async fn flush(&self) -> Result<(), Error> {
         self.requeue_unanswered().await?;
+        if self.take_shortcuts(false).await? {
+            return Ok(());
+        }
+        match self.offer_to_home().await {
+            Err(Error::Gateway(_) | Error::Unpublished(_)) if self.take_shortcuts(true).await? => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    async fn offer_to_home(&self) -> Result<(), Error> {
         // A recipient whose earlier mail waits gets none of its later mail first.
         let (mut waiting, mut recipients, mut from) = (BTreeSet::new(), Recipients::new(), 0);
         loop {
@@ -76,97 +57,62 @@ impl Agent {
                     continue;
                 }
                 let offer = self.prepare(&me, number, &mut recipients).await?;
-                bytes += offer.envelope.as_str().len();
+                bytes += offer.ready().map_or(0, |envelope| envelope.as_str().len());
                 offers.push(offer);
                 if bytes >= BATCH_BYTES {
                     break;
                 }
             }
+            self.save_sealed(&mut offers).await?;
             self.offer(&me, &mut offers, &recipients).await?;
             let delayed = offers.iter().filter(|offer| matches!(offer.outcome, Some(Outcome::Later(_))));
-            waiting.extend(delayed.map(|offer| offer.envelope.header().to));
+            waiting.extend(delayed.map(|offer| offer.header.to));
             self.record(&me, &offers).await?;
         }
     }
 
     async fn prepare(&self, me: &Me, number: u64, recipients: &mut Recipients) -> Result<Offer, Error> {
-        let row = SENT
-            .get(self.store(), &number)
-            .await?
-            .ok_or_else(|| Error::damaged("the outbox names a message that is missing"))?;
-        let mut envelope = row.envelope()?;
-        if *envelope.key() != me.head.key() {
-            envelope = envelope.sign_again(&me.stored.key)?;
+        let mut offer = self.load_offer(me, number).await?;
+        if offer.outcome.is_none() {
+            let found = match recipients.entry(offer.header.to) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(slot) => slot.insert(self.find_recipient(me, &offer).await?),
+            };
+            match found.as_ref().map_err(Clone::clone).and_then(History::head) {
+                Ok(head) => self.address(me, &mut offer, head),
+                Err(problem) => offer.outcome = Some(problem.into()),
+            }
         }
-        let (mut resolved, record) = (row.resolved, envelope.record()?);
-        // What the recipient would discard, such as a record under a key revoked since, is not sent.
-        let sendable = record.iter().try_for_each(|record| {
-            envelope.check_received(record, &me.history, me.signer(&self.ports).now())
-        });
-        // Silence after the first time may mean that the home has missed a move.
-        let freshness = if row.sends > 0 { Freshness::Fresh } else { Freshness::Cached };
-        let outcome = match sendable {
-            Err(problem) => Some(problem.into()),
-            Ok(()) => match self.check_recipient(me, &envelope, freshness, recipients).await? {
-                Ok(head) => {
-                    resolved.get_or_insert((head.home().map(|home| home.gateway), head.version()));
-                    None
-                }
-                Err(outcome) => Some(outcome),
-            },
-        };
-        let is_message = record.is_some_and(|record| record.kind() != Receipt::KIND);
-        Ok(Offer { number, envelope, is_message, resolved, outcome })
+        Ok(offer)
     }
 
-    /// The head of the recipient's Card, if it can receive and accepts what the envelope carries.
-    async fn check_recipient(
-        &self,
-        me: &Me,
-        envelope: &Envelope,
-        freshness: Freshness,
-        recipients: &mut Recipients,
-    ) -> Result<Result<Card, Outcome>, Error> {
-        let (to, payload) = (envelope.header().to, payload_of(envelope));
-        let refuses = |history: &History| payload.as_ref().is_some_and(|payload| !accepts(history, payload));
-        let found = match recipients.entry(to) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(slot) => {
-                let mut found = self.look_up(me, to, freshness).await;
-                // A cached Card is good enough to send on, but not to refuse on.
-                if found.as_ref().is_ok_and(refuses) {
-                    found = self.look_up(me, to, Freshness::Fresh).await;
-                }
-                slot.insert(match found {
-                    Err(Error::Gateway(CallError::Refused(problem)) | Error::Protocol(problem)) => {
-                        Err(problem)
-                    }
-                    Err(Error::Gateway(cause)) if cause.is_about_actor() => {
-                        Err(Problem::new(Code::TooLarge, cause))
-                    }
-                    other => Ok(other?),
-                })
-            }
-        };
-        Ok(match found.as_ref().map_err(Clone::clone).and_then(|history| Ok((history, history.head()?))) {
-            Ok((history, head)) if refuses(history) => Err(Outcome::Never {
-                code: "not_accepted",
-                detail: format!("{to} accepts only {}", head.list("accepts").join(", ")),
-            }),
-            Ok((_, head)) => Ok(head.clone()),
-            Err(problem) => Err(problem.into()),
+    async fn find_recipient(&self, me: &Me, offer: &Offer) -> Result<Result<History, Problem>, Error> {
+        // Silence after the first time may mean that the home has missed a move, and a rejection new keys.
+        let freshness = if offer.is_repeat { Freshness::Fresh } else { Freshness::Cached };
+        let mut found = self.look_up(me, offer.header.to, freshness).await;
+        // A cached Card is good enough to send on, but not to refuse on.
+        if found
+            .as_ref()
+            .is_ok_and(|history| history.head().is_ok_and(|head| offer.objection(head).is_some()))
+        {
+            found = self.look_up(me, offer.header.to, Freshness::Fresh).await;
+        }
+        Ok(match found {
+            Err(Error::Gateway(CallError::Refused(problem)) | Error::Protocol(problem)) => Err(problem),
+            Err(Error::Gateway(cause)) if cause.is_about_actor() => Err(Problem::new(Code::TooLarge, cause)),
+            other => Ok(other?),
         })
     }
 
     async fn offer(&self, me: &Me, offers: &mut [Offer], recipients: &Recipients) -> Result<(), Error> {
-        let mut open: Vec<_> = offers.iter_mut().filter(|offer| offer.outcome.is_none()).collect();
+        let mut open: Vec<_> = offers.iter_mut().filter(|offer| offer.ready().is_some()).collect();
         if open.is_empty() {
             return Ok(());
         }
         let mut records = Vec::new();
-        let messages = open.iter().filter(|offer| offer.is_message);
-        self.allow_answers(me, &messages.map(|offer| offer.envelope.header().to).collect()).await?;
-        for to in open.iter().map(|offer| offer.envelope.header().to).collect::<BTreeSet<_>>() {
+        let messages = open.iter().filter(|offer| offer.is_message());
+        self.allow_answers(me, &messages.map(|offer| offer.header.to).collect()).await?;
+        for to in open.iter().map(|offer| offer.header.to).collect::<BTreeSet<_>>() {
             records.extend(self.invitation_to(to).await?);
             if let (Some(Ok(history)), Some(contact)) =
                 (recipients.get(&to), CONTACTS.get(self.store(), &to).await?)
@@ -176,7 +122,7 @@ impl Agent {
             }
         }
         let (home, envelopes) =
-            (self.chosen(&me.home.url), open.iter().map(|offer| &offer.envelope).collect::<Vec<_>>());
+            (self.chosen(&me.home.url), open.iter().filter_map(|offer| offer.ready()).collect::<Vec<_>>());
         let mut results = home.send_batch(&envelopes, &records).await?;
         // Publishing mends a home that lacks a version, or that refuses to relay since it has lost the
         // registration. It fails if this agent, and not a recipient, is frozen, and the mail stays.
@@ -213,11 +159,13 @@ impl Agent {
     }
 
     async fn record_one(&self, txn: &mut Transaction<'_>, me: &Me, offer: &Offer) -> Result<(), Error> {
-        let (number, header, now) = (offer.number, offer.envelope.header(), self.now());
+        let (number, header, now) = (offer.number, &offer.header, self.now());
         // Another process may have got there first, with this answer or with a receipt.
-        let (Some(_), Some(mut row), Some(outcome)) =
-            (txn.get(&OUTBOX, &number).await?, txn.get(&SENT, &number).await?, &offer.outcome)
-        else {
+        let (Some(_), Some(mut row), Some(outcome)) = (
+            txn.get(&OUTBOX, &number).await?,
+            txn.get(&SENT, &number).await?.filter(|row| row.header == *header),
+            &offer.outcome,
+        ) else {
             return Ok(());
         };
         txn.delete(&OUTBOX, &number);
@@ -225,7 +173,8 @@ impl Agent {
             Outcome::Taken(taken) => {
                 row.status =
                     if taken.status == SendStatus::Accepted { Status::Accepted } else { Status::Queued };
-                (row.code, row.detail, row.envelope) = (None, None, offer.envelope.as_str().to_owned());
+                (row.code, row.detail) = (None, None);
+                offer.envelope.iter().for_each(|envelope| row.set_envelope(envelope));
                 let again_at = now + HOUR * 2_u32.pow(row.sends.min(8));
                 row.sends += 1;
                 if again_at < header.expires_at {
@@ -257,11 +206,7 @@ impl Agent {
             for (key @ (not_before, number), ()) in &due {
                 txn.delete(&RESENDS, key);
                 if let Some(row) = txn.get(&SENT, number).await?.filter(|row| row.awaits_receipt()) {
-                    txn.put(
-                        &OUTBOX,
-                        number,
-                        &Waiting { to: row.envelope()?.header().to, not_before: *not_before },
-                    )?;
+                    txn.put(&OUTBOX, number, &Waiting { to: row.header.to, not_before: *not_before })?;
                 }
             }
             if txn.commit().await? && due.len() < MAX_BATCH {

@@ -1,16 +1,18 @@
 //! Which receipts to believe, and what they change.
 
 use aep_protocol::api::Freshness;
-use aep_protocol::{ActorId, Code, Digest, History, Receipt, ReceiptStatus, Record, Timestamp, json};
+use aep_protocol::{ActorId, Code, Digest, History, Id, Receipt, ReceiptStatus, Record, Timestamp, json};
 use aep_store::Transaction;
 
 use super::Status;
 use crate::identity::Me;
 use crate::tables::{OUTBOX, SENT, SENT_IDS, SentRow, Waiting};
-use crate::{Agent, Error};
+use crate::{Agent, Error, Path};
 
 /// A message is not signed again for ever, whatever a Gateway says.
 const MAX_SENDS: u32 = 12;
+/// Nor sealed again for ever, whatever its recipient says.
+const MAX_RESEALS: u32 = 3;
 
 /// A receipt whose issuer is in a position to know about these sent messages.
 pub(crate) struct Believed {
@@ -18,7 +20,8 @@ pub(crate) struct Believed {
     record: Record,
     /// The issuer's chain, which verified it.
     chain: Digest,
-    numbers: Vec<u64>,
+    /// Each with the id to give it if it must be sealed again.
+    numbers: Vec<(u64, Option<Id>)>,
 }
 
 impl Agent {
@@ -35,7 +38,7 @@ impl Agent {
         for entry in &receipt.envelopes {
             let Some(number) = SENT_IDS.get(self.store(), &entry.id).await? else { continue };
             let Some(row) = SENT.get(self.store(), &number).await? else { continue };
-            if !receipt.names(&row.envelope()?) {
+            if !row.is_named_in(&receipt) {
                 continue;
             }
             let entitled =
@@ -50,7 +53,11 @@ impl Agent {
                 }
             }
             if entitled(recipient.as_ref()) {
-                numbers.push(number);
+                let is_unopened = issuer.actor() == receipt.recipient
+                    && (receipt.status, receipt.code.as_deref())
+                        == (ReceiptStatus::Rejected, Some(Receipt::CANNOT_OPEN));
+                let seals_again = is_unopened && row.to_seal.is_some() && row.reseals < MAX_RESEALS;
+                numbers.push((number, seals_again.then(|| Id::generate(self.now(), &*self.ports.random))));
             } else {
                 tracing::warn!(
                     "ignoring a receipt for {} from {}, which is in no position to know",
@@ -83,26 +90,40 @@ fn is_entitled(
     let is_home = home_then == Some(issuer) || since.map(|home| home.gateway).any(|home| home == issuer);
     let queued_it = row.handed_to.contains(&issuer) || me.home.gateway == issuer;
     match receipt.status {
-        ReceiptStatus::Delivered => is_home,
+        ReceiptStatus::Delivered => is_home || issuer == receipt.recipient,
         ReceiptStatus::Processed => issuer == receipt.recipient,
         ReceiptStatus::Rejected => is_home || queued_it || issuer == receipt.recipient,
         _ => false,
     }
 }
 
+impl SentRow {
+    fn is_named_in(&self, receipt: &Receipt) -> bool {
+        self.digest().is_some_and(|digest| receipt.names_digest(&self.header, digest))
+    }
+}
+
 impl Believed {
+    pub(super) fn is_empty(&self) -> bool {
+        self.numbers.is_empty()
+    }
+
     /// Applying a receipt twice changes nothing more.
     pub(crate) async fn apply(&self, txn: &mut Transaction<'_>) -> Result<(), Error> {
         let (receipt, text) = (&self.receipt, json::encode(&self.record));
-        let final_word = self.record.issuer() == receipt.recipient;
+        let is_recipients = self.record.issuer() == receipt.recipient;
+        // An endpoint's `delivered` leaves room for what the application will say.
+        let final_word = is_recipients && receipt.status != ReceiptStatus::Delivered;
         // After these the same envelope, signed again under a current Card, is good.
         let curable = !final_word
             && matches!(
                 receipt.code.as_deref().map(str::parse),
                 Some(Ok(Code::KeyNotValid | Code::CardExpired))
             );
-        for number in &self.numbers {
-            let Some(mut row) = txn.get(&SENT, number).await? else { continue };
+        for (number, new_id) in &self.numbers {
+            let Some(mut row) = txn.get(&SENT, number).await?.filter(|row| row.is_named_in(receipt)) else {
+                continue;
+            };
             let status = match receipt.status {
                 ReceiptStatus::Delivered => Status::Delivered,
                 ReceiptStatus::Processed => Status::Processed,
@@ -115,6 +136,14 @@ impl Believed {
                     || (status, row.status) == (Status::Delivered, Status::Rejected));
             if !is_news {
                 continue;
+            }
+            // One that an endpoint has opened and stored must not come a second time.
+            if let Some(id) = new_id.clone().filter(|_| row.path != Path::Direct) {
+                super::save_in_outbox(txn, *number, &row.under_new_id(id))?;
+                continue;
+            }
+            if is_recipients && status == Status::Delivered {
+                row.path = Path::Direct;
             }
             (row.code, row.detail) = (receipt.code.clone().filter(|_| status == Status::Rejected), None);
             if status == Status::Rejected && curable && row.sends < MAX_SENDS {

@@ -6,7 +6,7 @@ use aep_store::Transaction;
 use super::{Known, history_in};
 use crate::tables::{CHAINS, LEASES, Route, STANDINGS, Standing};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, gossip, handles, lists, outbox, witnessing};
+use crate::{Core, Error, Gateway, gossip, handles, lists, outbox, pushes, witnessing};
 
 impl Gateway {
     /// Merges versions of `actor` that came from elsewhere. Mail that waits for it follows a move.
@@ -104,5 +104,7 @@ pub(super) async fn follow_resident(
         handles::release_all(core, txn, history.actor()).await?;
     }
     witnessing::follow_card(core, txn, history.actor(), hosted).await?;
+    let listens = hosted && history.head().is_ok_and(|head| !head.endpoints().is_empty());
+    pushes::follow_card(core, txn, history.actor(), listens).await?;
     gossip::publish_entry(core, txn, history, hosted).await
 }

@@ -10,6 +10,9 @@ use crate::{Error, Gateway, Lookup, Remote};
 /// Half of what the protocol allows, so that no difference of clocks makes a lease look too long.
 const LEASE_LIFETIME: Duration = Duration::from_hours(12);
 
+/// Anyone can ask for a lease, and signing costs more than the rest of the answer.
+const LEASE_REUSE: Duration = Duration::from_mins(30);
+
 impl Gateway {
     /// The `resolve` call.
     pub async fn resolve(
@@ -46,9 +49,15 @@ impl Gateway {
     pub(crate) async fn lease_for(&self, known: &Known) -> Result<Option<Record>, Error> {
         let (actor, now) = (known.history.actor(), self.now());
         if let (true, Ok(head)) = (known.hosted, known.history.head()) {
-            return Ok(Some(
-                Lease::sign(&self.core.signer(), actor, head.name(), now + LEASE_LIFETIME)?.record().clone(),
-            ));
+            let is_young =
+                |lease: &&Record| (lease.issued_at()..lease.issued_at() + LEASE_REUSE).contains(&now);
+            if let Some(lease) = self.core.leases.lock().get(&head.name()).filter(is_young) {
+                return Ok(Some(lease.clone()));
+            }
+            let lease =
+                Lease::sign(&self.core.signer(), actor, head.name(), now + LEASE_LIFETIME)?.record().clone();
+            self.core.leases.lock().insert(head.name(), lease.clone());
+            return Ok(Some(lease));
         }
         let stored = if known.has_route(now) { LEASES.get(self.store(), &actor).await? } else { None };
         stored.map(|lease| json::decode(lease.as_bytes()).map_err(Error::damaged)).transpose()

@@ -9,7 +9,7 @@ use aep_protocol::{ActorId, Code, Problem};
 use aep_store::Transaction;
 
 use crate::tables::{Chore, ENTRIES, ENVELOPES, Entry, Label, MAILBOXES, Topic};
-use crate::{Core, Error, sweeper};
+use crate::{Core, Error, pushes, sweeper};
 
 const RETRY_WHEN_FULL: Duration = Duration::from_secs(5);
 
@@ -41,6 +41,7 @@ pub(crate) async fn append(
     txn.put(&ENTRIES, &(to, cursor), &Entry { label, appended_at: now, gone_at })?;
     txn.put(&ENVELOPES, &(now, digest), envelope)?;
     txn.announce(Topic::Mailbox(to).bytes());
+    pushes::note_mail(core, txn, to).await?;
     sweeper::schedule(core, txn, gone_at, digest, &Chore::PurgeEntry { to, cursor })
 }
 

@@ -20,7 +20,7 @@ impl Gateway {
         self.write(spend).await?;
         let mail = self.store().watch(&Topic::Mailbox(call.actor).bytes());
         loop {
-            let mut page = self.read_page(call.actor, &params).await?;
+            let mut page = self.read_page(call.actor, params.after, params.limit, MAX_BODY_BYTES).await?;
             page.head = Some(head);
             if !page.entries.is_empty()
                 || params.wait.is_zero()
@@ -33,20 +33,25 @@ impl Gateway {
         }
     }
 
-    async fn read_page(&self, actor: ActorId, params: &SyncParams) -> Result<Page, Error> {
+    pub(crate) async fn read_page(
+        &self,
+        actor: ActorId,
+        after: Option<u64>,
+        limit: usize,
+        max_bytes: usize,
+    ) -> Result<Page, Error> {
         let (view, now) = (self.store().snapshot().await?, self.now());
         let mailbox = MAILBOXES.get(&*view, &actor).await?.unwrap_or_default();
-        let mut after = params.after.unwrap_or(mailbox.acked);
+        let mut after = after.unwrap_or(mailbox.acked);
         let (mut entries, mut bytes) = (Vec::new(), FRAMING_BYTES);
         // It takes more than one scan only to pass expired entries that the sweeper has yet to reach.
         while after < mailbox.last {
-            let rows = ENTRIES
-                .scan(&*view, Rows::first(params.limit + 1).under(&actor).from(&(actor, after + 1)))
-                .await?;
+            let rows =
+                ENTRIES.scan(&*view, Rows::first(limit + 1).under(&actor).from(&(actor, after + 1))).await?;
             after = rows.last().map_or(mailbox.last, |((_, cursor), _)| *cursor);
             for ((_, cursor), entry) in rows.into_iter().filter(|(_, entry)| now < entry.gone_at) {
                 bytes += entry.label.bytes as usize + FRAMING_BYTES;
-                if entries.len() == params.limit || bytes > MAX_BODY_BYTES {
+                if entries.len() == limit || bytes > max_bytes {
                     return Ok(Page::new(entries, mailbox.acked, true));
                 }
                 let stored = ENVELOPES.get(&*view, &(entry.appended_at, entry.label.digest)).await?;

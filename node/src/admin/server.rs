@@ -11,11 +11,11 @@ use tokio::net::TcpListener;
 use super::{Door, FORMAT, PATH};
 use crate::error::at;
 use crate::http::{Answer, Api, Json};
-use crate::listener::Listener;
 use crate::{Error, Folder, Node};
+use aep_system::HttpServer;
 
 /// Opens the admin channel, and tells whoever can read the folder where it is.
-pub(crate) fn serve(socket: TcpListener, node: &Node, folder: &Folder) -> Result<Listener, Error> {
+pub(crate) fn serve(socket: TcpListener, node: &Node, folder: &Folder) -> Result<HttpServer, Error> {
     let path = folder.admin_file();
     let token = hex::encode(node.gateway().ports().random.bytes::<32>());
     let door =
@@ -23,7 +23,7 @@ pub(crate) fn serve(socket: TcpListener, node: &Node, folder: &Folder) -> Result
     private_file::replace(&path, &json::encode(&door)).map_err(at(&path))?;
     let api = node.api.clone();
     let router = Router::new().route(PATH, post(async move |request| obey(api, token, request).await));
-    Ok(Listener::serve(socket, router))
+    Ok(HttpServer::serve(socket, router))
 }
 
 async fn obey(api: Api, token: String, request: Request) -> Answer<Value> {

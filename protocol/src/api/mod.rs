@@ -2,6 +2,7 @@
 
 mod answers;
 mod discovery;
+mod endpoint;
 mod requests;
 
 pub use answers::{
@@ -12,6 +13,7 @@ pub use discovery::{
     Applied, Claimed, ContactChanges, ContactLists, Credentials, Difference, Done, HandleParams, Hit,
     Results, Search,
 };
+pub use endpoint::{Challenge, EndpointAnswer, EndpointRequest};
 pub use requests::{AckParams, Register, Submission, SyncParams};
 
 /// The most bytes in a request body, and in a page of `sync`.

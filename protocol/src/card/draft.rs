@@ -98,6 +98,11 @@ impl Draft {
         self
     }
 
+    /// Whether the content has a member.
+    pub fn has(&self, member: &str) -> bool {
+        self.content.contains_key(member)
+    }
+
     /// Leaves a member out.
     pub fn remove(mut self, member: &str) -> Self {
         self.content.remove(member);

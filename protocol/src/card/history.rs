@@ -204,6 +204,11 @@ impl History {
         self.0.windows.covers(key, time, std::time::Duration::ZERO)
     }
 
+    /// Whether any version on the line revokes `key` by `now`.
+    pub fn has_revoked(&self, key: &PublicKey, now: Timestamp) -> bool {
+        self.0.windows.revoked_since(key).is_some_and(|since| since <= now)
+    }
+
     /// Checks that `key` can grant something by a clock that reads `now`.
     pub fn check_grant(&self, key: &PublicKey, now: Timestamp) -> Result<(), Problem> {
         self.head()?;

@@ -19,7 +19,9 @@ pub use state::State;
 
 use self::content::Content;
 use crate::json::{self, FromJson, Strict};
-use crate::{ActorId, Code, Digest, Problem, PublicKey, Record, Timestamp, verified};
+use crate::{
+    ActorId, Code, Digest, EncryptionKey, Endpoint, Problem, PublicKey, Record, Suite, Timestamp, verified,
+};
 
 /// One version of a Card, valid as far as can be told without its parent. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -130,6 +132,24 @@ impl Card {
         LinkAddress::from_json(self.record().content().get(LinkAddress::MEMBER)?).ok()
     }
 
+    /// The items of `enc_keys` whose suite is known here, the preferred first.
+    pub fn encryption_keys(&self) -> Vec<EncryptionKey> {
+        self.items("enc_keys").filter_map(|item| EncryptionKey::from_json(item).ok()).collect()
+    }
+
+    /// The key to seal to: the first hybrid one, or else the first.
+    pub fn sealing_key(&self) -> Option<EncryptionKey> {
+        self.encryption_keys().into_iter().min_by_key(|key| key.suite() != Suite::XWing)
+    }
+
+    /// The first few items of `endpoints` that have a form known here.
+    pub fn endpoints(&self) -> Vec<Endpoint> {
+        self.items("endpoints")
+            .filter_map(|item| Endpoint::from_json(item).ok())
+            .take(Endpoint::MAX_USED)
+            .collect()
+    }
+
     /// The name scopes that a Gateway asks for. Only a list gives it any.
     pub fn scopes(&self) -> Vec<crate::Scope> {
         self.list("scopes").into_iter().filter_map(|scope| scope.parse().ok()).collect()
@@ -142,8 +162,11 @@ impl Card {
 
     /// The strings in a member such as `capabilities`, `accepts` or `profiles`.
     pub fn list(&self, member: &str) -> Vec<&str> {
-        let items = self.record().content().get(member).and_then(Value::as_array);
-        items.into_iter().flatten().filter_map(Value::as_str).collect()
+        self.items(member).filter_map(Value::as_str).collect()
+    }
+
+    fn items(&self, member: &str) -> impl Iterator<Item = &Value> {
+        self.record().content().get(member).and_then(Value::as_array).into_iter().flatten()
     }
 
     fn content(&self) -> &Content {

@@ -1,7 +1,8 @@
 //! Vectors made by a second implementation of the wire format, in Python.
 
 use aep_protocol::{
-    Card, Envelope, History, Payload, Problem, Record, SecretKey, SignedCall, Timestamp, json,
+    Card, DecryptionKey, Envelope, History, PairedEnvelope, PairedKind, Payload, Problem, Record,
+    SafetyNumber, SecretKey, SignedCall, Suite, Timestamp, json,
 };
 use serde_json::{Value, from_value, json};
 
@@ -72,7 +73,44 @@ fn keys_record_envelope_and_request() {
     let call = SignedCall::parse(vectors["request"].to_string().as_bytes()).unwrap();
     call.check("sync", envelope.header().to, sent_at).unwrap();
     sender.check_grant(&call.key, sent_at).unwrap();
+}
 
-    // A body of a kind that cannot be opened here is still carried.
-    assert!(Envelope::from_value(vectors["sealed_envelope"].clone()).unwrap().record().unwrap().is_none());
+#[test]
+fn the_sealed_envelope() {
+    let vectors = json::parse(include_bytes!("../vectors/messages.json")).unwrap();
+    let secret = hex::decode(vectors["sealed_to_secret_hex"].as_str().unwrap()).unwrap();
+    let key = DecryptionKey::from_secret(Suite::X25519, secret.try_into().unwrap());
+    let envelope = Envelope::from_value(vectors["sealed_envelope"].clone()).unwrap();
+    assert_eq!(json!(key.public().as_str()), vectors["sealed_envelope"]["body"]["sealed"]["key"]);
+    assert!(envelope.record().unwrap().is_none());
+    assert_eq!(*envelope.open([&key]).unwrap().unwrap().as_value(), vectors["record"]);
+}
+
+#[test]
+fn the_paired_envelope_and_the_safety_number() {
+    let vectors = json::parse(include_bytes!("../vectors/messages.json")).unwrap();
+    let vector = &vectors["paired_envelope"];
+    let paired = PairedEnvelope::from_value(vector).unwrap();
+    assert_eq!((paired.zone.as_str(), paired.kind), ("shared", PairedKind::Request));
+
+    let seeds = vectors["keys"]
+        .as_object()
+        .unwrap()
+        .values()
+        .map(|key| hex::decode(key["seed_hex"].as_str().unwrap()).unwrap());
+    let key = seeds
+        .map(|seed| SecretKey::from_seed(seed.try_into().unwrap()))
+        .find(|key| key.public() == paired.sender)
+        .unwrap();
+    assert_eq!(
+        PairedEnvelope::sign(&key, paired.recipient, paired.timestamp, paired.nonce, &vector["payload"]),
+        *vector
+    );
+
+    for number in
+        [SafetyNumber::of(paired.sender, paired.recipient), SafetyNumber::of(paired.recipient, paired.sender)]
+    {
+        assert_eq!(json!(number), vectors["safety_number"]);
+        assert_eq!(" 900319117274-584229\t172563 989394\r\n".parse::<SafetyNumber>().unwrap(), number);
+    }
 }

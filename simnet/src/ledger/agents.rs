@@ -1,6 +1,6 @@
 //! What agents do.
 
-use aep_client::{Content, Message, Payload};
+use aep_client::{Body, Content, Message, Payload};
 use aep_protocol::api::Taken;
 use aep_protocol::{Digest, Envelope, Id, Problem};
 
@@ -9,12 +9,12 @@ use super::{Event, Ledger, Letter};
 
 impl Ledger {
     /// A workload asks for a message. It returns the message's number.
-    pub(crate) fn sent(&mut self, workload: usize, (from, to): (usize, usize), payload: &Payload) -> usize {
-        let (number, bytes) = (self.letters.len(), bytes_of(payload));
-        let (sent_at, content) = (self.elapsed(), Some(Digest::of_bytes(bytes)));
+    pub(crate) fn sent(&mut self, workload: usize, (from, to): (usize, usize), body: &Body) -> usize {
+        let bytes = if let Body::Payload(payload) = body { Some(bytes_of(payload)) } else { None };
+        let (number, sent_at, content) = (self.letters.len(), self.elapsed(), bytes.map(Digest::of_bytes));
         self.letters.push(Letter { workload, from, to, sent_at, content, ..Letter::default() });
         let event =
-            Event { to: Some(self.cast.agent_name(to)), bytes: Some(bytes.len()), ..Event::new("sent") };
+            Event { to: Some(self.cast.agent_name(to)), bytes: bytes.map(<[u8]>::len), ..Event::new("sent") };
         self.log_letter(number, event.by(self.cast.agent_name(from)));
         number
     }
@@ -49,6 +49,17 @@ impl Ledger {
         numbers
     }
 
+    /// An agent writes envelopes to their recipient's endpoint.
+    pub(super) fn offered_directly(&mut self, envelopes: &[Envelope]) {
+        for envelope in envelopes {
+            let name = (envelope.header().from, envelope.header().id.clone());
+            if let Some(&number) = self.letter_numbers.get(&name) {
+                self.log_letter(number, Event::new("offered_directly"));
+            }
+            self.authentic.insert(name, envelope.digest());
+        }
+    }
+
     pub(super) fn answered(&mut self, via: usize, number: usize, result: &Result<Taken, Problem>) {
         self.moment += 1;
         let event = match result {
@@ -68,7 +79,7 @@ impl Ledger {
         self.log_letter(number, event.at(self.cast.gateway_name(via)));
     }
 
-    pub(super) fn acked(&mut self, agent: usize, gateway: usize, cursor: u64) {
+    pub(crate) fn acked(&mut self, agent: usize, gateway: usize, cursor: u64) {
         let highest = self.acks.entry((agent, gateway)).or_default();
         *highest = cursor.max(*highest);
     }
@@ -83,6 +94,7 @@ impl Ledger {
                 let letter = &mut self.letters[number];
                 letter.handed_over += 1;
                 letter.handed_over_at.get_or_insert(now);
+                letter.path.get_or_insert(message.path);
                 self.delivered += usize::from(letter.handed_over == 1);
                 self.log_letter(number, event);
             }

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use aep_client::Path;
 use aep_protocol::{Digest, Id, Timestamp};
 
 use super::Event;
@@ -24,6 +25,8 @@ pub(crate) struct Letter {
     pub(crate) copies: usize,
     pub(crate) handed_over: u32,
     pub(crate) handed_over_at: Option<Duration>,
+    /// The way by which it first reached the application.
+    pub(crate) path: Option<Path>,
     pub(crate) expired_unread: bool,
     /// A rejection, a resend or a restore has taken it out of its turn.
     pub(crate) out_of_turn: bool,

@@ -20,7 +20,7 @@ pub(crate) use holdings::Holdings;
 pub(crate) use letter::Letter;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-pub(crate) use witness::Witness;
+pub(crate) use witness::{DirectWitness, Witness};
 
 use self::discovery::Discovery;
 use crate::Calls;
@@ -121,10 +121,7 @@ impl Ledger {
             (Some(_), false) => "http",
         };
         let bytes = exchange.request_bytes + exchange.answer.map_or(0, |(bytes, _)| bytes);
-        let calls = self.calls.entry((via, exchange.call)).or_insert_with(|| Calls::none(via, exchange.call));
-        calls.requests += 1;
-        calls.unanswered += u64::from(exchange.answer.is_none());
-        calls.bytes += bytes as u64;
+        self.count_request(via, exchange.call, bytes, exchange.answer.is_some());
         let event = self.log(Event {
             gateway: exchange.from.map(|from| self.cast.gateway_name(from)),
             to: Some(self.cast.gateway_name(exchange.to)),
@@ -143,6 +140,19 @@ impl Ledger {
             recent.pop_front();
         }
         recent.push_back(event);
+    }
+
+    pub(crate) fn asked_endpoint(&mut self, call: &'static str, bytes: usize, is_answered: bool) {
+        self.count_request("endpoint", call, bytes, is_answered);
+        let detail = (!is_answered).then(|| "unanswered".into());
+        self.log(Event { call: Some(call), bytes: Some(bytes), detail, ..Event::new("endpoint_request") });
+    }
+
+    fn count_request(&mut self, via: &'static str, call: &'static str, bytes: usize, is_answered: bool) {
+        let calls = self.calls.entry((via, call)).or_insert_with(|| Calls::none(via, call));
+        calls.requests += 1;
+        calls.unanswered += u64::from(!is_answered);
+        calls.bytes += bytes as u64;
     }
 
     /// A Gateway's disk is replaced by a backup, which held this mail.

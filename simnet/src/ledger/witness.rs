@@ -1,10 +1,12 @@
-//! Listening in at an agent's Http port.
+//! Listening in at an agent's Http and Quic ports.
 
 use std::sync::Arc;
 
-use aep_ports::{Http, HttpError, HttpRequest, HttpResponse};
+use std::time::Duration;
+
+use aep_ports::{Bytes, Http, HttpError, HttpRequest, HttpResponse, Quic, Reach};
 use aep_protocol::api::BatchAnswer;
-use aep_protocol::{Envelope, GatewayUrl};
+use aep_protocol::{Endpoint, Envelope, GatewayUrl};
 use async_trait::async_trait;
 use serde_json::Value;
 
@@ -27,15 +29,11 @@ impl Http for Witness {
         let (Some(gateway), Some(body), "ack" | "send-batch") = (gateway, &request.body, call) else {
             return self.http.request(request).await;
         };
-        let mut body: Value = serde_json::from_slice(body).unwrap_or_default();
+        let body: Value = serde_json::from_slice(body).unwrap_or_default();
         if let Some(cursor) = body["params"]["cursor"].as_u64() {
             self.ledger.lock().acked(self.agent, gateway, cursor);
         }
-        let Some(Value::Array(envelopes)) = body.get_mut("envelopes").map(Value::take) else {
-            return self.http.request(request).await;
-        };
-        let envelopes: Vec<_> =
-            envelopes.into_iter().filter_map(|each| Envelope::from_value(each).ok()).collect();
+        let Some(envelopes) = envelopes_in(body) else { return self.http.request(request).await };
         drop(self.signing.lock().await);
         let letters = self.ledger.lock().offered(gateway, &envelopes);
         let response = self.http.request(request).await?;
@@ -50,4 +48,31 @@ impl Http for Witness {
     async fn is_private(&self, url: &GatewayUrl) -> bool {
         self.http.is_private(url).await
     }
+}
+
+pub(crate) struct DirectWitness {
+    pub(crate) quic: Arc<dyn Quic>,
+    pub(crate) ledger: SharedLedger,
+    pub(crate) signing: Arc<tokio::sync::Mutex<()>>,
+}
+
+#[async_trait]
+impl Quic for DirectWitness {
+    async fn request(
+        &self,
+        to: &Endpoint,
+        body: Bytes,
+        reach: Reach,
+        timeout: Duration,
+    ) -> Result<Bytes, HttpError> {
+        let envelopes = envelopes_in(serde_json::from_slice(&body).unwrap_or_default());
+        drop(self.signing.lock().await);
+        self.ledger.lock().offered_directly(&envelopes.unwrap_or_default());
+        self.quic.request(to, body, reach, timeout).await
+    }
+}
+
+fn envelopes_in(mut body: Value) -> Option<Vec<Envelope>> {
+    let Value::Array(envelopes) = body.get_mut("envelopes")?.take() else { return None };
+    Some(envelopes.into_iter().filter_map(|each| Envelope::from_value(each).ok()).collect())
 }

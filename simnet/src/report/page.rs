@@ -97,6 +97,7 @@ impl Outcome {
                     (verdict(summary))
                     h2 { "Mail" }
                     (mail_table(summary))
+                    @if let Some(words) = summary.mail.endpoints_in_words() { p { b { "Endpoints: " } (words) "." } }
                     @for (name, words) in summary.discovery.in_words() { p { b { (name) ": " } (words) "." } }
                     @for (place, figure) in figures.iter().enumerate() {
                         figure id=(figure.name) {
@@ -183,7 +184,8 @@ fn traffic_table(traffic: &[Calls]) -> Markup {
                         @match calls.via {
                             via if place > 0 && traffic[place - 1].via == via => {}
                             "agent" => "agent and Gateway",
-                            "http" => "Gateways, over HTTP",
+                            "endpoint" => "anyone and an endpoint",
+                                "http" => "Gateways, over HTTP",
                             _ => "Gateways, in sessions",
                         }
                     }

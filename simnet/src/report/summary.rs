@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use aep_client::Path;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -86,6 +87,12 @@ pub struct Figures {
     pub duplicated: usize,
     /// Of those delivered, the ones that a restore had erased.
     pub recovered: usize,
+    /// Of those delivered, the ones that came straight from their sender.
+    pub direct: usize,
+    /// Of those, the ones that reached the mailbox as well.
+    pub both_paths: usize,
+    /// Of those delivered, the ones that the recipient's home pushed to its endpoint.
+    pub pushed: usize,
     /// The median time from sending to the recipient's mailbox.
     pub mailbox_p50_ms: Option<u64>,
     /// Its 90th percentile.
@@ -108,7 +115,7 @@ pub struct Figures {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Calls {
-    /// `session` or `http` between Gateways, or `agent` from an agent to a Gateway.
+    /// `session` or `http` between Gateways, `agent` from an agent to a Gateway, or `endpoint` to an agent's own.
     pub via: &'static str,
     /// A frame's type, an HTTP call's name, or `dial`.
     pub call: &'static str,
@@ -156,6 +163,14 @@ impl Summary {
 }
 
 impl Figures {
+    /// How much went by endpoints, if any did.
+    pub fn endpoints_in_words(&self) -> Option<String> {
+        let Self { direct, both_paths, pushed, .. } = self;
+        (direct + pushed > 0).then(|| {
+            format!("{direct} came directly, {both_paths} of them by the mailbox too; {pushed} were pushed")
+        })
+    }
+
     /// The fates besides `delivered` and `lost` that any message met, each with its count.
     pub fn other_fates(&self) -> impl Iterator<Item = (&'static str, usize)> {
         let fates = [
@@ -173,6 +188,7 @@ impl Figures {
     pub(super) fn of(mail: &[(&Letter, Fate)], healed_at: Option<Duration>) -> Self {
         let count = |wanted| mail.iter().filter(|(_, fate)| *fate == wanted).count();
         let letters = || mail.iter().map(|(letter, _)| *letter);
+        let came_by = |path| letters().filter(move |each| each.path == Some(path));
         let (mailbox, application) = (
             latencies(letters(), |each| each.in_mailbox_at),
             latencies(letters(), |each| each.handed_over_at),
@@ -199,6 +215,9 @@ impl Figures {
             lost: count(Fate::Lost),
             duplicated: letters().map(|each| each.handed_over.saturating_sub(1) as usize).sum(),
             recovered: letters().filter(|each| each.rolled_back && each.handed_over > 0).count(),
+            direct: came_by(Path::Direct).count(),
+            both_paths: came_by(Path::Direct).filter(|each| each.in_mailbox_at.is_some()).count(),
+            pushed: came_by(Path::Push).count(),
             mailbox_p50_ms: percentile(&mailbox, 50),
             mailbox_p90_ms: percentile(&mailbox, 90),
             mailbox_p99_ms: percentile(&mailbox, 99),

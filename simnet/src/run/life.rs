@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aep_client::Enrolment;
+use aep_client::{Enrolment, Message};
 use aep_protocol::api::MAX_BATCH;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -13,6 +13,7 @@ use super::stage::Player;
 use super::{Member, Stage, Troupe, Workload};
 use crate::ledger::Event;
 use crate::scenario::AgentPlan;
+use crate::world::Network;
 use crate::{Dice, Error};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -25,6 +26,7 @@ pub(super) type Workloads = Arc<[(Arc<dyn Workload>, Stage)]>;
 pub(super) struct Life {
     pub(super) troupe: Arc<Troupe>,
     pub(super) workloads: Workloads,
+    pub(super) network: Network,
     pub(super) agent: usize,
 }
 
@@ -36,7 +38,10 @@ impl Life {
         if let Some(mean) = self.plan().checks_every {
             tasks.spawn(self.clone().check_others(mean, dice("checks")));
         }
-        tasks.spawn(self.clone().read(dice("sleep")));
+        match self.plan().endpoint {
+            Some(plan) => tasks.spawn(self.clone().listen(plan, dice("endpoint"))),
+            None => tasks.spawn(self.clone().read(dice("sleep"))),
+        };
         tasks.spawn(self.write());
     }
 
@@ -47,18 +52,23 @@ impl Life {
             let received =
                 self.player().sdk.receive(wakes_every.map_or(LONGEST_WAIT, |_| Duration::ZERO)).await;
             let messages = self.noting_failure("receive", received);
-            for message in messages.iter().flatten() {
-                let workload = self.troupe.ledger.lock().handed_over(self.agent, message);
-                if let Some((workload, stage)) = workload.map(|number| &self.workloads[number]) {
-                    workload.received(stage, Member(self.agent), message).await?;
-                }
-            }
+            self.hand_over(messages.as_deref().unwrap_or_default()).await?;
             match (wakes_every, messages) {
                 (Some(mean), _) => sleep(dice.between(mean / 2, mean * 3 / 2)).await,
                 (None, None) => sleep(dice.between(RETRY / 5, RETRY)).await,
                 (None, Some(_)) => {}
             }
         }
+    }
+
+    pub(super) async fn hand_over(&self, messages: &[Message]) -> Result<(), Error> {
+        for message in messages {
+            let workload = self.troupe.ledger.lock().handed_over(self.agent, message);
+            if let Some((workload, stage)) = workload.map(|number| &self.workloads[number]) {
+                workload.received(stage, Member(self.agent), message).await?;
+            }
+        }
+        Ok(())
     }
 
     /// It wakes to send, and goes back to sleep without reading.
@@ -161,7 +171,7 @@ impl Life {
         outcome.map_err(|error| self.troupe.ledger.lock().log(failed(error))).ok()
     }
 
-    fn player(&self) -> &Player {
+    pub(super) fn player(&self) -> &Player {
         &self.troupe.players[self.agent]
     }
 

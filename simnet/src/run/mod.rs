@@ -2,6 +2,7 @@
 
 mod director;
 mod life;
+mod listening;
 mod mail;
 mod performance;
 mod setup;

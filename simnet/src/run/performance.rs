@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use aep_client::Sent;
+use aep_client::{Path, Sent};
 use tokio::task::JoinSet;
 use tokio::time::{sleep_until, timeout};
 
@@ -71,7 +71,12 @@ impl Performance {
         for agent in 0..self.troupe.players.len() {
             let (name, life) = (
                 self.troupe.cast.agent_name(agent),
-                Life { troupe: self.troupe.clone(), workloads: self.workloads.clone(), agent },
+                Life {
+                    troupe: self.troupe.clone(),
+                    workloads: self.workloads.clone(),
+                    network: self.world.network().clone(),
+                    agent,
+                },
             );
             life.start(|purpose| self.world.dice(&format!("{purpose} {name}")), &mut tasks);
         }
@@ -123,6 +128,9 @@ impl Performance {
                 (Fate::Waiting | Fate::Lost, _) => return false,
                 (Fate::RolledBack, Some(sent)) if self.world.now() < sent.header.expires_at => return false,
                 (Fate::Withheld | Fate::Unreachable, _) if draining < grace => return false,
+                (Fate::Delivered, _) if self.has_second_copy(*settled).await && draining < grace => {
+                    return false;
+                }
                 _ => *settled += 1,
             }
         }
@@ -132,6 +140,16 @@ impl Performance {
             }
         }
         true
+    }
+
+    /// Whether one that came directly is still on its way by the mailbox, and so could yet be handed over twice.
+    async fn has_second_copy(&self, number: usize) -> bool {
+        let (from, id, copies) = {
+            let letter = &self.troupe.ledger.lock().letters[number];
+            (letter.from, letter.id.clone().filter(|_| letter.path == Some(Path::Direct)), letter.copies)
+        };
+        let Some(id) = id else { return false };
+        copies > 0 || self.troupe.players[from].sdk.sent_message(&id).await.is_ok_and(|sent| sent.in_outbox)
     }
 
     /// A letter's fate and, where the ledger cannot tell all, what its sender's SDK says of it.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use aep_client::{Agent, Enrolment};
 use aep_ports::Ports;
+use aep_protocol::{Endpoint, SecretKey};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -16,8 +17,9 @@ use super::performance::Performance;
 use super::stage::Player;
 use super::{Simulation, Stage, Troupe, Workload};
 use crate::cast::{Cast, Operator};
-use crate::ledger::{Ledger, SharedLedger, Trace, Witness};
+use crate::ledger::{DirectWitness, Ledger, SharedLedger, Trace, Witness};
 use crate::rogue::{Mask, built_in};
+use crate::scenario::AgentPlan;
 use crate::world::{Host, Paths, World};
 use crate::{Behaviour, Error, Rogue};
 
@@ -67,7 +69,9 @@ pub(super) async fn prepare(simulation: Simulation, world: World) -> Result<Perf
         let (cards, list) = hosts[publisher].signed_list().await?;
         try_join_all(followers.map(|(_, host)| host.follow_list(cards.clone(), list.clone()))).await?;
     }
-    let homes = plan.agents.iter().map(|agent| enrol(&world, &operators[agent.home]));
+    let names = &plan.agent_names.names;
+    let homes =
+        plan.agents.iter().zip(names).map(|(agent, name)| enrol(&world, &operators[agent.home], agent, name));
     let enrolled: Vec<_> = stream::iter(homes).buffered(AT_ONCE).try_collect().await?;
     tokio::time::sleep(WARM_UP).await;
     network.set_paths(plan.paths.clone());
@@ -139,9 +143,20 @@ fn assign_conduct(simulation: &Simulation, world: &World) -> Result<BTreeMap<usi
     Ok(conduct)
 }
 
-async fn enrol(world: &World, home: &Operator) -> Result<(Agent, Ports), Error> {
-    let ports = world.agent_ports(Arc::default());
-    Ok((Agent::create(ports.clone(), &Enrolment::at(home.url.clone()), |_, _| Ok(())).await?, ports))
+async fn enrol(
+    world: &World,
+    home: &Operator,
+    plan: &AgentPlan,
+    name: &str,
+) -> Result<(Agent, Ports), Error> {
+    let (ports, mut enrolment) = (world.agent_ports(Arc::default()), Enrolment::at(home.url.clone()));
+    enrolment.profile.encryption = Some(plan.encryption);
+    let agent = Agent::create(ports.clone(), &enrolment, |_, _| Ok(())).await?;
+    if plan.endpoint.is_some() {
+        let key = SecretKey::generate(world.random()).public();
+        agent.set_endpoints(&[Endpoint::quic(&format!("quic://{name}:7500"), key)?]).await?;
+    }
+    Ok((agent, ports))
 }
 
 /// Connects the ledger to the network, to every Gateway's disk and to every agent's Http port.
@@ -153,6 +168,11 @@ async fn watch(
 ) -> Result<Vec<Player>, Error> {
     let tally = ledger.clone();
     world.network().set_tally(Arc::new(move |exchange| tally.lock().exchanged(exchange)));
+    let tally = ledger.clone();
+    world.network().set_endpoint_tally(Arc::new(move |call, bytes, is_answered| {
+        tally.lock().asked_endpoint(call, bytes, is_answered)
+    }));
+    let any_listens = ledger.lock().cast.scenario.0.agents.iter().any(|agent| agent.endpoint.is_some());
     for (gateway, host) in hosts.iter().enumerate() {
         let known = aep_gateway::audit::known_actors(host.disk()).await?;
         ledger.lock().discovery.known.extend(known.into_iter().map(|actor| (gateway, actor)));
@@ -170,8 +190,13 @@ async fn watch(
             agent,
             signing: Arc::clone(&signing),
         });
-        let (sdk, to_send, has_mail_to_send) =
+        let quic = ports.quic.take().filter(|_| any_listens);
+        let (mut sdk, to_send, has_mail_to_send) =
             (Agent::open(ports).await?, Mutex::default(), Default::default());
+        if let Some(quic) = quic {
+            let witness = DirectWitness { quic, ledger: ledger.clone(), signing: Arc::clone(&signing) };
+            sdk = aep_direct::enable_with(&sdk, Arc::new(witness));
+        }
         players.push(Player { sdk, home: home.into(), to_send, has_mail_to_send, signing });
     }
     Ok(players)

@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aep_client::{Agent, Message, Outgoing};
+use aep_client::{Agent, Encryption, Message, Outgoing};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -64,15 +64,18 @@ impl Stage {
     }
 
     /// Has an agent send a message to another, and returns at once. After `duration` it does nothing.
-    pub fn send(&self, from: Member, outgoing: Outgoing) -> Result<(), Error> {
+    ///
+    /// It is sealed if the scenario gives the recipient `encryption`.
+    pub fn send(&self, from: Member, mut outgoing: Outgoing) -> Result<(), Error> {
         let (cast, mut ledger) = (&self.troupe.cast, self.troupe.ledger.lock());
         let to = *cast.agent_numbers.get(&outgoing.to).ok_or("the recipient is no agent of this scenario")?;
+        outgoing.plain |= cast.scenario.0.agents[to].encryption == Encryption::None;
         if ledger.letters.len() == MAX_MESSAGES {
             return Err(format!("a run has at most {MAX_MESSAGES} messages; lower the rates").into());
         }
         if ledger.elapsed() <= cast.scenario.duration() {
             let (number, sender) =
-                (ledger.sent(self.workload, (from.0, to), &outgoing.payload), &self.troupe.players[from.0]);
+                (ledger.sent(self.workload, (from.0, to), &outgoing.body), &self.troupe.players[from.0]);
             sender.to_send.lock().push_back((number, to, outgoing));
             sender.has_mail_to_send.notify_one();
         }

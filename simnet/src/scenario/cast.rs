@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use aep_client::Encryption;
 use aep_config::{Config, Registration};
 use serde::Deserialize;
 use toml::{Spanned, Table, Value};
@@ -56,6 +57,11 @@ pub(super) struct AgentTable {
     rotates_every: Option<Period>,
     moves_every: Option<Period>,
     moves_to: Option<Spanned<Names>>,
+    encryption: Option<Spanned<Word>>,
+    #[serde(default)]
+    listens: bool,
+    flaps_every: Option<Spanned<Period>>,
+    loses_answers: Option<Spanned<Share>>,
 }
 
 #[derive(Clone, Debug)]
@@ -67,6 +73,16 @@ pub(crate) struct AgentPlan {
     pub(crate) checks_every: Option<Duration>,
     pub(crate) rotates_every: Option<Duration>,
     pub(crate) moves: Option<(Duration, Arc<[usize]>)>,
+    /// Mail to one that has none is plain.
+    pub(crate) encryption: Encryption,
+    pub(crate) endpoint: Option<EndpointPlan>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct EndpointPlan {
+    /// The mean time for which it stays up.
+    pub(crate) flaps_every: Option<Duration>,
+    pub(crate) lost_answers: f64,
 }
 
 #[derive(Deserialize)]
@@ -142,6 +158,24 @@ impl AgentTable {
         if self.moves_every.is_none() {
             only("agents without `moves_every`", &[], given!(self; moves_to))?;
         }
+        if !self.listens {
+            only("agents without `listens`", &[], given!(self; flaps_every, loses_answers))?;
+        }
+        require(
+            !self.listens || self.wakes_every.is_none(),
+            &self.name,
+            "agents that listen do not sleep; use `flaps_every` in place of `wakes_every`",
+        )?;
+        let endpoint = self.listens.then(|| EndpointPlan {
+            flaps_every: value(&self.flaps_every).map(|every| every.0),
+            lost_answers: value(&self.loses_answers).map_or(0.0, |share| share.0),
+        });
+        let encryption = match self.encryption.as_ref().map(|word| (word, word.get_ref().0.as_str())) {
+            None | Some((_, "none")) => Encryption::None,
+            Some((_, "x25519")) => Encryption::X25519,
+            Some((_, "hybrid")) => Encryption::Hybrid,
+            Some((word, _)) => return Err(Mistake::at(word, "expected hybrid, x25519 or none")),
+        };
         let destinations = gateways.select(self.moves_to.as_ref().or(self.at.as_ref()))?;
         let moves = self.moves_every.map(|Period(every)| (every, destinations.iter().copied().collect()));
         plans.extend(homes.iter().cycle().take(members.len()).map(|&home| AgentPlan {
@@ -150,6 +184,8 @@ impl AgentTable {
             checks_every: self.checks_every.map(|every| every.0),
             rotates_every: self.rotates_every.map(|every| every.0),
             moves: moves.clone(),
+            encryption,
+            endpoint,
         }));
         Ok(())
     }

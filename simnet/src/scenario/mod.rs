@@ -14,7 +14,7 @@ mod workloads;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use cast::{AgentPlan, Vice};
+pub(crate) use cast::{AgentPlan, EndpointPlan, Vice};
 pub(crate) use expect::Expectation;
 pub(crate) use faults::{Harm, Incident};
 pub use mistake::ScenarioError;
@@ -46,7 +46,7 @@ macro_rules! built_in {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),+] };
 }
 
-const BUILT_IN: [(&str, &str); 12] = built_in!(
+const BUILT_IN: [(&str, &str); 13] = built_in!(
     "partition",
     "chaos",
     "rogue",
@@ -58,7 +58,8 @@ const BUILT_IN: [(&str, &str); 12] = built_in!(
     "thousand",
     "gossip",
     "lookup",
-    "stale-card"
+    "stale-card",
+    "direct"
 );
 
 /// A federation, its mail and its faults, read from TOML and checked. Cheap to clone.

@@ -100,6 +100,6 @@ pub(crate) fn frame_heading(frame: &[u8]) -> (&'static str, Option<ActorId>) {
         actor: Option<ActorId>,
     }
     let Heading { r#type, actor } = serde_json::from_slice(frame).unwrap_or_default();
-    let names = "hello lookup forward handle register join leave announce fetch reconcile headlines";
+    let names = "hello lookup forward handle register join leave announce fetch reconcile headlines deliver challenge push";
     (names.split(' ').find(|name| *name == r#type).unwrap_or("other"), actor)
 }

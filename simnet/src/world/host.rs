@@ -8,6 +8,7 @@ use aep_protocol::{ActorId, Card, GatewayUrl, Record, SecretKey};
 use futures::FutureExt;
 
 use super::clock::VirtualClock;
+use super::endpoint::SimQuic;
 use super::http::{Served, SimHttp};
 use super::link::SimLink;
 use super::network::{Latch, Server};
@@ -123,6 +124,7 @@ impl Host {
         let mut link: Arc<dyn Link> = Arc::new(SimLink::attach(&self.network, self.site, reach));
         let http = Arc::new(SimHttp::new(&self.network, Some(self.site)));
         let mut ports = Ports::new(self.clock.clone(), self.random.clone(), self.disk.clone(), http);
+        ports.quic = Some(Arc::new(SimQuic::new(&self.network)));
         ports.search = Some(Arc::new(WordSearch::default()));
         if let Some(disguise) = &self.disguise {
             (ports, link) = disguise.around_ports(ports, link);

@@ -18,6 +18,7 @@
 
 mod clock;
 mod disk;
+mod endpoint;
 mod exchange;
 mod host;
 mod http;
@@ -36,6 +37,7 @@ use aep_ports::{Clock, Ports, Random};
 use aep_protocol::Timestamp;
 pub(crate) use disk::Condition;
 pub use disk::Disk;
+pub use endpoint::OpenEndpoint;
 pub use exchange::Traffic;
 pub(crate) use exchange::{Exchange, Tally, actor_in, call_name, frame_heading};
 pub(crate) use host::Disguise;
@@ -46,6 +48,7 @@ pub(crate) use path::{Path, PathChange, PathRule, Paths};
 use tokio::time::Instant;
 
 use self::clock::VirtualClock;
+use self::endpoint::SimQuic;
 use self::http::SimHttp;
 use crate::{Dice, Error};
 
@@ -145,6 +148,8 @@ impl World {
     /// Ports for an agent that keeps its keys and mail on `disk`.
     pub fn agent_ports(&self, disk: Arc<Disk>) -> Ports {
         let http = SimHttp::new(&self.network, None);
-        Ports::new(self.clock.clone(), self.random.clone(), disk, Arc::new(http))
+        let mut ports = Ports::new(self.clock.clone(), self.random.clone(), disk, Arc::new(http));
+        ports.quic = Some(Arc::new(SimQuic::new(&self.network)));
+        ports
     }
 }

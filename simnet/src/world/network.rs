@@ -10,6 +10,7 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, sleep_until};
 
+use super::endpoint::{Door, EndpointTally};
 use super::link::Endpoint;
 use super::obstacle::Transport;
 use super::{Obstacle, Path, Paths, Sites, Tally, Traffic};
@@ -33,6 +34,9 @@ pub(super) struct State {
     pub(super) obstacles: BTreeMap<u64, Obstacle>,
     obstacles_made: u64,
     pub(super) tally: Option<Tally>,
+    /// Agents' endpoints, by host.
+    pub(super) doors: BTreeMap<String, Door>,
+    pub(super) endpoint_tally: Option<EndpointTally>,
     timers: JoinSet<()>,
 }
 
@@ -173,7 +177,13 @@ impl Network {
     pub(super) fn shut_down(&self) {
         let mut state = self.state();
         let sites: Vec<_> = state.sites.iter_mut().map(std::mem::take).collect();
-        let held = (sites, std::mem::take(&mut state.timers), state.tally.take());
+        let held = (
+            sites,
+            std::mem::take(&mut state.timers),
+            std::mem::take(&mut state.doors),
+            state.tally.take(),
+            state.endpoint_tally.take(),
+        );
         drop(state);
         drop(held);
     }

@@ -2,7 +2,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aep_client::{Agent, Binding, CallError, Outgoing, Sent};
+use aep_client::{Agent, Binding, CallError, Enrolment, Outgoing, Sent};
 use aep_node::PeerStatus;
 use aep_ports::Reach;
 use aep_protocol::api::{Entry, MAX_BATCH, Register, Taken};
@@ -10,6 +10,7 @@ use aep_protocol::{
     ActorId, Card, Code, Draft, Envelope, Genesis, History, Home, Kind, Payload, Receipt, SecretKey, Signer,
 };
 pub(crate) use aep_simnet::Error;
+use aep_simnet::world::Disk;
 pub(crate) use aep_simnet::world::{Host, World};
 use serde_json::json;
 pub(crate) use tokio::time::{Instant, sleep};
@@ -29,6 +30,11 @@ pub(crate) fn home(host: &Host) -> Home {
     Home { gateway: host.id(), url: host.url().clone() }
 }
 
+pub(crate) async fn agent_on(world: &World, disk: &Arc<Disk>, home: &Host) -> Result<Agent, Error> {
+    Ok(Agent::create(world.agent_ports(disk.clone()), &Enrolment::at(home.url().clone()), |_, _| Ok(()))
+        .await?)
+}
+
 pub(crate) async fn status(at: &Host, of: &Host) -> Result<PeerStatus, Error> {
     let peers = at.node()?.federation().peers().await?;
     Ok(peers.into_iter().find(|peer| peer.gateway == of.id()).ok_or("not listed")?)
@@ -40,6 +46,12 @@ pub(crate) async fn texts(agent: &Agent, wait: Duration) -> Result<Vec<String>, 
 
 pub(crate) async fn say(from: &Agent, to: &Agent, text: &str) -> Result<Sent, Error> {
     Ok(from.send(Outgoing::text(to.id(), text)).await?)
+}
+
+pub(crate) async fn say_plainly(from: &Agent, to: &Agent, text: &str) -> Result<Sent, Error> {
+    let mut outgoing = Outgoing::text(to.id(), text);
+    outgoing.plain = true;
+    Ok(from.send(outgoing).await?)
 }
 
 /// What has become of a message by now.
@@ -59,8 +71,8 @@ pub(crate) struct Bare {
     pub(crate) next: SecretKey,
     pub(crate) history: History,
     pub(crate) at: Binding,
-    gateway: ActorId,
-    world: World,
+    pub(crate) gateway: ActorId,
+    pub(crate) world: World,
 }
 
 impl Bare {

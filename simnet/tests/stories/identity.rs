@@ -43,14 +43,20 @@ fn an_agent_in_use_renews_its_card_without_growing_it_and_an_idle_one_on_its_ret
     story(async |world| {
         let north = world.gateway("north", |_| {}).await?;
         let (alice, bob) = (world.agent(&north).await?, world.agent(&north).await?);
+        // New encryption keys would need a new version.
+        let mut profile = Profile::default();
+        profile.encryption = Some(aep_client::Encryption::None);
+        for agent in [&alice, &bob] {
+            agent.update(&profile).await?;
+        }
         for _ in 0..3 {
             sleep(35 * DAY).await;
             alice.fetch().await?;
             let published = bob.resolve(alice.id()).await?;
             assert!(published.head()?.record().expires_at() > Some(world.now() + 80 * DAY));
-            assert_eq!(published.cards().len(), 2);
+            assert_eq!(published.cards().len(), 3);
         }
-        assert_eq!(say(&bob, &alice, "I was away").await?.status, Status::Accepted);
+        assert_eq!(say_plainly(&bob, &alice, "I was away").await?.status, Status::Accepted);
         Ok(())
     });
 }
@@ -100,7 +106,7 @@ fn recovery_thaws_a_frozen_agent_whose_mail_was_kept_and_its_key_works_once() {
         let mut north = world.gateway("north", |_| {}).await?;
         let (alice, disk, recovery_key) = with_recovery_key(&world, &north).await?;
         let bob = world.agent(&north).await?;
-        say(&bob, &alice, "kept").await?;
+        say_plainly(&bob, &alice, "kept").await?;
         let copy = Agent::open(world.agent_ports(Arc::new(disk.backup()))).await?;
         north.crash();
         _ = (alice.update(&named("one")).await, copy.update(&named("other")).await);

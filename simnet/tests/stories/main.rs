@@ -1,6 +1,7 @@
 //! Short stories about real nodes and agents, told in virtual time.
 #![expect(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
 
+mod direct;
 mod discovery;
 mod forwarding;
 mod harness;
@@ -11,5 +12,6 @@ mod receiving;
 mod restores;
 mod routes;
 mod runs;
+mod sealed;
 mod sessions;
 mod storms;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use aep_client::{Agent, Content, Enrolment, Outgoing, Payload, Profile, Status};
 use aep_ports::{Bytes, Http, HttpError, HttpRequest, HttpResponse};
 use aep_protocol::{Receipt, ReceiptEntry, ReceiptStatus};
-use aep_simnet::world::Disk;
 use async_trait::async_trait;
 
 use crate::harness::*;
@@ -24,11 +23,6 @@ impl Http for Tampering {
     async fn is_private(&self, url: &aep_protocol::GatewayUrl) -> bool {
         self.0.is_private(url).await
     }
-}
-
-async fn agent_on(world: &World, disk: &Arc<Disk>, home: &Host) -> Result<Agent, Error> {
-    Ok(Agent::create(world.agent_ports(disk.clone()), &Enrolment::at(home.url().clone()), |_, _| Ok(()))
-        .await?)
 }
 
 #[test]
@@ -86,7 +80,7 @@ fn mail_that_the_home_altered_is_discarded() {
     story(async |world| {
         let (north, disk) = (world.gateway("north", |_| {}).await?, Arc::default());
         let (alice, bob) = (world.agent(&north).await?, agent_on(&world, &disk, &north).await?);
-        say(&alice, &bob, "pay 10").await?;
+        say_plainly(&alice, &bob, "pay 10").await?;
         say(&alice, &bob, "thanks").await?;
         let mut ports = world.agent_ports(disk);
         ports.http = Arc::new(Tampering(ports.http));

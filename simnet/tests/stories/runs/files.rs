@@ -6,7 +6,7 @@ use super::{PAIR, clean, pair};
 
 #[test]
 fn every_built_in_scenario_reads() {
-    assert_eq!(Scenario::built_in_names().filter_map(Scenario::built_in).count(), 12);
+    assert_eq!(Scenario::built_in_names().filter_map(Scenario::built_in).count(), 13);
 }
 
 #[test]
@@ -28,6 +28,8 @@ fn an_unknown_unsupported_or_bad_setting_is_named_with_its_line() {
         ("[[gateways]]\nname = \"b\"", "count = 9000000000000000000", "at most 20000"),
         ("[[agents]]\nname = \"y\"", "at = [\"a\", \"nowhere\"]", "`nowhere`"),
         ("[[agents]]\nname = \"y\"", "wakes_every = \"0s\"", "\"1ms\""),
+        ("[[agents]]\nname = \"y\"", "flaps_every = \"1m\"", "without `listens`"),
+        ("[[agents]]\nname = \"y\"", "encryption = \"rsa\"", "hybrid, x25519"),
         ("[topology]", "kind = \"ring\"", "mesh, shared-list"),
         ("[topology]\nkind = \"mesh\"", "degree = 2", "means nothing for `mesh`"),
         ("[matrix]\nnames = [\"a-1\", \"a-2\"]", "latency = [[\"1ms\", \"2ms\"], [\"3ms\"]]", "2 rows of 2"),

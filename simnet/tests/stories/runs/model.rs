@@ -162,3 +162,10 @@ fn each_vice_acts_and_breaks_no_invariant() {
 fn an_agent_with_nobody_else_writes_to_itself() {
     assert_eq!(clean(&pair("", &[("workloads.mail.to", "alice")]), 1).mail.delivered, 30);
 }
+
+#[test]
+fn the_scenario_direct_hands_each_message_over_exactly_once() {
+    let mail = clean(&Scenario::built_in("direct").unwrap(), 1).mail;
+    assert_eq!((mail.delivered, mail.duplicated), (mail.sent, 0));
+    assert!(mail.direct > mail.both_paths && mail.pushed > 0, "{mail:?}");
+}

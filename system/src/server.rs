@@ -25,30 +25,34 @@ const MAX_BUFFER_BYTES: usize = 128 << 10;
 const MAX_CONNECTION_AGE: Duration = Duration::from_mins(10);
 /// Longer than any call takes: reading its body, and the longest wait of `sync`.
 const LAST_CALL: Duration = Duration::from_mins(2);
-/// How long the calls that are under way get when the Gateway stops.
+/// How long the calls that are under way get when the server stops.
 const STOP_GRACE: Duration = Duration::from_secs(5);
 
-pub(crate) struct Listener {
+/// Serves a router until it is stopped or dropped.
+pub struct HttpServer {
     stop: oneshot::Sender<()>,
     accepting: JoinSet<()>,
 }
 
-impl Listener {
-    pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+impl HttpServer {
+    /// A socket that can be bound again at once after a restart.
+    pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         socket.listen(BACKLOG)
     }
 
-    pub(crate) fn serve(socket: TcpListener, router: Router) -> Self {
+    /// Starts serving.
+    pub fn serve(socket: TcpListener, router: Router) -> Self {
         let (stop, stopped) = oneshot::channel();
         let mut accepting = JoinSet::new();
         accepting.spawn(accept(socket, router, stopped));
         Self { stop, accepting }
     }
 
-    pub(crate) async fn stop(mut self) {
+    /// Takes no more connections, and gives the calls that are under way a few seconds.
+    pub async fn stop(mut self) {
         _ = self.stop.send(());
         self.accepting.join_next().await;
     }

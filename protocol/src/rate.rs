@@ -1,31 +1,31 @@
 //! How fast each sender, or each Gateway, may hand over mail.
 
+use std::ops::{Add, Sub};
 use std::time::Duration;
 
-use aep_protocol::{ActorId, MINUTE};
 use hashlink::LruCache;
-use tokio::time::Instant;
+
+use crate::{ActorId, MINUTE};
 
 /// The payers remembered. One that is forgotten starts with a full allowance.
 const MAX_PAYERS: usize = 100_000;
 
-/// A leaky bucket for each payer, which holds one minute's allowance.
-pub(crate) struct RateLimiter {
-    empty_at: LruCache<ActorId, Instant>,
+/// A leaky bucket for each payer, which holds one minute's allowance. `T` is a moment on a steady clock.
+pub struct RateLimiter<T> {
+    empty_at: LruCache<ActorId, T>,
 }
 
-impl Default for RateLimiter {
+impl<T> Default for RateLimiter<T> {
     fn default() -> Self {
         Self { empty_at: LruCache::new(MAX_PAYERS) }
     }
 }
 
-impl RateLimiter {
+impl<T: Copy + Ord + Add<Duration, Output = T> + Sub<Output = Duration>> RateLimiter<T> {
     /// Counts one envelope, or says how long until there is room for it.
-    pub(crate) fn admit(&mut self, payer: ActorId, per_minute: u32, now: Instant) -> Result<(), Duration> {
+    pub fn admit(&mut self, payer: ActorId, per_minute: u32, now: T) -> Result<(), Duration> {
         let cost = MINUTE / per_minute.max(1);
-        let level =
-            self.empty_at.get(&payer).map_or(Duration::ZERO, |at| at.saturating_duration_since(now)) + cost;
+        let level = self.empty_at.get(&payer).map_or(Duration::ZERO, |at| now.max(*at) - now) + cost;
         if level > MINUTE {
             return Err(level - MINUTE);
         }

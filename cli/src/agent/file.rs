@@ -1,0 +1,178 @@
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use aep_client::{Content, FileReference, Id, file};
+use aep_system::private_file;
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use clap::{Args, Subcommand};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+
+use super::Home;
+use crate::arguments::{id, media_type};
+use crate::output::{self, say};
+
+#[derive(Subcommand)]
+#[command(after_help = "Example:
+  aep file make report.pdf --url https://files.example.org/r1.age
+  (upload report.pdf.age to that URL)
+  aep send --home alice @bob.acme.agent --reference report.pdf.ref
+  aep file open --home bob ID --out report.pdf")]
+pub(crate) enum File {
+    /// Encrypt a file under a key of its own, and write the reference to send
+    Make(Make),
+    /// Save what a received message holds, or fetch and decrypt the file that it refers to
+    Open(Open),
+}
+
+#[derive(Args)]
+pub(crate) struct Make {
+    /// The file to encrypt
+    file: PathBuf,
+    /// Where you will put the encrypted file, for its recipient to fetch
+    #[arg(long, value_parser = url)]
+    url: String,
+    /// Where to write the encrypted file [default: the file's name, and .age]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Where to write the reference, which holds the key [default: the file's name, and .ref]
+    #[arg(long, value_name = "FILE")]
+    reference: Option<PathBuf>,
+    /// What the file is, such as application/pdf
+    #[arg(long, alias = "type", value_name = "TYPE", value_parser = media_type)]
+    media_type: Option<String>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Open {
+    #[command(flatten)]
+    home: Home,
+    /// The id of the message
+    #[arg(value_parser = id)]
+    id: Id,
+    /// Where to write it. No file is overwritten, and none appears unless all of it verifies
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// The encrypted file, if you have fetched it yourself
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// Fetch nothing larger
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = |text: &str| text.trim().parse::<ByteSize>())]
+    max_size: ByteSize,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl File {
+    pub(crate) async fn run(self) -> Result<()> {
+        match self {
+            Self::Make(make) => make.run(),
+            Self::Open(open) => open.run().await,
+        }
+    }
+}
+
+impl Make {
+    fn run(self) -> Result<()> {
+        let out = self.out.unwrap_or_else(|| self.file.with_added_extension("age"));
+        let reference_file = self.reference.unwrap_or_else(|| self.file.with_added_extension("ref"));
+        ensure!(out != reference_file, "--out and --reference name the same file");
+        let plain = read_with_progress(&self.file)?;
+        [&out, &reference_file].into_iter().try_for_each(|path| refuse_existing(path))?;
+
+        let mut staged = private_file::beside(&out).with_context(|| out.display().to_string())?;
+        let sealed = file::seal(plain, BufWriter::new(&mut staged), &self.url);
+        let mut reference = sealed.with_context(|| format!("cannot encrypt {}", self.file.display()))?;
+        (reference.name, reference.media_type) =
+            (self.file.file_name().map(|name| name.to_string_lossy().into()), self.media_type);
+        let text = serde_json::to_string_pretty(&reference.content())? + "\n";
+        private_file::create(&reference_file, &text).with_context(|| reference_file.display().to_string())?;
+        // It is made to be served, perhaps by another user's web server.
+        staged.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+        private_file::finish(staged, &out).with_context(|| out.display().to_string())?;
+
+        let (FileReference { url, size, digest, .. }, out, reference) =
+            (reference, out.to_string_lossy(), reference_file.to_string_lossy());
+        if self.json {
+            return Ok(output::json(
+                &json!({"encrypted": out, "reference": reference, "url": url, "size": size, "digest": digest}),
+            )?);
+        }
+        say!("Wrote {out} ({}). Put it at {url}", ByteSize(size))?;
+        Ok(say!(
+            "Wrote {reference}, which holds its key. Keep that private, and send it with `aep send --reference`."
+        )?)
+    }
+}
+
+impl Open {
+    async fn run(self) -> Result<()> {
+        let agent = self.home.open().await?;
+        let (message, out) = (
+            agent.message(&self.id).await.context("`aep inbox --all` lists what has been received")?,
+            &self.out,
+        );
+        refuse_existing(out)?;
+        if let Some(payload) = message.payload {
+            ensure!(self.from.is_none(), "this message holds its content itself; leave out --from");
+            let bytes = match payload.content {
+                Content::Text(text) => text.into_bytes(),
+                Content::Bytes(bytes) => bytes,
+            };
+            let saved = private_file::beside(out).and_then(|mut staged| {
+                staged.write_all(&bytes).and_then(|()| private_file::finish(staged, out))
+            });
+            saved.with_context(|| out.display().to_string())?;
+        } else {
+            let reference = FileReference::from_record(&message.record)?;
+            match &self.from {
+                Some(sealed) => file::save(&reference, read_with_progress(sealed)?, out)
+                    .with_context(|| format!("cannot open {} into {}", sealed.display(), out.display()))?,
+                None if reference.size > self.max_size.0 => {
+                    bail!("the file has {}; to fetch it, raise --max-size", ByteSize(reference.size))
+                }
+                None => {
+                    output::status(&format!("Fetching {} from {}", ByteSize(reference.size), reference.url));
+                    agent.download(&reference, out).await?;
+                }
+            }
+        }
+        let size = std::fs::metadata(out)?.len();
+        Ok(if self.json {
+            output::json(&json!({"file": out.to_string_lossy(), "size": size, "from": message.header.from}))
+        } else {
+            say!("Wrote {} ({}), from {}", out.display(), ByteSize(size), message.header.from)
+        }?)
+    }
+}
+
+fn url(text: &str) -> Result<String, &'static str> {
+    let is_web = |url: &url::Url| matches!(url.scheme(), "http" | "https");
+    url::Url::parse(text.trim())
+        .ok()
+        .filter(is_web)
+        .map(String::from)
+        .ok_or("expected an https:// or http:// URL")
+}
+
+fn refuse_existing(path: &Path) -> Result<()> {
+    ensure!(
+        !path.exists(),
+        "{} exists, and is not overwritten; remove it, or name another file",
+        path.display()
+    );
+    Ok(())
+}
+
+fn read_with_progress(path: &Path) -> Result<impl Read + use<>> {
+    let opened =
+        std::fs::File::open(path).and_then(|file| Ok::<_, io::Error>((file.metadata()?.len(), file)));
+    let (size, file) = opened.with_context(|| path.display().to_string())?;
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?;
+    Ok(ProgressBar::new(size).with_style(style).wrap_read(file))
+}

@@ -1,0 +1,112 @@
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::time::Duration;
+
+use aep_client::{Agent, Endpoint, Error, Message};
+use aep_config::parse_listen_address;
+use aep_direct::{ListenError, Listener};
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use futures::FutureExt;
+
+use super::Home;
+use super::message::{self, MessageView};
+use crate::gateway::stop_signal;
+use crate::output::{self, say};
+
+/// A signal is heeded only between waits, so that no message is marked as shown without being shown.
+const WAIT: Duration = Duration::from_millis(250);
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  aep listen --home bob --quic 127.0.0.1:7500
+  aep listen --home bob --quic 0.0.0.0:7500 --public bob.example.org:7500 --json
+  aep listen --home bob --http 127.0.0.1:8080 --webhook https://bob.example.org/aep
+
+It puts the address in the agent's Card, and shows mail from the mailbox too, until Ctrl-C or SIGTERM.
+The Card keeps the address afterwards, and senders turn to the mailbox within a second.")]
+pub(crate) struct Listen {
+    #[command(flatten)]
+    home: Home,
+    /// The UDP address at which to take QUIC
+    #[arg(long, value_name = "ADDRESS", value_parser = |text: &str| parse_listen_address(&bare(text)))]
+    quic: Option<SocketAddr>,
+    /// Where others dial that, if it is not the same
+    #[arg(long, value_name = "HOST:PORT", requires = "quic")]
+    public: Option<String>,
+    /// The TCP address at which to take plain HTTP from a proxy that serves --webhook
+    #[arg(long, value_name = "ADDRESS", requires = "webhook", value_parser = parse_listen_address)]
+    http: Option<SocketAddr>,
+    /// The https:// URL at which others reach that proxy
+    #[arg(long, value_name = "URL", requires = "http", value_parser = |text: &str| Endpoint::https(text.trim()))]
+    webhook: Option<Endpoint>,
+    /// Take every endpoint out of the Card, and do not listen
+    #[arg(long, conflicts_with_all = ["quic", "http", "json"])]
+    withdraw: bool,
+    /// Print one JSON object a line, with from, text and more
+    #[arg(long)]
+    json: bool,
+}
+
+impl Listen {
+    pub(crate) async fn run(self) -> Result<()> {
+        let (agent, mut stop) = (self.home.open().await?, pin!(stop_signal()?));
+        if self.withdraw {
+            agent.set_endpoints(&[]).await?;
+            return Ok(say!("The Card names no endpoint. All mail comes through the mailbox.")?);
+        }
+        let listener = self.start(&agent).await?;
+        while stop.as_mut().now_or_never().is_none() {
+            let messages = listener.receive(WAIT).await?;
+            for (place, message) in messages.iter().enumerate() {
+                if let Err(cause) = self.show(message) {
+                    agent.mark_unread(&messages[place..]).await?;
+                    return Err(cause.into());
+                }
+            }
+        }
+        listener.stop().await;
+        Ok(())
+    }
+
+    async fn start(&self, agent: &Agent) -> Result<Listener> {
+        let (mut listener, mut endpoints) = (Listener::start(agent), Vec::new());
+        if let Some(address) = self.quic {
+            match listener.serve_quic(address, self.public.as_deref().map(bare).as_deref()).await {
+                Err(cause @ ListenError::Undialable(_)) => bail!("{cause}, with --public HOST:PORT"),
+                endpoint => endpoints.push(endpoint?),
+            }
+        }
+        if let Some(address) = self.http {
+            listener.serve_http(address).with_context(|| format!("cannot listen on {address} (TCP)"))?;
+            endpoints.extend(self.webhook.clone());
+        }
+        if endpoints.is_empty() {
+            output::status("Listening to the mailbox only; --quic ADDRESS takes mail directly too.");
+            return Ok(listener);
+        }
+        match agent.set_endpoints(&endpoints).await {
+            Err(Error::Unpublished(cause)) => {
+                tracing::warn!("the Card will be published once the Gateway answers: {cause}")
+            }
+            outcome => outcome?,
+        }
+        let urls: Vec<_> = endpoints.iter().map(Endpoint::url).collect();
+        output::status(&format!("Listening at {} as {}", urls.join(" and "), agent.id()));
+        Ok(listener)
+    }
+
+    fn show(&self, message: &Message) -> io::Result<()> {
+        if self.json {
+            output::json_line(&MessageView::from(message))
+        } else {
+            message::show(message).and_then(|()| say!())
+        }
+    }
+}
+
+/// An address that may have been copied from a Card.
+fn bare(text: &str) -> String {
+    text.trim().to_lowercase().trim_start_matches("quic://").to_owned()
+}

@@ -1,0 +1,190 @@
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use aep_client::{ActorId, Address, Agent};
+use aep_direct::pairing::{Pairing, Pairings, SafetyNumber, Stage};
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::Home;
+use crate::arguments::{trimmed, wait};
+use crate::output::{self, say};
+
+#[derive(Args)]
+#[command(
+    subcommand_precedence_over_arg = true,
+    after_help = "Both people run `aep pair --home FOLDER OTHER`, and compare the number in person or by phone, never by
+a message between the agents. Nothing is trusted until each has confirmed it, and no zone is granted by default."
+)]
+pub(crate) struct Pair {
+    /// The agent's folder
+    #[arg(long, env = "AEP_HOME", value_name = "FOLDER", global = true)]
+    home: Option<PathBuf>,
+    /// Follow others' Cards to loopback and private addresses, though this agent's Gateway is not at one
+    #[arg(long, hide_short_help = true, global = true)]
+    allow_private_addresses: bool,
+    /// The identifier or handle of the agent to pair with
+    #[arg(value_parser = trimmed::<Address>)]
+    peer: Option<Address>,
+    /// How long to wait for the other side to start too
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = wait)]
+    wait: Duration,
+    /// Print the result as JSON, and ask nothing
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Confirm the safety number that the other person has read out
+    Confirm {
+        #[command(flatten)]
+        peer: Peer,
+        /// Its thirty digits
+        #[arg(required = true)]
+        number: Vec<String>,
+    },
+    /// Let the other agent ask about zones, and write to their memory
+    Grant(Zones),
+    /// Take that back
+    Revoke(Zones),
+    /// End a pairing, or decline one
+    End(Peer),
+    /// Show every pairing, and who has asked for one
+    List,
+}
+
+#[derive(Args)]
+struct Peer {
+    /// The other agent's identifier or handle
+    #[arg(value_parser = trimmed::<Address>)]
+    peer: Address,
+}
+
+#[derive(Args)]
+struct Zones {
+    #[command(flatten)]
+    peer: Peer,
+    /// Names that the two applications agree on, such as calendar
+    #[arg(required = true, value_delimiter = ',', value_parser = |zone: &str| Ok::<_, String>(zone.trim().to_lowercase()))]
+    zones: Vec<String>,
+}
+
+impl Pair {
+    pub(crate) async fn run(self) -> Result<()> {
+        let home = self.home.clone().context("name the agent's folder with --home FOLDER")?;
+        let agent = Home { home, allow_private_addresses: self.allow_private_addresses }.open().await?;
+        ensure!(
+            self.peer.is_none() || self.action.is_none(),
+            "name the other agent after the command, not before it"
+        );
+        if let Err(error) = agent.fetch().await {
+            tracing::warn!("what the other side has sent to the mailbox could not be fetched: {error}");
+        }
+        let pairings = Pairings::of(&agent);
+        let pairing = match (&self.action, &self.peer) {
+            (None, Some(peer)) => return self.handshake(&agent, find(&agent, peer).await?).await,
+            (None | Some(Action::List), _) => return self.show_all(&pairings.list().await?),
+            (Some(Action::Confirm { peer, number }), _) => {
+                pairings
+                    .confirm(find(&agent, &peer.peer).await?, number.join(" ").parse::<SafetyNumber>()?)
+                    .await?
+            }
+            (Some(Action::Grant(given)), _) => {
+                pairings.grant(find(&agent, &given.peer.peer).await?, &given.names()).await?
+            }
+            (Some(Action::Revoke(given)), _) => {
+                pairings.revoke(find(&agent, &given.peer.peer).await?, &given.names()).await?
+            }
+            (Some(Action::End(given)), _) => pairings.end(find(&agent, &given.peer).await?).await?,
+        };
+        self.show(&pairing)
+    }
+
+    async fn handshake(&self, agent: &Agent, peer: ActorId) -> Result<()> {
+        let pairings = Pairings::of(agent);
+        let mut pairing = pairings.start(peer).await?;
+        if pairing.stage == Stage::Offered {
+            output::status(&format!(
+                "Waiting for the other person to run: aep pair --home FOLDER {}",
+                agent.id()
+            ));
+            pairing = pairings.wait_past(peer, Stage::Offered, self.wait).await?;
+        }
+        self.show(&pairing)?;
+        let Some(number) =
+            pairing.safety_number().filter(|_| pairing.stage == Stage::Unconfirmed && !self.json)
+        else {
+            return Ok(());
+        };
+        say!()?;
+        if !io::stdin().is_terminal() {
+            return Ok(say!(
+                "Have the other person read out theirs, and run: aep pair confirm --home FOLDER {peer} NUMBER"
+            )?);
+        }
+        say!("Compare it in person or by phone. Does the other person see the same thirty digits? [y/N]")?;
+        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+        ensure!(
+            matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
+            "nothing is confirmed; if the numbers differ, run `aep pair end`"
+        );
+        Ok(say!("The pairing {}.", pairings.confirm(peer, number).await?.stage.describe())?)
+    }
+
+    fn show(&self, pairing: &Pairing) -> Result<()> {
+        if self.json {
+            return Ok(output::json(&as_json(pairing))?);
+        }
+        say!("The pairing with {} {}.", pairing.peer, pairing.stage.describe())?;
+        let (Some(number), Some([own, theirs]), Some(id)) =
+            (pairing.safety_number(), pairing.keys, pairing.id())
+        else {
+            return Ok(());
+        };
+        let grants =
+            Some(Vec::from_iter(pairing.grants.iter().cloned()).join(", ")).filter(|zones| !zones.is_empty());
+        let rows = [
+            ("Safety number", number.to_string()),
+            ("This side's key", own.to_string()),
+            ("The other's key", theirs.to_string()),
+            ("Id", id),
+            ("Zones granted", grants.unwrap_or("none".into())),
+        ];
+        Ok(output::table(&rows.map(|(name, value)| [format!("  {name}"), value]))?)
+    }
+
+    fn show_all(&self, all: &[Pairing]) -> Result<()> {
+        match all {
+            _ if self.json => Ok(output::json(&all.iter().map(as_json).collect::<Vec<_>>())?),
+            [] => Ok(say!("There are no pairings. `aep pair --home FOLDER OTHER` starts one.")?),
+            _ => all.iter().try_for_each(|pairing| self.show(pairing)),
+        }
+    }
+}
+
+impl Zones {
+    fn names(&self) -> Vec<&str> {
+        self.zones.iter().map(String::as_str).filter(|zone| !zone.is_empty()).collect()
+    }
+}
+
+async fn find(agent: &Agent, address: &Address) -> Result<ActorId> {
+    Ok(agent.find(address).await?.actor)
+}
+
+fn as_json(pairing: &Pairing) -> Value {
+    json!({
+        "peer": pairing.peer,
+        "stage": pairing.stage,
+        "id": pairing.id(),
+        "safety_number": pairing.safety_number(),
+        "key": pairing.keys.map(|[own, _]| own),
+        "peer_key": pairing.keys.map(|[_, theirs]| theirs),
+        "grants": pairing.grants,
+    })
+}

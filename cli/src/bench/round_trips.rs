@@ -1,0 +1,92 @@
+//! A question and its answer between two SDK agents: through their mailboxes, and between their endpoints.
+
+use std::path::Path as FilePath;
+use std::time::Duration;
+
+use aep_client::{Agent, Enrolment, Folder, Message, Outgoing, Path};
+use aep_direct::Listener;
+use anyhow::{Result, ensure};
+use indicatif::ProgressBar;
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::load::Latency;
+use crate::trial::TrialGateway;
+
+const TEXT_BYTES: usize = 200;
+const WAIT: Duration = Duration::from_secs(30);
+
+#[derive(Serialize)]
+pub(super) struct RoundTrips {
+    pub(super) direct_ms: Latency,
+    pub(super) mailbox_ms: Latency,
+    /// Of the medians.
+    pub(super) mailbox_per_direct: f64,
+    pub(super) rounds: usize,
+}
+
+struct Party {
+    agent: Agent,
+    listener: Option<Listener>,
+}
+
+pub(super) async fn measure(
+    gateway: &TrialGateway,
+    scratch: &FilePath,
+    rounds: usize,
+    progress: &ProgressBar,
+) -> Result<RoundTrips> {
+    progress.set_message("Round trips");
+    progress.set_length(rounds as u64);
+    let party = async |name: &str, listens: bool| {
+        let folder = Folder::new(scratch.join(name));
+        let agent = folder.create(&Enrolment::at(gateway.url.clone()), &folder.recovery_file()).await?;
+        if !listens {
+            return anyhow::Ok(Party { agent, listener: None });
+        }
+        let agent = aep_direct::enable(&agent);
+        Ok(Party { listener: Some(Listener::quic(&agent, ([127, 0, 0, 1], 0).into()).await?), agent })
+    };
+    let direct = [party("direct-1", true).await?, party("direct-2", true).await?];
+    let mailbox = [party("mailbox-1", false).await?, party("mailbox-2", false).await?];
+    let (mut direct_times, mut mailbox_times) = (Vec::new(), Vec::new());
+    // In turn, so that a disturbance hits both. The first round also meets the other's Card, and is left out.
+    for round in 0..=rounds {
+        progress.set_position(round as u64);
+        let times = (round_trip(&direct).await?, round_trip(&mailbox).await?);
+        if round > 0 {
+            ensure!(times.0.1 == [Path::Direct; 2], "a message for an endpoint went through the mailbox");
+            direct_times.push(times.0.0);
+            mailbox_times.push(times.1.0);
+        }
+    }
+    let (direct_ms, mailbox_ms) = (Latency::of(direct_times), Latency::of(mailbox_times));
+    Ok(RoundTrips { mailbox_per_direct: mailbox_ms.p50 / direct_ms.p50, direct_ms, mailbox_ms, rounds })
+}
+
+/// From before the question is signed until the asker has the answer, and the paths that the two took.
+async fn round_trip([asker, answerer]: &[Party; 2]) -> Result<(Duration, [Path; 2])> {
+    let (started, text) = (Instant::now(), "x".repeat(TEXT_BYTES));
+    let asking = async {
+        asker.agent.send(Outgoing::text(answerer.agent.id(), &text)).await?;
+        anyhow::Ok((asker.next().await?.path, started.elapsed()))
+    };
+    let answering = async {
+        let question = answerer.next().await?;
+        answerer.agent.send(Outgoing::text(asker.agent.id(), &text)).await?;
+        Ok(question.path)
+    };
+    let ((back, elapsed), there) = tokio::try_join!(asking, answering)?;
+    Ok((elapsed, [there, back]))
+}
+
+impl Party {
+    async fn next(&self) -> Result<Message> {
+        let mut messages = match &self.listener {
+            Some(listener) => listener.receive(WAIT).await?,
+            None => self.agent.receive(WAIT).await?,
+        };
+        ensure!(messages.len() == 1, "{} messages came, and one was sent", messages.len());
+        Ok(messages.remove(0))
+    }
+}

@@ -1,0 +1,138 @@
+//! Files of any size, in the [age](https://age-encryption.org/v1) format, each under a key of its own.
+//!
+//! [`seal`] one, put the result where its recipient can fetch it, and send the [`FileReference`] as a message.
+//! Memory use does not grow with the file.
+
+use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Seek, Write};
+use std::path::Path;
+
+use aep_ports::HttpError;
+use aep_protocol::{Digest, FileReference};
+use aep_system::{SystemHttp, private_file};
+use age::secrecy::ExposeSecret;
+use age::{Decryptor, Encryptor, pq};
+use sha2::{Digest as _, Sha256};
+
+use crate::folder::at;
+use crate::{Agent, Error};
+
+/// Ten times what one key needs. A header is held in memory.
+const MAX_HEADER_BYTES: u64 = 16 << 10;
+
+/// Encrypts all of `plain` into `sealed`, which is to be served at `url`.
+pub fn seal(mut plain: impl Read, sealed: impl Write, url: &str) -> io::Result<FileReference> {
+    let identity = pq::Identity::generate();
+    let encryptor =
+        Encryptor::with_recipients([&identity.to_public() as _].into_iter()).map_err(io::Error::other)?;
+    let mut stream = encryptor.wrap_output(Measured::new(sealed))?;
+    io::copy(&mut plain, &mut stream)?;
+    let mut sealed = stream.finish()?;
+    sealed.flush()?;
+    Ok(FileReference::new(
+        url.into(),
+        sealed.size,
+        sealed.digest(),
+        identity.to_string().expose_secret().into(),
+    ))
+}
+
+/// Decrypts `sealed` into `plain`. After an error, throw away whatever was written.
+pub fn open(reference: &FileReference, sealed: impl Read, mut plain: impl Write) -> io::Result<()> {
+    let identity: pq::Identity =
+        reference.key.parse().map_err(|_| invalid("its key is not a hybrid age identity"))?;
+    let (mut sealed, mut start) = (Measured::new(sealed.take(reference.size.saturating_add(1))), Vec::new());
+    (&mut sealed).take(MAX_HEADER_BYTES).read_to_end(&mut start)?;
+    let wrong = |_| invalid("it is not the encrypted file that the message refers to");
+    Decryptor::new_buffered(&start[..]).map_err(wrong)?;
+    let decryptor =
+        Decryptor::new_buffered(BufReader::new((&start[..]).chain(&mut sealed))).map_err(wrong)?;
+    let copied = io::copy(&mut decryptor.decrypt([&identity as _].into_iter()).map_err(wrong)?, &mut plain);
+    copied.map_err(|cause| match cause.kind() {
+        ErrorKind::InvalidData | ErrorKind::UnexpectedEof => {
+            invalid("the encrypted file is damaged or cut short; fetch it again")
+        }
+        _ => cause,
+    })?;
+    if (sealed.size, sealed.digest()) != (reference.size, reference.digest) {
+        return Err(invalid("the encrypted file's size or digest is not the one that the message states"));
+    }
+    plain.flush()
+}
+
+/// As [`open`], into a new file with mode 0600 that appears only once all of it is verified.
+pub fn save(reference: &FileReference, sealed: impl Read, path: &Path) -> io::Result<()> {
+    let mut staged = private_file::beside(path)?;
+    open(reference, sealed, BufWriter::new(&mut staged))?;
+    private_file::finish(staged, path)
+}
+
+impl Agent {
+    /// Downloads a file through the address guard, and [`save`]s it. Check its `size` first.
+    #[expect(clippy::disallowed_methods, reason = "this is an adapter")]
+    pub async fn download(&self, reference: &FileReference, path: &Path) -> Result<(), Error> {
+        let (mut sealed, mut size) = (private_file::beside(path).map_err(at(path))?, 0);
+        let reach = self.reach(&*self.me().await?).await;
+        let mut download =
+            SystemHttp::default().download(&reference.url, reach).await.map_err(Error::Download)?;
+        while let Some(piece) = download.next().await.map_err(Error::Download)? {
+            size += piece.len() as u64;
+            if size > reference.size {
+                return Err(Error::Download(HttpError::Failed(
+                    "it is longer than the message states".into(),
+                )));
+            }
+            sealed.write_all(&piece).map_err(at(path))?;
+        }
+        let (reference, destination) = (reference.clone(), path.to_owned());
+        let saved = tokio::task::spawn_blocking(move || {
+            sealed.rewind().and_then(|()| save(&reference, sealed, &destination))
+        });
+        saved.await.map_err(io::Error::other).flatten().map_err(|cause| match cause.kind() {
+            ErrorKind::InvalidData => Error::Download(HttpError::Failed(cause.to_string())),
+            _ => at(path)(cause),
+        })
+    }
+}
+
+fn invalid(cause: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, cause)
+}
+
+/// Counts and hashes what passes through.
+struct Measured<T> {
+    inner: T,
+    size: u64,
+    hash: Sha256,
+}
+
+impl<T> Measured<T> {
+    fn new(inner: T) -> Self {
+        Self { inner, size: 0, hash: Sha256::new() }
+    }
+
+    fn note(&mut self, bytes: &[u8]) -> usize {
+        self.size += bytes.len() as u64;
+        self.hash.update(bytes);
+        bytes.len()
+    }
+
+    fn digest(&self) -> Digest {
+        Digest::from_hash(self.hash.clone().finalize().into())
+    }
+}
+
+impl<T: Read> Read for Measured<T> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.inner.read(buffer).map(|count| self.note(&buffer[..count]))
+    }
+}
+
+impl<T: Write> Write for Measured<T> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.inner.write(bytes).map(|count| self.note(&bytes[..count]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}

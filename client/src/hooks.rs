@@ -1,0 +1,115 @@
+//! What a crate such as `aep-direct` plugs into: other ways to send and receive, and other kinds of record.
+//!
+//! An application needs none of this.
+
+use std::sync::Arc;
+
+use aep_ports::{Ports, Reach, Watch};
+use aep_protocol::api::Entry;
+use aep_protocol::{ActorId, Card, Envelope, History, Record, Signer};
+use aep_store::Transaction;
+use async_trait::async_trait;
+
+use crate::inbox::{self, MAIL_TOPIC};
+pub use crate::inbox::{Admitted, Lane};
+use crate::outbox::Shortcuts;
+use crate::{Agent, Error, Message, Path};
+
+/// A way to a recipient's own endpoint, which is tried before its mailbox.
+#[async_trait]
+pub trait Shortcut: Send + Sync {
+    /// Whether to try the endpoints of this Card. With `last_resort`, the home is away too.
+    async fn is_worth_trying(&self, recipient: &Card, last_resort: bool) -> Result<bool, Error>;
+
+    /// Hands the parcel over within a second. The agent verifies the reply, and without a receipt uses the mailbox.
+    async fn deliver(&self, parcel: &Parcel<'_>) -> Result<Reply, Error>;
+}
+
+/// Envelopes for one recipient.
+#[non_exhaustive]
+pub struct Parcel<'a> {
+    /// The sender's Card versions.
+    pub sender: &'a History,
+    /// The head of the recipient's Card.
+    pub recipient: &'a Card,
+    /// In the order of sending.
+    pub envelopes: &'a [Envelope],
+    /// The sender's leave to write to the recipient.
+    pub invitation: Option<&'a Record>,
+    /// Where the recipient's Card may lead.
+    pub reach: Reach,
+}
+
+/// What came back for a parcel. It is empty if nothing did.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Reply {
+    /// Not yet tied to the recipient.
+    pub receipts: Vec<Record>,
+    /// Versions of the recipient's Card.
+    pub cards: Vec<Card>,
+}
+
+/// The inside of an agent.
+#[derive(Clone, Copy)]
+pub struct Hooks<'a>(&'a Agent);
+
+impl Agent {
+    /// For a crate that extends the agent.
+    pub fn hooks(&self) -> Hooks<'_> {
+        Hooks(self)
+    }
+}
+
+impl<'a> Hooks<'a> {
+    /// The ports that it runs on.
+    pub fn ports(self) -> &'a Ports {
+        &self.0.ports
+    }
+
+    /// The same agent, trying `shortcut` first.
+    pub fn with_shortcut(self, shortcut: Arc<dyn Shortcut>) -> Agent {
+        Agent { shortcuts: Some(Arc::new(Shortcuts::new(shortcut))), ..self.0.clone() }
+    }
+
+    /// Signs with the agent's current key.
+    pub async fn sign<T>(self, sign: impl FnOnce(&Signer<'_>) -> T) -> Result<T, Error> {
+        Ok(sign(&self.0.me().await?.signer(&self.0.ports)))
+    }
+
+    /// What is held of an Actor's Card, with no call to any Gateway.
+    pub async fn held(self, actor: ActorId) -> Result<Option<History>, Error> {
+        self.0.contact(actor).await
+    }
+
+    /// Judges envelopes that `sender` has handed over itself as a Gateway would, and stores those that pass.
+    pub async fn admit(
+        self,
+        sender: &History,
+        envelopes: &[Envelope],
+        records: &[Record],
+    ) -> Result<Admitted, Error> {
+        self.0.admit(sender, envelopes, records).await
+    }
+
+    /// Judges and stores entries that the home has pushed. They may be acknowledged afterwards.
+    pub async fn store_pushed(self, entries: &[Entry]) -> Result<(), Error> {
+        let entries = entries.iter().map(|entry| (entry.appended_at, entry.envelope.get()));
+        self.0.judge_and_store(entries.collect(), Path::Push).await
+    }
+
+    /// As [`Agent::fetch`], waiting at most `wait`, and at most 30 seconds, for the first entry.
+    pub async fn fetch_waiting(self, wait: std::time::Duration) -> Result<(), Error> {
+        self.0.fetch_waiting(wait).await
+    }
+
+    /// Notice of mail that has been stored, by whichever path.
+    pub fn watch_mail(self) -> Box<dyn Watch> {
+        self.0.store().watch(MAIL_TOPIC)
+    }
+
+    /// The oldest messages of a lane. They are gone once `txn` commits.
+    pub async fn take_aside(self, txn: &mut Transaction<'_>, lane: Lane) -> Result<Vec<Message>, Error> {
+        inbox::take_aside(txn, lane).await
+    }
+}

@@ -1,0 +1,153 @@
+//! Mail that comes straight from its sender, and so gets a Gateway's checks here.
+
+use aep_protocol::api::{SendStatus, Taken};
+use aep_protocol::{
+    Code, Envelope, History, Problem, Receipt, ReceiptEntry, ReceiptStatus, Record, Timestamp,
+};
+use aep_store::Transaction;
+
+use super::judge::Verdict;
+use super::{Path, shelf};
+use crate::identity::Me;
+use crate::{Agent, Error};
+
+/// What became of the envelopes that a sender handed over.
+#[non_exhaustive]
+pub struct Admitted {
+    /// One for each, in order.
+    pub results: Vec<Result<Taken, Problem>>,
+    /// `delivered` for those that are on stable storage, and `rejected` for those that could not be opened.
+    pub receipts: Vec<Record>,
+}
+
+enum Fate {
+    Stored { appended_at: Timestamp, duplicate: bool },
+    Unopened,
+    Refused(Problem),
+}
+
+impl Agent {
+    pub(crate) async fn admit(
+        &self,
+        sender: &History,
+        envelopes: &[Envelope],
+        records: &[Record],
+    ) -> Result<Admitted, Error> {
+        let (me, now, held) = (self.me().await?, self.now(), self.contact(sender.actor()).await?);
+        let mut sender = held.as_ref().map_or(Ok(sender.clone()), |held| held.merge(sender.cards(), now))?;
+        let welcome = refusal(self.check_contact(&me, sender.actor(), records).await)?;
+        let is_news = held.as_ref().is_none_or(|held| held.fingerprint() != sender.fingerprint());
+        // The Cards that a stranger brings are stored only if the policy admits it.
+        if is_news && (held.is_some() || welcome.is_ok()) {
+            sender = self.remember(sender.actor(), sender.cards(), true).await?;
+        }
+        let mut verdicts = Vec::new();
+        for envelope in envelopes {
+            verdicts.push(match &welcome {
+                Ok(()) => refusal(self.judge_direct(&me, envelope, &sender, now).await)?,
+                Err(problem) => Err(problem.clone()),
+            });
+        }
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let mut fates = Vec::new();
+            for (envelope, verdict) in envelopes.iter().zip(&verdicts) {
+                fates.push(
+                    refusal(place(&mut txn, envelope, verdict, now).await)?.unwrap_or_else(Fate::Refused),
+                );
+            }
+            if txn.commit().await? {
+                return self.report(&me, &sender, envelopes, fates);
+            }
+        }
+    }
+
+    async fn judge_direct(
+        &self,
+        me: &Me,
+        envelope: &Envelope,
+        sender: &History,
+        now: Timestamp,
+    ) -> Result<Verdict, Error> {
+        let header = envelope.header();
+        if (header.from, header.to) != (sender.actor(), self.id) {
+            let detail = format!("this endpoint takes mail for {} alone, from one sender at a time", self.id);
+            return Err(Problem::new(Code::NotPermitted, detail).into());
+        }
+        envelope.check_time(now)?;
+        sender.check_sender(envelope.key(), now)?;
+        let Some(record) = me.read(envelope)? else { return Ok(Verdict::Reject(Receipt::CANNOT_OPEN)) };
+        envelope.check_received(&record, sender, now)?;
+        self.classify(me, envelope, record, sender, (now, Path::Direct)).await
+    }
+
+    fn report(
+        &self,
+        me: &Me,
+        sender: &History,
+        envelopes: &[Envelope],
+        fates: Vec<Fate>,
+    ) -> Result<Admitted, Error> {
+        let signer = me.signer(&self.ports);
+        let [mut delivered, mut rejected] = [ReceiptStatus::Delivered, ReceiptStatus::Rejected]
+            .map(|status| Receipt::new(status, sender.actor(), self.id, signer.now()));
+        rejected.code = Some(Receipt::CANNOT_OPEN.into());
+        let mut results = Vec::new();
+        for (envelope, fate) in envelopes.iter().zip(fates) {
+            let entry = |at| ReceiptEntry::new(envelope.header().id.clone(), envelope.digest(), at);
+            results.push(match fate {
+                Fate::Stored { appended_at, duplicate } => {
+                    delivered.envelopes.push(entry(Some(appended_at)));
+                    Ok(Taken::new(SendStatus::Accepted, duplicate))
+                }
+                Fate::Unopened => {
+                    rejected.envelopes.push(entry(None));
+                    Err(Problem::malformed(
+                        "the body cannot be opened; seal its record to a current key, under a new id",
+                    ))
+                }
+                Fate::Refused(problem) => Err(problem),
+            });
+        }
+        let receipts = [delivered, rejected].into_iter().filter(|receipt| !receipt.envelopes.is_empty());
+        Ok(Admitted {
+            results,
+            receipts: receipts.map(|receipt| receipt.sign(&signer)).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+/// Every refusal comes before the first write.
+async fn place(
+    txn: &mut Transaction<'_>,
+    envelope: &Envelope,
+    verdict: &Result<Verdict, Problem>,
+    now: Timestamp,
+) -> Result<Fate, Error> {
+    let seen = shelf::seen(txn, envelope, now).await?;
+    if let Some(seen) = seen.as_ref().filter(|seen| seen.digest == envelope.digest()) {
+        return Ok(Fate::Stored { appended_at: seen.appended_at, duplicate: true });
+    }
+    match verdict.as_ref().map_err(Clone::clone)? {
+        _ if seen.is_some() => {
+            let detail =
+                format!("another envelope with the id {} came first; use a new id", envelope.header().id);
+            return Err(Problem::new(Code::IdConflict, detail).into());
+        }
+        Verdict::Message(lane, received) => {
+            shelf::check_room(txn, *lane, received).await?;
+            shelf::put(txn, envelope, *lane, received).await?;
+        }
+        Verdict::Receipt(believed) => believed.apply(txn).await?,
+        _ => return Ok(Fate::Unopened),
+    }
+    Ok(Fate::Stored { appended_at: now, duplicate: false })
+}
+
+/// Tells the sender's fault, which it may hear, from this agent's own.
+fn refusal<T>(outcome: Result<T, Error>) -> Result<Result<T, Problem>, Error> {
+    match outcome {
+        Err(Error::Protocol(problem)) => Ok(Err(problem)),
+        other => other.map(Ok),
+    }
+}

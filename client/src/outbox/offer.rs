@@ -1,0 +1,158 @@
+//! Making a stored message ready to go: signed with the current key, fit for its recipient, and sealed.
+
+use aep_protocol::api::Taken;
+use aep_protocol::{ActorId, Card, Code, Envelope, Header, Payload, Problem, Receipt, Record};
+use aep_store::Transaction;
+
+use super::accepts::accepts;
+use crate::identity::Me;
+use crate::tables::{self, SENT};
+use crate::{Agent, Error};
+
+const NO_KEY: &str = "no_encryption_key";
+
+/// One message on its way out.
+pub(super) struct Offer {
+    pub(super) number: u64,
+    pub(super) header: Header,
+    record: Record,
+    /// `None` until it is sealed.
+    pub(super) envelope: Option<Envelope>,
+    /// Whether the store lacks that envelope.
+    is_unsaved: bool,
+    /// Whether an earlier try has come to nothing.
+    pub(super) is_repeat: bool,
+    /// The recipient's home and Card version.
+    pub(super) resolved: Option<(Option<ActorId>, u64)>,
+    /// Set early for a message that is not worth offering.
+    pub(super) outcome: Option<Outcome>,
+}
+
+#[derive(Clone)]
+pub(super) enum Outcome {
+    Taken(Taken),
+    Later(Problem),
+    Never { code: &'static str, detail: String },
+}
+
+impl From<Problem> for Outcome {
+    fn from(problem: Problem) -> Self {
+        if problem.code.is_retryable() {
+            Self::Later(problem)
+        } else {
+            Self::Never { code: problem.code.as_str(), detail: problem.detail }
+        }
+    }
+}
+
+impl Offer {
+    /// False for a receipt, which allows nobody.
+    pub(super) fn is_message(&self) -> bool {
+        self.record.kind() != Receipt::KIND
+    }
+
+    /// The envelope, if nothing stands in its way.
+    pub(super) fn ready(&self) -> Option<&Envelope> {
+        self.envelope.as_ref().filter(|_| self.outcome.is_none())
+    }
+
+    /// Why a recipient with this Card cannot be sent it.
+    pub(super) fn objection(&self, recipient: &Card) -> Option<Outcome> {
+        let (to, listed) = (self.header.to, recipient.list("accepts"));
+        if !listed.is_empty()
+            && Payload::from_record(&self.record).is_ok_and(|payload| !accepts(&listed, &payload))
+        {
+            return Some(Outcome::Never {
+                code: "not_accepted",
+                detail: format!("{to} accepts only {}", listed.join(", ")),
+            });
+        }
+        (self.envelope.is_none() && recipient.sealing_key().is_none()).then(|| Outcome::Never {
+            code: NO_KEY,
+            detail: format!("the Card of {to} has no encryption key of a suite that is known here"),
+        })
+    }
+}
+
+impl Agent {
+    pub(super) async fn load_offer(&self, me: &Me, number: u64) -> Result<Offer, Error> {
+        let row = SENT.get(self.store(), &number).await?;
+        let row = row.ok_or_else(|| Error::damaged("the outbox names a message that is missing"))?;
+        let envelope = match row.envelope()? {
+            Some(envelope) if *envelope.key() != me.head.key() => Some(envelope.sign_again(&me.stored.key)?),
+            envelope => envelope,
+        };
+        let mut offer = Offer {
+            number,
+            record: tables::record_of(row.to_seal.as_deref(), envelope.as_ref())?,
+            header: row.header,
+            envelope,
+            is_unsaved: false,
+            is_repeat: row.sends > 0 || row.reseals > 0,
+            resolved: row.resolved,
+            outcome: None,
+        };
+        offer.outcome = self.check_sendable(me, &offer).err().map(Outcome::from);
+        Ok(offer)
+    }
+
+    /// What the recipient would discard, such as a record under a key revoked since, is not sent.
+    fn check_sendable(&self, me: &Me, offer: &Offer) -> Result<(), Problem> {
+        let (now, expires_at) = (me.signer(&self.ports).now(), offer.header.expires_at);
+        match &offer.envelope {
+            Some(envelope) => envelope.check_received(&offer.record, &me.history, now),
+            None if now >= expires_at => {
+                Err(Problem::new(Code::Expired, format!("the message expired at {expires_at}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Fits an offer to its recipient's Card, or sets its outcome. Nothing here turns to plaintext.
+    pub(super) fn address(&self, me: &Me, offer: &mut Offer, recipient: &Card) {
+        offer.outcome = offer.objection(recipient);
+        if offer.outcome.is_some() {
+            return;
+        }
+        offer.resolved.get_or_insert((recipient.home().map(|home| home.gateway), recipient.version()));
+        let Some(key) = offer.envelope.is_none().then(|| recipient.sealing_key()).flatten() else { return };
+        offer.outcome =
+            match Envelope::seal(&offer.header, &offer.record, &key, &me.stored.key, &*self.ports.random) {
+                Ok(envelope) => {
+                    (offer.envelope, offer.is_unsaved) = (Some(envelope), true);
+                    self.check_sendable(me, offer).err().map(Outcome::from)
+                }
+                Err(problem) if problem.code == Code::TooLarge => Some(Outcome::Never {
+                    code: problem.code.as_str(),
+                    detail: format!("once sealed, {problem}, or send it as a file"),
+                }),
+                Err(problem) => Some(Outcome::Never {
+                    code: NO_KEY,
+                    detail: format!("in the Card of {}, {problem}", offer.header.to),
+                }),
+            };
+    }
+
+    /// Stores what was just sealed. Sealing again would give another digest, so none is sent before this.
+    pub(super) async fn save_sealed(&self, offers: &mut [Offer]) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            for offer in offers.iter_mut().filter(|offer| offer.is_unsaved && offer.outcome.is_none()) {
+                match (
+                    txn.get(&SENT, &offer.number).await?.filter(|row| row.header == offer.header),
+                    &offer.envelope,
+                ) {
+                    (Some(mut row), Some(envelope)) if row.envelope.is_none() => {
+                        row.set_envelope(envelope);
+                        txn.put(&SENT, &offer.number, &row)?;
+                    }
+                    // Another process has sealed it first.
+                    (row, _) => offer.envelope = row.map(|row| row.envelope()).transpose()?.flatten(),
+                }
+            }
+            if txn.commit().await? {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Offering the outbox to recipients' own endpoints. Whatever gets no receipt there stays for the mailbox.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_protocol::api::{Freshness, MAX_BATCH};
+use aep_protocol::{ActorId, Card, DAY, Envelope, HOUR, History, Receipt};
+use aep_store::{Rows, Transaction};
+use futures::future::try_join_all;
+use hashlink::LruCache;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+
+use super::offer::Offer;
+use crate::hooks::{Parcel, Reply, Shortcut};
+use crate::identity::Me;
+use crate::tables::{OUTBOX, RESOLVED};
+use crate::{Agent, Error};
+
+/// Small enough to be judged and stored within the second that an endpoint is given.
+const PARCEL_ENVELOPES: usize = 32;
+const PARCEL_BYTES: usize = 128 << 10;
+/// How long the home may hold up mail that might not need it; and mail to a Card that is unknown or a day old.
+const PATIENCE: Duration = Duration::from_millis(500);
+const LONG_PATIENCE: Duration = Duration::from_secs(2);
+const LOOK_AGAIN_AFTER: Duration = Duration::from_mins(5);
+const MAX_REMEMBERED: usize = 4096;
+
+pub(crate) struct Shortcuts {
+    way: Arc<dyn Shortcut>,
+    looked_up: Mutex<LruCache<ActorId, Instant>>,
+}
+
+impl Shortcuts {
+    pub(crate) fn new(way: Arc<dyn Shortcut>) -> Self {
+        Self { way, looked_up: Mutex::new(LruCache::new(MAX_REMEMBERED)) }
+    }
+}
+
+impl Agent {
+    /// Gives up on a call to the home if it is slow and there may be a way without it.
+    pub(super) async fn unless_slow<T>(&self, call: impl Future<Output = T>) -> Option<T> {
+        match self.shortcuts {
+            Some(_) => timeout(PATIENCE, call).await.ok(),
+            None => Some(call.await),
+        }
+    }
+
+    /// It answers whether that has emptied an outbox which held something.
+    pub(crate) async fn take_shortcuts(&self, last_resort: bool) -> Result<bool, Error> {
+        match &self.shortcuts {
+            Some(shortcuts) => Box::pin(self.take_each(shortcuts, last_resort)).await,
+            None => Ok(false),
+        }
+    }
+
+    async fn take_each(&self, shortcuts: &Shortcuts, last_resort: bool) -> Result<bool, Error> {
+        let (mut from, mut given_up) = (0, BTreeSet::new());
+        loop {
+            let rows = OUTBOX.scan(self.store(), Rows::first(MAX_BATCH).from(&from)).await?;
+            let Some((last, _)) = rows.last() else {
+                return Ok(from > 0 && OUTBOX.scan(self.store(), Rows::first(1)).await?.is_empty());
+            };
+            from = last + 1;
+            let (me, mut numbers) = (self.me().await?, BTreeMap::<_, Vec<_>>::new());
+            for (number, waiting) in rows.into_iter().filter(|(_, waiting)| !given_up.contains(&waiting.to)) {
+                numbers.entry(waiting.to).or_default().push(number);
+            }
+            let tries =
+                numbers.iter().map(|(to, numbers)| self.take_one(shortcuts, &me, *to, numbers, last_resort));
+            let answered = try_join_all(tries).await?;
+            given_up
+                .extend(numbers.keys().zip(answered).filter(|(_, answered)| !answered).map(|(to, _)| *to));
+        }
+    }
+
+    /// It answers whether the recipient signed for something in each parcel.
+    async fn take_one(
+        &self,
+        shortcuts: &Shortcuts,
+        me: &Me,
+        to: ActorId,
+        mut numbers: &[u64],
+        last_resort: bool,
+    ) -> Result<bool, Error> {
+        self.look_up_if_due(shortcuts, me, to).await?;
+        while !numbers.is_empty() {
+            let Some(recipient) = self.contact(to).await? else { return Ok(false) };
+            let head = recipient.head().ok().filter(|head| !head.endpoints().is_empty());
+            let Some(head) = head else { return Ok(false) };
+            if !shortcuts.way.is_worth_trying(head, last_resort).await? {
+                return Ok(false);
+            }
+            let offers = self.pack(me, head, numbers).await?;
+            numbers = &numbers[offers.len()..];
+            let envelopes: Vec<Envelope> = offers.iter().filter_map(Offer::ready).cloned().collect();
+            if envelopes.is_empty() {
+                continue;
+            }
+            if offers.iter().any(Offer::is_message) {
+                self.allow_answer_soon(me, to, PATIENCE).await?;
+            }
+            let (invitation, reach) = (self.invitation_to(to).await?, self.unless_slow(self.reach(me)).await);
+            let parcel = Parcel {
+                sender: &me.history,
+                recipient: head,
+                envelopes: &envelopes,
+                invitation: invitation.as_ref(),
+                reach: reach.unwrap_or(aep_ports::Reach::Public),
+            };
+            let reply = shortcuts.way.deliver(&parcel).await?;
+            if !self.apply_reply(me, recipient, reply).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Finds new endpoints and keys. With no answer from the home, the Card that is held must do.
+    async fn look_up_if_due(&self, shortcuts: &Shortcuts, me: &Me, to: ActorId) -> Result<(), Error> {
+        if shortcuts.looked_up.lock().get(&to).is_some_and(|at| at.elapsed() < LOOK_AGAIN_AFTER) {
+            return Ok(());
+        }
+        let age = self.now().since(RESOLVED.get(self.store(), &to).await?.unwrap_or_default());
+        let found = async |freshness, patience| {
+            matches!(timeout(patience, self.look_up(me, to, freshness)).await, Ok(Ok(_)))
+        };
+        let is_resolved = (self.contact(to).await?.is_some() && found(Freshness::Fresh, PATIENCE).await)
+            || (age >= DAY && found(Freshness::Cached, LONG_PATIENCE).await);
+        shortcuts.looked_up.lock().insert(to, Instant::now());
+        if is_resolved && age >= HOUR {
+            let mut txn = Transaction::new(self.store());
+            txn.put(&RESOLVED, &to, &self.now())?;
+            txn.commit().await?;
+        }
+        Ok(())
+    }
+
+    /// Offers for the first of `numbers`, at least one.
+    async fn pack(&self, me: &Me, recipient: &Card, numbers: &[u64]) -> Result<Vec<Offer>, Error> {
+        let (mut offers, mut bytes) = (Vec::new(), 0);
+        for number in numbers.iter().take(PARCEL_ENVELOPES) {
+            let mut offer = self.load_offer(me, *number).await?;
+            if offer.outcome.is_none() {
+                self.address(me, &mut offer, recipient);
+            }
+            bytes += offer.ready().map_or(0, |envelope| envelope.as_str().len());
+            offers.push(offer);
+            if bytes >= PARCEL_BYTES {
+                break;
+            }
+        }
+        self.save_sealed(&mut offers).await.map(|()| offers)
+    }
+
+    /// Only the recipient's signature counts. It answers whether that was on a receipt for any message.
+    async fn apply_reply(&self, me: &Me, mut recipient: History, reply: Reply) -> Result<bool, Error> {
+        if !reply.cards.is_empty() && recipient.merge(&reply.cards, self.now()).is_ok() {
+            recipient = self.remember(recipient.actor(), &reply.cards, true).await?;
+        }
+        let mut believed = Vec::new();
+        for record in reply.receipts {
+            if let (Ok(receipt), Ok(())) =
+                (Receipt::from_record(&record), recipient.check_issued(&record, self.now()))
+                && receipt.recipient == recipient.actor()
+            {
+                believed.push(self.believe(me, record, receipt, &recipient).await?);
+            }
+        }
+        let mut txn = Transaction::new(self.store());
+        loop {
+            for each in &believed {
+                each.apply(&mut txn).await?;
+            }
+            if txn.commit().await? {
+                return Ok(believed.iter().any(|each| !each.is_empty()));
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The checks on a paired envelope, and the memory of nonces behind them.
+
+use aep_client::hooks::Lane;
+use aep_client::{Message, Path};
+use aep_protocol::{Nonce, PairedEnvelope, PairedKind, PublicKey, Timestamp, json};
+use aep_store::{Rows, Transaction};
+
+use super::{Error, Pairings, Stage};
+use crate::tables::{LAST_UNSERVED, NONCES, NONCES_DUE, NonceKey, PAIRINGS, Remembered, UNSERVED, Unserved};
+
+const PRUNED_PER_COMMIT: usize = 1024;
+
+impl Pairings {
+    /// Judges the paired envelopes that have been stored, and forgets those whose window has closed.
+    pub(super) async fn admit(&self) -> Result<(), Error> {
+        self.hear_steps().await?;
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let now = self.now();
+            let pruned = prune(&mut txn, now).await?;
+            let messages = self.0.hooks().take_aside(&mut txn, Lane::Paired).await?;
+            for message in &messages {
+                if let Err(cause) = self.admit_one(&mut txn, message, now).await? {
+                    tracing::warn!("refusing a paired envelope from {}: {cause}", message.header.from);
+                }
+            }
+            if txn.commit().await? && messages.is_empty() && pruned < PRUNED_PER_COMMIT {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The inner error is why it is refused.
+    async fn admit_one(
+        &self,
+        txn: &mut Transaction<'_>,
+        message: &Message,
+        now: Timestamp,
+    ) -> Result<Result<(), String>, Error> {
+        let from = message.header.from;
+        let Ok(envelope) = PairedEnvelope::from_value(message.record.content()) else {
+            return Ok(Err("it is malformed, or its signature does not verify".into()));
+        };
+        let pairing = match txn.get(&PAIRINGS, &from).await? {
+            Some(row) => Some(self.view(from, &row).await?).filter(|pairing| pairing.stage == Stage::Paired),
+            None => None,
+        };
+        let name = nonce_key(envelope.sender, envelope.nonce);
+        let cause = match envelope.check_time(now) {
+            _ if !message.sealed && message.path != Path::Direct => "it was not encrypted".into(),
+            _ if pairing.and_then(|pairing| pairing.keys) != Some([envelope.recipient, envelope.sender]) => {
+                "its keys are not those of a confirmed pairing with that agent".into()
+            }
+            Err(problem) => problem.detail,
+            Ok(()) if txn.get(&NONCES, &name).await?.is_some() => "its nonce has been used".into(),
+            Ok(()) => {
+                let closes_at = envelope.timestamp + PairedEnvelope::WINDOW;
+                remember(txn, name, closes_at, &Remembered::Received)?;
+                if envelope.kind == PairedKind::Response {
+                    return take_response(txn, &envelope).await;
+                }
+                let number = txn.get(&LAST_UNSERVED, &()).await?.unwrap_or(0) + 1;
+                txn.put(&LAST_UNSERVED, &(), &number)?;
+                txn.put(
+                    &UNSERVED,
+                    &(closes_at, number),
+                    &Unserved { from, envelope: json::encode(message.record.content()) },
+                )?;
+                return Ok(Ok(()));
+            }
+        };
+        Ok(Err(cause))
+    }
+}
+
+/// A request is the grant for its own response, in its own zone.
+async fn take_response(
+    txn: &mut Transaction<'_>,
+    response: &PairedEnvelope,
+) -> Result<Result<(), String>, Error> {
+    let answered = response.members.get("re").and_then(|nonce| nonce.as_str()?.parse().ok());
+    if let Some(request) = answered.map(|nonce| nonce_key(response.recipient, nonce))
+        && matches!(txn.get(&NONCES, &request).await?, Some(Remembered::Asked(zone)) if zone == response.zone)
+    {
+        txn.put(&NONCES, &request, &Remembered::Answered(json::encode(&response.members)))?;
+        return Ok(Ok(()));
+    }
+    Ok(Err("it answers no open request in its zone".into()))
+}
+
+pub(super) fn nonce_key(signer: PublicKey, nonce: Nonce) -> NonceKey {
+    (signer.commitment(), nonce)
+}
+
+pub(super) fn remember(
+    txn: &mut Transaction<'_>,
+    name: NonceKey,
+    through: Timestamp,
+    what: &Remembered,
+) -> Result<(), Error> {
+    txn.put(&NONCES, &name, what)?;
+    Ok(txn.put(&NONCES_DUE, &(through.next(), name), &())?)
+}
+
+/// It returns how many nonces were forgotten.
+async fn prune(txn: &mut Transaction<'_>, now: Timestamp) -> Result<usize, Error> {
+    let due = txn.scan(&NONCES_DUE, Rows::first(PRUNED_PER_COMMIT).through(&now)).await?;
+    for (key @ (_, name), ()) in &due {
+        txn.delete(&NONCES_DUE, key);
+        txn.delete(&NONCES, name);
+    }
+    let closed = Rows::first(PRUNED_PER_COMMIT).through(&(now - std::time::Duration::from_millis(1)));
+    txn.scan(&UNSERVED, closed).await?.iter().for_each(|(key, _)| txn.delete(&UNSERVED, key));
+    Ok(due.len())
+}

@@ -1,0 +1,234 @@
+//! Making, confirming, changing and ending a pairing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use aep_client::hooks::Lane;
+use aep_client::{Body, Message, Outgoing};
+use aep_protocol::{ActorId, PublicKey, SafetyNumber, SecretKey, json};
+use aep_store::{Rows, Transaction};
+use serde_json::json;
+
+use super::state::{Step, Told};
+use super::{Error, Pairing, Pairings, Stage, check_zone};
+use crate::tables::{Half, PAIRINGS, PairingRow, SUITORS};
+
+const PROOF_TAG: &str = "aep.v1.pairing";
+/// The unanswered requests that are kept. One that is forgotten is made again when this side starts.
+const MAX_SUITORS: usize = 64;
+
+impl Pairings {
+    /// Offers `peer` a key, or offers it again. A pairing that has ended is replaced.
+    pub async fn start(&self, peer: ActorId) -> Result<Pairing, Error> {
+        if peer == self.0.id() {
+            return Err(Error::Oneself);
+        }
+        let vouched_by = self.0.history().await?.head().map_err(aep_client::Error::from)?.key();
+        let row = self.change(peer, |row, stage| {
+            if stage == Some(Stage::Ended) {
+                *row = PairingRow { theirs_since: row.theirs_since.next(), ..PairingRow::default() };
+            }
+            let key = SecretKey::generate(&*self.0.hooks().ports().random);
+            row.own.get_or_insert(Half { key, vouched_by, confirmed: None });
+            Ok(())
+        });
+        self.tell(peer, &row.await?).await
+    }
+
+    /// Says that the other person has read out this number. It fails unless that is the pairing's.
+    pub async fn confirm(&self, peer: ActorId, number: SafetyNumber) -> Result<Pairing, Error> {
+        let row = self.change(peer, |row, stage| match (&mut row.own, &row.theirs) {
+            (Some(own), Some(theirs)) if stage != Some(Stage::Ended) => {
+                own.confirmed = Some(theirs.key);
+                (SafetyNumber::of(own.key.public(), theirs.key) == number)
+                    .then_some(())
+                    .ok_or(Error::WrongNumber)
+            }
+            _ => Err(Error::WrongStage { peer, stage }),
+        });
+        self.tell(peer, &row.await?).await
+    }
+
+    /// Opens zones of this agent's to `peer`, once this side has confirmed.
+    pub async fn grant(&self, peer: ActorId, zones: &[&str]) -> Result<Pairing, Error> {
+        self.change_grants(peer, zones, |grants, zone| grants.insert(zone.into())).await
+    }
+
+    /// Closes them again, also to requests that have come and are not served yet.
+    pub async fn revoke(&self, peer: ActorId, zones: &[&str]) -> Result<Pairing, Error> {
+        self.change_grants(peer, zones, |grants, zone| grants.remove(zone)).await
+    }
+
+    /// Ends a pairing, or declines one. It has ended here even if the other side cannot be told.
+    pub async fn end(&self, peer: ActorId) -> Result<Pairing, Error> {
+        let before = PAIRINGS.get(self.store(), &peer).await?;
+        let row = self
+            .change(peer, |row, stage| stage.map(|_| row.end()).ok_or(Error::WrongStage { peer, stage }))
+            .await?;
+        if let Some(before) = before
+            && let Err(cause) = self.tell(peer, &PairingRow { ended: true, ..before }).await
+        {
+            tracing::warn!("{peer} could not be told that the pairing has ended: {cause}");
+        }
+        self.view(peer, &row).await
+    }
+
+    /// The pairing with `peer`, once it is past `stage` or `wait` is over. It fetches the mailbox meanwhile.
+    pub async fn wait_past(&self, peer: ActorId, stage: Stage, wait: Duration) -> Result<Pairing, Error> {
+        let look = || async { Ok(self.get(peer).await?.filter(|pairing| pairing.stage != stage)) };
+        self.wait_until(wait, look).await?;
+        self.get(peer).await?.ok_or(Error::WrongStage { peer, stage: None })
+    }
+
+    /// The pairing with `peer`, as of the mail that is stored.
+    pub async fn get(&self, peer: ActorId) -> Result<Option<Pairing>, Error> {
+        self.hear_steps().await?;
+        match PAIRINGS.get(self.store(), &peer).await? {
+            Some(row) => self.view(peer, &row).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Every pairing, as of the mail that is stored.
+    pub async fn list(&self) -> Result<Vec<Pairing>, Error> {
+        self.hear_steps().await?;
+        let mut all = Vec::new();
+        for (peer, row) in PAIRINGS.scan(self.store(), Rows::first(usize::MAX)).await? {
+            all.push(self.view(peer, &row).await?);
+        }
+        Ok(all)
+    }
+
+    pub(super) async fn view(&self, peer: ActorId, row: &PairingRow) -> Result<Pairing, Error> {
+        let (own, theirs) = (self.0.history().await?, self.0.hooks().held(peer).await?);
+        Ok(row.view(peer, (&own, theirs.as_ref()), self.now()))
+    }
+
+    async fn change_grants(
+        &self,
+        peer: ActorId,
+        zones: &[&str],
+        change: impl Fn(&mut BTreeSet<String>, &str) -> bool,
+    ) -> Result<Pairing, Error> {
+        zones.iter().try_for_each(|zone| check_zone(zone))?;
+        let row = self.change(peer, |row, stage| {
+            zones.iter().for_each(|zone| _ = change(&mut row.grants, zone));
+            matches!(stage, Some(Stage::Confirmed | Stage::Paired))
+                .then_some(())
+                .ok_or(Error::WrongStage { peer, stage })
+        });
+        self.view(peer, &row.await?).await
+    }
+
+    /// Stores the row as `edit` leaves it, unless that fails.
+    async fn change(
+        &self,
+        peer: ActorId,
+        edit: impl Fn(&mut PairingRow, Option<Stage>) -> Result<(), Error>,
+    ) -> Result<PairingRow, Error> {
+        self.hear_steps().await?;
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let (mut row, stage) = match txn.get(&PAIRINGS, &peer).await? {
+                Some(row) => (row.clone(), Some(self.view(peer, &row).await?.stage)),
+                None => (PairingRow::default(), None),
+            };
+            edit(&mut row, stage)?;
+            txn.put(&PAIRINGS, &peer, &row)?;
+            if txn.commit().await? {
+                return Ok(row);
+            }
+        }
+    }
+
+    async fn tell(&self, peer: ActorId, row: &PairingRow) -> Result<Pairing, Error> {
+        if let Some(own) = &row.own {
+            let (key, peer_key) = (own.key.public(), row.theirs.as_ref().map(|theirs| theirs.key));
+            let state = match own.confirmed {
+                _ if row.ended => Told::Ended,
+                Some(_) => Told::Confirmed,
+                None => Told::Offered,
+            };
+            let step =
+                Step { key, proof: own.key.sign(PROOF_TAG, claim(self.0.id(), peer, key)), peer_key, state };
+            self.0
+                .send(Outgoing::new(
+                    peer,
+                    Body::Record { kind: Lane::Pairing.kind().into(), content: json!(step) },
+                ))
+                .await?;
+        }
+        self.view(peer, row).await
+    }
+
+    /// Applies the steps that have been stored, and answers those that need it.
+    pub(super) async fn hear_steps(&self) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let (messages, mut to_answer) =
+                (self.0.hooks().take_aside(&mut txn, Lane::Pairing).await?, BTreeMap::new());
+            if messages.is_empty() {
+                return Ok(());
+            }
+            for message in &messages {
+                to_answer
+                    .extend(self.hear_step(&mut txn, message).await?.map(|row| (message.header.from, row)));
+            }
+            if txn.commit().await? {
+                for (peer, row) in to_answer {
+                    _ = self
+                        .tell(peer, &row)
+                        .await
+                        .inspect_err(|cause| tracing::warn!("{peer} could not be answered: {cause}"));
+                }
+            }
+        }
+    }
+
+    /// It returns the row if the other side needs to be told it.
+    async fn hear_step(
+        &self,
+        txn: &mut Transaction<'_>,
+        message: &Message,
+    ) -> Result<Option<PairingRow>, Error> {
+        let peer = message.header.from;
+        let step = serde_json::from_value::<Step>(message.record.content().clone()).ok();
+        let step = step.filter(|step| {
+            step.key.verify(PROOF_TAG, claim(peer, self.0.id(), step.key), &step.proof).is_ok()
+        });
+        let signature = message.record.signatures().iter().find(|each| each.signer == peer);
+        let (Some(step), Some(signature)) = (step, signature) else {
+            tracing::warn!(
+                "ignoring a step of a handshake from {peer}, which is malformed or does not prove its key"
+            );
+            return Ok(None);
+        };
+        let before = txn.get(&PAIRINGS, &peer).await?;
+        if before.is_none() {
+            if step.state == Told::Ended {
+                return Ok(None);
+            }
+            note_suitor(txn, peer).await?;
+        }
+        let mut row = before.unwrap_or_default();
+        let needs_answer = row.hear(&step, signature.key, signature.signed_at);
+        txn.put(&PAIRINGS, &peer, &row)?;
+        Ok(needs_answer.then_some(row))
+    }
+}
+
+async fn note_suitor(txn: &mut Transaction<'_>, peer: ActorId) -> Result<(), Error> {
+    let mut suitors = txn.get(&SUITORS, &()).await?.unwrap_or_default();
+    suitors.push(peer);
+    if suitors.len() > MAX_SUITORS {
+        let oldest = suitors.remove(0);
+        if txn.get(&PAIRINGS, &oldest).await?.is_some_and(|row| row.own.is_none()) {
+            txn.delete(&PAIRINGS, &oldest);
+        }
+    }
+    Ok(txn.put(&SUITORS, &(), &suitors)?)
+}
+
+fn claim(from: ActorId, to: ActorId, key: PublicKey) -> String {
+    json::canonical(&json!({"from": from, "to": to, "key": key}))
+}

@@ -1,0 +1,127 @@
+//! `pairing.v1`: two agents whose people have compared a number, and the zones that each opens to the other.
+//!
+//! Both sides [`start`](Pairings::start), compare the [`safety_number`](Pairing::safety_number) in person or by
+//! phone, and [`confirm`](Pairings::confirm) it. Then each [`grant`](Pairings::grant)s zones, one
+//! [`ask`](Pairings::ask)s, and the other [`serve`](Pairings::serve)s. All of it travels sealed.
+
+mod admission;
+mod handshake;
+mod state;
+mod traffic;
+
+use std::pin::pin;
+use std::time::Duration;
+
+use aep_client::Agent;
+use aep_ports::{Store, StoreError};
+pub use aep_protocol::SafetyNumber;
+use aep_protocol::{ActorId, Timestamp};
+pub use state::{Pairing, Stage};
+use tokio::time::{Instant, sleep};
+pub use traffic::{Handler, Memory};
+
+const RETRY: Duration = Duration::from_secs(1);
+
+/// An agent's pairings, at most one with each other agent. Cheap to clone.
+#[derive(Clone)]
+pub struct Pairings(Agent);
+
+/// Why something about a pairing was not done.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The store failed, or a message could not be sent.
+    #[error(transparent)]
+    Agent(#[from] aep_client::Error),
+    /// The pairing has not come that far, or is past it.
+    #[error("the pairing with {peer} {}", stage.map_or("does not exist; start one first", Stage::describe))]
+    WrongStage {
+        /// The other agent.
+        peer: ActorId,
+        /// `None` if there is no pairing.
+        stage: Option<Stage>,
+    },
+    /// An agent cannot pair with itself.
+    #[error("that is this agent itself; name the other one")]
+    Oneself,
+    /// A digit was misread, or the two sides do not have the same keys.
+    #[error(
+        "that is not this pairing's safety number, so nothing is confirmed. If the two sides really show different numbers, you are not paired with each other: end the pairing"
+    )]
+    WrongNumber,
+    /// The name of a zone breaks the rule.
+    #[error("{0:?} is not a zone: 1 to 64 of a-z, 0-9, and . _ -")]
+    BadZone(String),
+    /// The other agent answered with an error: `not_granted`, or its handler's own, which is untrusted text.
+    #[error("the other agent refused: {0:?}")]
+    Refused(String),
+    /// No response came in time. The request may still be served.
+    #[error("the other agent has not answered")]
+    NoAnswer,
+}
+
+impl From<StoreError> for Error {
+    fn from(cause: StoreError) -> Self {
+        Self::Agent(cause.into())
+    }
+}
+
+impl Pairings {
+    /// Those of `agent`.
+    pub fn of(agent: &Agent) -> Self {
+        Self(agent.clone())
+    }
+
+    /// Looks for something each time that mail is stored, and meanwhile fetches the mailbox.
+    async fn wait_until<T, F>(&self, wait: Duration, look: impl Fn() -> F) -> Result<Option<T>, Error>
+    where
+        F: Future<Output = Result<Option<T>, Error>>,
+    {
+        let (hooks, started) = (self.0.hooks(), Instant::now());
+        let mail = hooks.watch_mail();
+        let mut fetching = pin!(async {
+            // What has come directly needs no Gateway.
+            sleep(Duration::from_millis(20)).await;
+            loop {
+                let left = wait.saturating_sub(started.elapsed());
+                match hooks.fetch_waiting(left).await {
+                    _ if left < Duration::from_millis(1) => return,
+                    Ok(()) => {}
+                    Err(cause) => {
+                        tracing::debug!(%cause, "the mailbox cannot be read");
+                        sleep(RETRY.min(left)).await;
+                    }
+                }
+            }
+        });
+        let mut is_over = false;
+        loop {
+            match look().await? {
+                None if !is_over => {}
+                found => return Ok(found),
+            }
+            is_over = tokio::select! {
+                biased;
+                () = &mut fetching => true,
+                // A silent home gets a moment past the wait, so that a wait of zero still fetches.
+                () = sleep(wait.saturating_add(RETRY).saturating_sub(started.elapsed())) => true,
+                () = mail.changed() => false,
+            };
+        }
+    }
+
+    fn store(&self) -> &dyn Store {
+        &*self.0.hooks().ports().store
+    }
+
+    fn now(&self) -> Timestamp {
+        self.0.hooks().ports().clock.now()
+    }
+}
+
+fn check_zone(zone: &str) -> Result<(), Error> {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-');
+    ((1..=64).contains(&zone.len()) && zone.bytes().all(is_allowed))
+        .then_some(())
+        .ok_or_else(|| Error::BadZone(zone.into()))
+}

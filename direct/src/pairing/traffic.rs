@@ -1,0 +1,182 @@
+//! Requests, responses and memory operations.
+
+use std::time::Duration;
+
+use aep_client::hooks::Lane;
+use aep_client::{Body, Outgoing, Sent};
+use aep_ports::StoreError;
+use aep_protocol::{ActorId, Nonce, PairedEnvelope, PairedKind, PublicKey, SecretKey, json};
+use aep_store::{Rows, Transaction};
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::admission::{nonce_key, remember};
+use super::{Error, Pairings, Stage, check_zone};
+use crate::tables::{NONCES, PAIRINGS, Remembered, UNSERVED, Unserved};
+
+const NOT_GRANTED: &str = "not_granted";
+const SERVED_PER_CALL: usize = 256;
+
+/// What an agent does for those that it is paired with. It is called only for a zone that `from` is granted.
+#[async_trait]
+pub trait Handler: Sync {
+    /// Answers from `zone` alone. The text of an error goes back to the asker.
+    async fn request(&self, from: ActorId, zone: &str, body: Value) -> Result<Value, String>;
+
+    /// Changes what is remembered in `zone`. By default, nothing is.
+    async fn memory(&self, from: ActorId, zone: &str, change: Memory) {
+        _ = (from, zone, change);
+    }
+}
+
+/// A change to what the other agent remembers in a zone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "op", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Memory {
+    /// Remember this.
+    Put {
+        /// Under which name.
+        key: String,
+        /// What.
+        value: Value,
+    },
+    /// Forget what has this name.
+    Forget {
+        /// The name.
+        key: String,
+    },
+}
+
+impl Pairings {
+    /// Asks `peer` something in a zone that it has granted, and waits at most `wait` for the response.
+    pub async fn ask(&self, peer: ActorId, zone: &str, body: Value, wait: Duration) -> Result<Value, Error> {
+        check_zone(zone)?;
+        self.wait_past(peer, Stage::Confirmed, Duration::ZERO).await?;
+        let (keys, nonce) = (self.keys(peer).await?, self.nonce());
+        let (name, mut txn) = (nonce_key(keys.0.public(), nonce), Transaction::new(self.store()));
+        // It may be served at the end of its window, and its response has a window of its own.
+        let wait = wait.min(2 * PairedEnvelope::WINDOW);
+        remember(&mut txn, name, self.now() + 2 * PairedEnvelope::WINDOW, &Remembered::Asked(zone.into()))?;
+        txn.commit().await?;
+        self.send(peer, &keys, nonce, json!({"zone": zone, "kind": PairedKind::Request, "body": body}))
+            .await?;
+        let look = || async {
+            self.admit().await?;
+            let Some(Remembered::Answered(members)) = NONCES.get(self.store(), &name).await? else {
+                return Ok(None);
+            };
+            Ok(Some(stored(&members)?))
+        };
+        let mut response = self.wait_until(wait, look).await?.ok_or(Error::NoAnswer)?;
+        match response["error"].as_str() {
+            Some(error) => Err(Error::Refused(error.into())),
+            None => Ok(response["body"].take()),
+        }
+    }
+
+    /// Sends a memory operation. It has no response, and is dropped unless its zone is granted.
+    pub async fn remember(&self, peer: ActorId, zone: &str, change: Memory) -> Result<Sent, Error> {
+        check_zone(zone)?;
+        self.wait_past(peer, Stage::Confirmed, Duration::ZERO).await?;
+        let mut payload = json!(change);
+        (payload["zone"], payload["kind"]) = (json!(zone), json!(PairedKind::Memory));
+        self.send(peer, &self.keys(peer).await?, self.nonce(), payload).await
+    }
+
+    /// Deals with what has come, waiting at most `wait` for the first, and says how many that were.
+    ///
+    /// The handler gets each at most once, also across processes and restarts.
+    pub async fn serve(&self, handler: &dyn Handler, wait: Duration) -> Result<usize, Error> {
+        let look = || async {
+            self.admit().await?;
+            self.take_unserved().await
+        };
+        let (mut next, mut served) = (self.wait_until(wait, look).await?, 0);
+        while let Some(unserved) = next {
+            self.serve_one(handler, &unserved).await?;
+            served += 1;
+            next = if served < SERVED_PER_CALL { look().await? } else { None };
+        }
+        Ok(served)
+    }
+
+    async fn take_unserved(&self) -> Result<Option<Unserved>, Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let Some((key, _)) = txn.scan(&UNSERVED, Rows::first(1).from(&self.now())).await?.pop() else {
+                return Ok(None);
+            };
+            let taken = txn.get(&UNSERVED, &key).await?;
+            txn.delete(&UNSERVED, &key);
+            if txn.commit().await? && taken.is_some() {
+                return Ok(taken);
+            }
+        }
+    }
+
+    async fn serve_one(&self, handler: &dyn Handler, unserved: &Unserved) -> Result<(), Error> {
+        let (from, envelope) = (unserved.from, PairedEnvelope::from_value(&stored(&unserved.envelope)?));
+        let PairedEnvelope { sender, recipient, nonce, zone, kind, mut members, .. } =
+            envelope.map_err(aep_client::Error::from)?;
+        // Read only now, so that a grant or a pairing that has just ended lets nothing more through.
+        let pairing = self.get(from).await?.filter(|pairing| pairing.keys == Some([recipient, sender]));
+        let Some(is_granted) = pairing.map(|pairing| pairing.grants.contains(&zone)) else { return Ok(()) };
+        let outcome = match kind {
+            PairedKind::Request if is_granted => {
+                handler.request(from, &zone, members.remove("body").unwrap_or_default()).await
+            }
+            PairedKind::Request => Err(NOT_GRANTED.into()),
+            _ => {
+                match serde_json::from_value(members.into()) {
+                    Ok(change) if is_granted => handler.memory(from, &zone, change).await,
+                    _ => tracing::warn!(
+                        "dropping a memory operation from {from}: it is unknown, or its zone is not granted"
+                    ),
+                }
+                return Ok(());
+            }
+        };
+        let mut payload = json!({"zone": zone, "kind": PairedKind::Response, "re": nonce});
+        match outcome {
+            Ok(body) => payload["body"] = body,
+            Err(error) => payload["error"] = error.into(),
+        }
+        let sent = async { self.send(from, &self.keys(from).await?, self.nonce(), payload).await };
+        // One agent that cannot be answered must not stop the others from being served.
+        _ = sent.await.inspect_err(|cause| tracing::warn!("a response to {from} could not be sent: {cause}"));
+        Ok(())
+    }
+
+    /// This side's key and the other's, if both sides have confirmed.
+    async fn keys(&self, peer: ActorId) -> Result<(SecretKey, PublicKey), Error> {
+        self.hear_steps().await?;
+        let row = PAIRINGS.get(self.store(), &peer).await?.ok_or(Error::WrongStage { peer, stage: None })?;
+        match (self.view(peer, &row).await?.stage, row.own, row.theirs) {
+            (Stage::Paired, Some(own), Some(theirs)) => Ok((own.key, theirs.key)),
+            (stage, ..) => Err(Error::WrongStage { peer, stage: Some(stage) }),
+        }
+    }
+
+    async fn send(
+        &self,
+        peer: ActorId,
+        (own, theirs): &(SecretKey, PublicKey),
+        nonce: Nonce,
+        payload: Value,
+    ) -> Result<Sent, Error> {
+        let content = PairedEnvelope::sign(own, *theirs, self.now(), nonce, &payload);
+        let mut outgoing = Outgoing::new(peer, Body::Record { kind: Lane::Paired.kind().into(), content });
+        outgoing.lifetime = PairedEnvelope::WINDOW;
+        Ok(self.0.send(outgoing).await?)
+    }
+
+    fn nonce(&self) -> Nonce {
+        Nonce(self.0.hooks().ports().random.bytes())
+    }
+}
+
+fn stored(text: &str) -> Result<Value, StoreError> {
+    json::parse(text.as_bytes()).map_err(|problem| StoreError::Damaged(problem.detail))
+}

@@ -1,0 +1,142 @@
+//! A Gateway's side: pushing new mail to its agents' endpoints.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use aep_gateway::{Error, Gateway, Push};
+use aep_ports::Reach;
+use aep_protocol::api::{AckParams, Challenge, EndpointAnswer, EndpointRequest, Entry};
+use aep_protocol::{ActorId, Code, Endpoint, HOUR, History, MINUTE, Nonce, Problem, SignedCall};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use hashlink::LruCache;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use crate::dial;
+
+/// Each has a task of its own, so only this many slow endpoints at once could delay another.
+const PUSHES_AT_ONCE: usize = 1024;
+const PROOF_TIMEOUT: Duration = Duration::from_secs(3);
+const PUSH_TIMEOUT: Duration = Duration::from_secs(10);
+/// An address can change hands, so a proof is asked for again after this, and after any failure.
+const PROOF_LIFETIME: Duration = HOUR;
+const MAX_PROOFS: usize = 16_384;
+const STORE_RETRY: Duration = Duration::from_secs(5);
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+struct Pusher {
+    gateway: Gateway,
+    /// For each agent, the endpoint that last proved itself, and when.
+    proofs: Mutex<LruCache<ActorId, (Endpoint, Instant)>>,
+}
+
+/// Pushes each mailbox that has unread mail to its agent's endpoint. It never ends.
+pub async fn push_mail(gateway: Gateway) {
+    let due = gateway.watch_pushes();
+    let pusher = &Pusher { gateway, proofs: Mutex::new(LruCache::new(MAX_PROOFS)) };
+    let (mut pushes, mut busy) = (FuturesUnordered::new(), BTreeSet::new());
+    loop {
+        let (now, mut wait) = (pusher.gateway.ports().clock.now(), HOUR);
+        match pusher.gateway.pushes_due((busy.len() + 64).min(PUSHES_AT_ONCE)).await {
+            Ok(rows) => {
+                for (due_at, actor) in rows {
+                    if due_at > now {
+                        // The clock may be set meanwhile.
+                        wait = wait.min(due_at.since(now)).min(MINUTE);
+                    } else if busy.len() < PUSHES_AT_ONCE && busy.insert(actor) {
+                        pushes.push(pusher.tend(actor));
+                        wait = Duration::from_millis(1);
+                    }
+                }
+            }
+            Err(cause) => {
+                tracing::error!(%cause, "the pushes that are due could not be read");
+                wait = STORE_RETRY;
+            }
+        }
+        tokio::select! {
+            biased;
+            Some(actor) = pushes.next() => {
+                busy.remove(&actor);
+            }
+            () = due.changed() => {}
+            () = sleep(wait) => {}
+        }
+    }
+}
+
+impl Pusher {
+    async fn tend(&self, actor: ActorId) -> ActorId {
+        let tended = async { self.gateway.pushed(actor, self.push(actor).await?).await };
+        if let Err(cause) = tended.await {
+            tracing::error!(%actor, %cause, "a push could not be recorded");
+            sleep(STORE_RETRY).await;
+        }
+        actor
+    }
+
+    async fn push(&self, actor: ActorId) -> Result<Push, Error> {
+        let known = self.gateway.known(actor).await?;
+        let Some(history) = known.map(|known| known.history) else { return Ok(Push::Failed) };
+        if self.gateway.unread(actor, 1).await?.is_empty() {
+            return Ok(Push::Needless);
+        }
+        let mut endpoints = history.head().map(|head| head.endpoints()).unwrap_or_default();
+        let proof = self.proofs.lock().remove(&actor).filter(|(_, at)| at.elapsed() < PROOF_LIFETIME);
+        let proved_at =
+            |endpoint: &Endpoint| proof.as_ref().filter(|(proved, _)| proved == endpoint).map(|(_, at)| *at);
+        endpoints.sort_by_key(|endpoint| proved_at(endpoint).is_none());
+        for endpoint in endpoints {
+            let pushed = async {
+                let proved_at = match proved_at(&endpoint) {
+                    Some(at) => at,
+                    None => self.challenge(&history, &endpoint).await.map(|()| Instant::now())?,
+                };
+                // Read only now, so that an endpoint which is merely silent holds no mail in memory.
+                let entries = self.gateway.unread(actor, usize::MAX).await?;
+                self.hand_over(actor, &endpoint, &entries).await.map(|()| proved_at)
+            };
+            match pushed.await {
+                Ok(proved_at) => {
+                    self.proofs.lock().insert(actor, (endpoint, proved_at));
+                    return Ok(Push::Acknowledged);
+                }
+                Err(cause) => tracing::debug!(%actor, host = endpoint.host(), %cause, "a push failed"),
+            }
+        }
+        Ok(Push::Failed)
+    }
+
+    /// Anyone's Card can name any address, so an endpoint must sign for its Actor before it is sent mail.
+    async fn challenge(&self, agent: &History, endpoint: &Endpoint) -> Result<(), Failure> {
+        let ports = self.gateway.ports();
+        let challenge = Challenge::new(self.gateway.id(), endpoint, Nonce(ports.random.bytes()));
+        let answer = self.ask(endpoint, EndpointRequest::challenge(&challenge), PROOF_TIMEOUT).await?;
+        let proof =
+            answer.proof.filter(|proof| challenge.is_met_by(proof)).ok_or("the challenge is not met")?;
+        Ok(agent.check_issued(&proof, ports.clock.now())?)
+    }
+
+    async fn hand_over(&self, actor: ActorId, endpoint: &Endpoint, entries: &[Entry]) -> Result<(), Failure> {
+        let Some(last) = entries.last() else { return Ok(()) };
+        let call = self.gateway.sign_push(actor, entries);
+        let answer = self.ask(endpoint, EndpointRequest::push(&call), PUSH_TIMEOUT).await?;
+        let ack = SignedCall::from_value(answer.ack.ok_or("the answer has no `ack`")?)?;
+        if ack.actor != actor || AckParams::of(&ack)?.cursor != last.cursor {
+            return Err(Problem::new(Code::NotPermitted, "the `ack` is not for what was pushed").into());
+        }
+        Ok(self.gateway.ack(&ack).await.map(drop)?)
+    }
+
+    async fn ask(
+        &self,
+        endpoint: &Endpoint,
+        body: String,
+        timeout: Duration,
+    ) -> Result<EndpointAnswer, Failure> {
+        let reach = if self.gateway.config().allow_private_addresses { Reach::Any } else { Reach::Public };
+        Ok(dial::ask(self.gateway.ports(), endpoint, body.into(), reach, timeout).await??)
+    }
+}

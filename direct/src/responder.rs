@@ -1,0 +1,188 @@
+//! What an endpoint answers, over any transport.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_client::{Agent, Error};
+use aep_protocol::api::{
+    BatchAnswer, Challenge, EndpointAnswer, EndpointRequest, Entry, MAX_BODY_BYTES, Submission,
+};
+use aep_protocol::{ActorId, Card, Code, Digest, Envelope, History, Problem, RateLimiter, SignedCall};
+use hashlink::LruCache;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::{Instant, timeout};
+
+const SENDER_PER_MINUTE: u32 = 6000;
+/// For all whose Cards are not held, together, since identities cost nothing.
+const STRANGERS_PER_MINUTE: u32 = 600;
+/// How long a revocation may go unnoticed while the home is up.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_mins(5);
+/// Well inside the time that a sender waits. A slower lookup goes on, and counts for later mail.
+const LOOKUP_PATIENCE: Duration = Duration::from_millis(300);
+const HOME_LOOKUP_PATIENCE: Duration = Duration::from_secs(5);
+const MAX_REMEMBERED: usize = 4096;
+
+/// An Actor to look up. Dropping the sender says that it is done.
+pub(crate) type Lookup = (ActorId, oneshot::Sender<()>);
+
+/// Answers the requests to an agent's endpoint. It comes from a [`Listener`](crate::Listener), and is cheap to clone.
+#[derive(Clone)]
+pub struct Responder(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) agent: Agent,
+    /// When the home last pushed, and word of that.
+    pub(crate) pushed_at: Mutex<Option<Instant>>,
+    pub(crate) pushed: Notify,
+    lookups: mpsc::Sender<Lookup>,
+    looked_up: Mutex<LruCache<ActorId, Instant>>,
+    rates: Mutex<RateLimiter<Instant>>,
+}
+
+impl Responder {
+    pub(crate) fn new(agent: Agent, lookups: mpsc::Sender<Lookup>) -> Self {
+        let (pushed_at, pushed, rates) = Default::default();
+        let looked_up = Mutex::new(LruCache::new(MAX_REMEMBERED));
+        Self(Arc::new(Shared { agent, pushed_at, pushed, lookups, looked_up, rates }))
+    }
+
+    /// The JSON that answers a request. A webhook gives it the body of a `POST`, and returns this with status 200.
+    pub async fn answer(&self, request: &[u8]) -> String {
+        let answer = self.dispatch(request).await.unwrap_or_else(|error| {
+            EndpointAnswer::refusing(match error {
+                Error::Protocol(problem) => problem,
+                own_fault => {
+                    tracing::warn!("a request to the endpoint failed: {own_fault}");
+                    Problem::unavailable("this endpoint cannot take mail now; use the mailbox")
+                }
+            })
+        });
+        answer.to_json()
+    }
+
+    async fn dispatch(&self, request: &[u8]) -> Result<EndpointAnswer, Error> {
+        if request.len() > MAX_BODY_BYTES {
+            return Err(too_large().into());
+        }
+        match EndpointRequest::parse(request)? {
+            EndpointRequest::Deliver(submission, head) => self.take_delivery(submission, head).await,
+            EndpointRequest::Challenge(challenge) => self.prove(&challenge).await,
+            EndpointRequest::Push(call) => self.take_push(&call).await,
+            _ => Err(Problem::new(Code::NotFound, "this endpoint does not know that request").into()),
+        }
+    }
+
+    async fn take_delivery(
+        &self,
+        submission: Submission,
+        head: Option<Digest>,
+    ) -> Result<EndpointAnswer, Error> {
+        let (agent, Submission { envelopes, cards, records, .. }) = (&self.0.agent, submission);
+        let envelopes = envelopes.into_iter().map(Envelope::from_value).collect::<Result<Vec<_>, _>>()?;
+        let first = envelopes.first().ok_or_else(|| Problem::malformed("`envelopes` is empty"))?;
+        let (sender, is_stranger) = self.identify(first, cards).await?;
+        // Only now, so that nobody uses up the allowance of another.
+        let (payer, rate) = if is_stranger {
+            (agent.id(), STRANGERS_PER_MINUTE)
+        } else {
+            (sender.actor(), SENDER_PER_MINUTE)
+        };
+        envelopes.iter().try_for_each(|_| self.0.rates.lock().admit(payer, rate, Instant::now())).map_err(
+            |wait| {
+                Problem::new(Code::RateLimited, format!("this endpoint takes {rate} envelopes a minute"))
+                    .retry_after(wait)
+            },
+        )?;
+        self.look_up_if_due(sender.actor(), LOOKUP_PATIENCE).await;
+
+        let (admitted, own) =
+            (agent.hooks().admit(&sender, &envelopes, &records).await?, agent.history().await?);
+        let mut answer = EndpointAnswer::default();
+        if !admitted.receipts.is_empty() && head != Some(own.head()?.name()) {
+            answer.cards = own.cards().to_vec();
+        }
+        (answer.results, answer.receipts) = (BatchAnswer::new(admitted.results).results, admitted.receipts);
+        Ok(answer)
+    }
+
+    /// The history of whoever signed an envelope, and whether none of it is held.
+    async fn identify(&self, envelope: &Envelope, mut cards: Vec<Card>) -> Result<(History, bool), Error> {
+        let (hooks, from) = (self.0.agent.hooks(), envelope.header().from);
+        let (held, now) = (hooks.held(from).await?, hooks.ports().clock.now());
+        cards.retain(|card| card.actor() == from);
+        let history = match &held {
+            Some(held) if cards.is_empty() => held.clone(),
+            Some(held) => held.merge(&cards, now)?,
+            None if cards.is_empty() => {
+                return Err(Problem::new(
+                    Code::UnknownSender,
+                    format!("{from} is not known here; send its Card in `records`"),
+                )
+                .into());
+            }
+            None => History::new(&cards, now)?,
+        };
+        history.check_sender(envelope.key(), now)?;
+        Ok((history, held.is_none()))
+    }
+
+    /// A thief does not bring the Card version that revokes its key, so the Gateways are asked.
+    async fn look_up_if_due(&self, actor: ActorId, patience: Duration) {
+        let (done, awaited) = oneshot::channel();
+        {
+            let mut looked_up = self.0.looked_up.lock();
+            let is_recent = looked_up.get(&actor).is_some_and(|at| at.elapsed() < LOOK_AGAIN_AFTER);
+            if is_recent || self.0.lookups.try_send((actor, done)).is_err() {
+                return;
+            }
+            looked_up.insert(actor, Instant::now());
+        }
+        _ = timeout(patience, awaited).await;
+    }
+
+    async fn prove(&self, challenge: &Challenge) -> Result<EndpointAnswer, Error> {
+        let own = self.0.agent.history().await?;
+        let is_own = own.head()?.endpoints().iter().any(|endpoint| endpoint.url() == challenge.url);
+        if !is_own || own.home().is_none_or(|home| home.gateway != challenge.gateway) {
+            let detail = "this agent's Card does not name that endpoint and that Gateway";
+            return Err(Problem::new(Code::NotPermitted, detail).into());
+        }
+        let mut answer = EndpointAnswer::default();
+        answer.proof = Some(self.0.agent.hooks().sign(|signer| challenge.prove(signer)).await??);
+        Ok(answer)
+    }
+
+    /// Only the home may push, since keys are judged at the `appended_at` that it states.
+    async fn take_push(&self, call: &SignedCall) -> Result<EndpointAnswer, Error> {
+        let (agent, hooks) = (&self.0.agent, self.0.agent.hooks());
+        call.check(EndpointRequest::PUSH, agent.id(), hooks.ports().clock.now())?;
+        if agent.history().await?.home().is_none_or(|home| home.gateway != call.actor) {
+            return Err(Problem::new(Code::NotPermitted, "only this agent's home may push").into());
+        }
+        let check_key = async || {
+            let home = hooks
+                .held(call.actor)
+                .await?
+                .ok_or_else(|| Problem::unavailable("the home's Card is not at hand"))?;
+            Ok::<_, Error>(home.check_grant(&call.key, hooks.ports().clock.now())?)
+        };
+        let patience = if check_key().await.is_ok() { Duration::ZERO } else { HOME_LOOKUP_PATIENCE };
+        self.look_up_if_due(call.actor, patience).await;
+        check_key().await?;
+
+        let entries = Entry::pushed_in(call)?;
+        hooks.store_pushed(&entries).await?;
+        *self.0.pushed_at.lock() = Some(Instant::now());
+        self.0.pushed.notify_one();
+        let (mut answer, params) =
+            (EndpointAnswer::default(), json!({"cursor": entries.last().map(|entry| entry.cursor)}));
+        answer.ack = Some(hooks.sign(|signer| signer.call(call.actor, "ack", &params)).await?);
+        Ok(answer)
+    }
+}
+
+pub(crate) fn too_large() -> Problem {
+    Problem::new(Code::TooLarge, format!("a request has at most {MAX_BODY_BYTES} bytes; split it"))
+}

@@ -1,0 +1,116 @@
+//! Trying a recipient's endpoints, and remembering those that did not answer.
+
+use std::time::Duration;
+
+use aep_client::Error;
+use aep_client::hooks::{Parcel, Reply, Shortcut};
+use aep_ports::{Bytes, Ports};
+use aep_protocol::api::{EndpointAnswer, EndpointRequest};
+use aep_protocol::{Card, Code, Digest, Problem};
+use aep_store::Transaction;
+use async_trait::async_trait;
+use futures::future::select_ok;
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use crate::dial;
+use crate::tables::{ENDPOINTS, Experience, Silence};
+
+/// For all of a parcel's tries, which leaves time within a second to turn to the mailbox.
+const PATIENCE: Duration = Duration::from_millis(800);
+/// How long each of a Card's endpoints has before the next is tried beside it.
+const HEAD_START: Duration = Duration::from_millis(150);
+const FIRST_REST: Duration = Duration::from_secs(30);
+const LONGEST_REST: Duration = Duration::from_mins(10);
+/// The rest when there is no other way.
+const SHORTEST_REST: Duration = Duration::from_secs(1);
+
+pub(crate) struct Sender(pub(crate) Ports);
+
+#[async_trait]
+impl Shortcut for Sender {
+    async fn is_worth_trying(&self, recipient: &Card, last_resort: bool) -> Result<bool, Error> {
+        let experience = ENDPOINTS.get(&*self.0.store, &recipient.actor()).await?.unwrap_or_default();
+        let Some(silence) = silence_of(&experience, recipient) else { return Ok(true) };
+        let rest =
+            FIRST_REST.saturating_mul(1 << silence.failures.saturating_sub(1).min(16)).min(LONGEST_REST);
+        let resting = silence.last_try..silence.last_try + if last_resort { SHORTEST_REST } else { rest };
+        Ok(!resting.contains(&self.0.clock.now()))
+    }
+
+    async fn deliver(&self, parcel: &Parcel<'_>) -> Result<Reply, Error> {
+        let (to, chain) = (parcel.recipient.actor(), parcel.sender.fingerprint());
+        let before = ENDPOINTS.get(&*self.0.store, &to).await?.unwrap_or_default();
+        let exchange = async {
+            match self.ask_any(parcel, before.told != Some(chain)).await? {
+                Err(problem) if before.told == Some(chain) && lacks_cards(&problem) => {
+                    self.ask_any(parcel, true).await
+                }
+                answer => Some(answer),
+            }
+        };
+        let (mut reply, mut after) = (Reply::default(), Experience { told: before.told, silence: None });
+        match timeout(PATIENCE, exchange).await.ok().flatten() {
+            Some(Ok(answer)) => {
+                after.told = Some(chain).filter(|_| !answer.receipts.is_empty());
+                (reply.receipts, reply.cards) = (answer.receipts, answer.cards);
+            }
+            Some(Err(problem)) if problem.code != Code::Malformed => {
+                tracing::debug!(%to, %problem, "an endpoint refused")
+            }
+            _ => {
+                let failures = silence_of(&before, parcel.recipient)
+                    .map_or(0, |silence| silence.failures)
+                    .saturating_add(1);
+                after.silence = Some(Silence {
+                    endpoints: endpoints_of(parcel.recipient),
+                    failures,
+                    last_try: self.0.clock.now(),
+                });
+            }
+        }
+        if after != before {
+            let mut txn = Transaction::new(&*self.0.store);
+            txn.put(&ENDPOINTS, &to, &after)?;
+            txn.commit().await?;
+        }
+        Ok(reply)
+    }
+}
+
+impl Sender {
+    /// The first answer from any of the recipient's endpoints.
+    async fn ask_any(
+        &self,
+        parcel: &Parcel<'_>,
+        with_cards: bool,
+    ) -> Option<Result<EndpointAnswer, Problem>> {
+        let cards = parcel.sender.cards().iter().map(Card::record).filter(|_| with_cards);
+        let records: Vec<_> = cards.chain(parcel.invitation).cloned().collect();
+        let body =
+            &Bytes::from(EndpointRequest::deliver(parcel.envelopes, &records, parcel.recipient.name()));
+        let endpoints = Some(parcel.recipient.endpoints()).filter(|endpoints| !endpoints.is_empty())?;
+        let tries = endpoints.into_iter().zip(0..).map(|(endpoint, place)| {
+            Box::pin(async move {
+                if place > 0 {
+                    sleep(HEAD_START * place).await;
+                }
+                let answer = dial::ask(&self.0, &endpoint, body.clone(), parcel.reach, PATIENCE).await;
+                answer.inspect_err(|cause| tracing::debug!(%endpoint, %cause, "an endpoint did not answer"))
+            })
+        });
+        select_ok(tries).await.ok().map(|(answer, _)| answer)
+    }
+}
+
+fn lacks_cards(problem: &Problem) -> bool {
+    matches!(problem.code, Code::UnknownSender | Code::KeyNotValid | Code::CardExpired)
+}
+
+fn silence_of<'a>(experience: &'a Experience, recipient: &Card) -> Option<&'a Silence> {
+    experience.silence.as_ref().filter(|silence| silence.endpoints == endpoints_of(recipient))
+}
+
+fn endpoints_of(card: &Card) -> Digest {
+    Digest::of(&json!(card.endpoints()))
+}

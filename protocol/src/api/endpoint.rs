@@ -1,0 +1,167 @@
+//! `direct.v1`: what is said to an Actor's endpoint, and what it answers.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{BatchItem, Entry, MAX_SYNC_LIMIT, Submission};
+use crate::json::{self, Members};
+use crate::text::excerpt;
+use crate::{
+    ActorId, Card, Code, Digest, Endpoint, Envelope, Nonce, Problem, Record, SignedCall, Signer, VERSION,
+};
+
+/// One request to an endpoint: the bytes of a QUIC stream, or the body of a `POST`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum EndpointRequest {
+    /// From a sender: its envelopes, and the name of the recipient's head as it knows it.
+    Deliver(Submission, Option<Digest>),
+    /// From the home, before it pushes anything.
+    Challenge(Challenge),
+    /// From the home: a call with the action `push`, addressed to the Actor.
+    Push(Box<SignedCall>),
+}
+
+/// A Gateway's demand that an endpoint show whose it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Challenge {
+    /// Who asks.
+    pub gateway: ActorId,
+    /// The endpoint, as the Card has it.
+    pub url: String,
+    /// What makes the proof new.
+    pub nonce: Nonce,
+}
+
+/// An endpoint's answer. Each request has its own members.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct EndpointAnswer {
+    /// To any request that is refused as a whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Problem>,
+    /// To `deliver`: one for each envelope. Nobody signs these, so they prove nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub results: Vec<BatchItem>,
+    /// To `deliver`: the Actor's word on what it has stored, and on what it could not open.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub receipts: Vec<Record>,
+    /// To `deliver`: the Actor's Card versions, if the sender knows another head.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cards: Vec<Card>,
+    /// To `challenge`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Record>,
+    /// To `push`: the Actor's signed `ack` call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ack: Option<Value>,
+}
+
+impl EndpointRequest {
+    /// The `action` of a push.
+    pub const PUSH: &str = "push";
+
+    /// Parses strictly.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
+        let mut value = json::parse(bytes)?;
+        let members = Members::of(&value)?.versioned()?;
+        match members.required::<String>("type")?.as_str() {
+            "deliver" => {
+                let head = members.optional("head")?;
+                Ok(Self::Deliver(Submission::from_batch(value)?, head))
+            }
+            "challenge" => Ok(Self::Challenge(Challenge {
+                gateway: members.required("gateway")?,
+                url: members.required("url")?,
+                nonce: members.required("nonce")?,
+            })),
+            "push" => Ok(Self::Push(SignedCall::from_value(json::take(&mut value, "call")?)?.into())),
+            other => Err(Problem::new(
+                Code::NotFound,
+                format!("there is no request of the type {}", excerpt(other)),
+            )),
+        }
+    }
+
+    /// The bytes of a `deliver`.
+    pub fn deliver(envelopes: &[Envelope], records: &[Record], head: Digest) -> String {
+        let (envelopes, records) = (json::encode(envelopes), json::encode(records));
+        format!(
+            r#"{{"aep":{VERSION},"type":"deliver","head":"{head}","envelopes":{envelopes},"records":{records}}}"#
+        )
+    }
+
+    /// The bytes of a `challenge`.
+    pub fn challenge(Challenge { gateway, url, nonce }: &Challenge) -> String {
+        json::encode(
+            &json!({"aep": VERSION, "type": "challenge", "gateway": gateway, "url": url, "nonce": nonce}),
+        )
+    }
+
+    /// The bytes of a `push` around a signed call.
+    pub fn push(call: &Value) -> String {
+        format!(r#"{{"aep":{VERSION},"type":"push","call":{}}}"#, json::encode(call))
+    }
+}
+
+impl Challenge {
+    /// The `type` of the record that answers it.
+    const PROOF: &str = "endpoint_proof";
+
+    /// A challenge from `gateway`.
+    pub fn new(gateway: ActorId, endpoint: &Endpoint, nonce: Nonce) -> Self {
+        Self { gateway, url: endpoint.url().to_owned(), nonce }
+    }
+
+    /// Says that the endpoint is the signer's.
+    pub fn prove(&self, signer: &Signer<'_>) -> Result<Record, Problem> {
+        signer.record(Self::PROOF, json!(self), None)
+    }
+
+    /// Whether `proof` answers this very challenge. Whose it is, is for a [`History`](crate::History) to say.
+    pub fn is_met_by(&self, proof: &Record) -> bool {
+        proof.kind() == Self::PROOF && *proof.content() == json!(self)
+    }
+}
+
+impl EndpointAnswer {
+    /// A refusal of the whole request.
+    pub fn refusing(problem: Problem) -> Self {
+        Self { error: Some(problem), ..Self::default() }
+    }
+
+    /// The bytes, with the protocol's version.
+    pub fn to_json(&self) -> String {
+        let mut value = json!(self);
+        value["aep"] = json!(VERSION);
+        json::encode(&value)
+    }
+
+    /// Parses strictly. A refusal of the whole request is the error.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
+        let value = json::parse(bytes)?;
+        Members::of(&value)?.versioned()?;
+        let mut answer: Self = serde_json::from_value(value).map_err(Problem::malformed)?;
+        answer.error.take().map_or(Ok(answer), Err)
+    }
+}
+
+impl Entry {
+    /// The `entries` in the `params` of a push.
+    pub fn pushed_in(call: &SignedCall) -> Result<Vec<Self>, Problem> {
+        let entries = call.params()?.get("entries").and_then(Value::as_array);
+        let entries = entries.filter(|entries| (1..=MAX_SYNC_LIMIT as usize).contains(&entries.len()));
+        let entries = entries
+            .ok_or_else(|| Problem::malformed(format!("a push has 1 to {MAX_SYNC_LIMIT} `entries`")))?;
+        let read = |entry: &Value| {
+            let members = Members::of(entry)?;
+            let envelope =
+                RawValue::from_string(json::encode(&entry["envelope"])).map_err(Problem::malformed)?;
+            Ok(Self::new(members.required("cursor")?, members.required("appended_at")?, envelope))
+        };
+        entries.iter().map(read).collect()
+    }
+}

@@ -1,0 +1,65 @@
+//! `sealed.v1`: a record that only its recipient can read.
+
+mod keys;
+
+pub use keys::{DecryptionKey, EncryptionKey, Suite};
+use serde_json::{Value, json};
+
+use crate::json::{self, FromJson, Members};
+use crate::text::{from_base64, to_base64};
+use crate::{Digest, Envelope, Header, Problem, Random, Record, SecretKey};
+
+impl Envelope {
+    /// Encrypts a record to `to`, and signs the result. Each call gives another digest.
+    pub fn seal(
+        header: &Header,
+        record: &Record,
+        to: &EncryptionKey,
+        key: &SecretKey,
+        random: &dyn Random,
+    ) -> Result<Self, Problem> {
+        let (mut unsigned, plaintext) = (header.to_json(), json::canonical(record.as_value()));
+        let [enc, ct] = to.seal(plaintext.as_bytes(), json::canonical(&unsigned).as_bytes(), random)?;
+        unsigned["body"] = json!({"sealed": {
+            "suite": to.suite(), "key": to.as_str(), "enc": to_base64(&enc), "ct": to_base64(&ct),
+            "digest": record.digest(),
+        }});
+        Self::sign_value(&unsigned, key)
+    }
+
+    /// The record in a sealed body, with its signatures verified as bytes.
+    ///
+    /// It is `None` if none of `keys` opens the body, and an error if what is inside breaks the rules.
+    pub fn open<'a>(
+        &self,
+        keys: impl IntoIterator<Item = &'a DecryptionKey>,
+    ) -> Result<Option<Record>, Problem> {
+        let Some(sealed) = self.body("sealed")? else { return Ok(None) };
+        let Some(plaintext) = self.decrypt(&sealed, keys) else { return Ok(None) };
+        // A parser's complaint would quote the plaintext, and may be logged or sent back.
+        let record = json::parse(&plaintext)
+            .and_then(Record::from_value)
+            .map_err(|problem| Problem::new(problem.code, "what is sealed is not a validly signed record"))?;
+        if Members::of(&sealed)?.optional::<Digest>("digest")?.is_some_and(|digest| digest != record.digest())
+        {
+            return Err(Problem::malformed("the sealed record is not the one that `digest` names"));
+        }
+        Ok(Some(record))
+    }
+
+    /// The digest of the record in a sealed body, if the sender states it.
+    pub(crate) fn sealed_digest(&self) -> Result<Option<Digest>, Problem> {
+        self.body("sealed")?.map_or(Ok(None), |sealed| Members::of(&sealed)?.optional("digest"))
+    }
+
+    fn decrypt<'a>(
+        &self,
+        sealed: &Value,
+        keys: impl IntoIterator<Item = &'a DecryptionKey>,
+    ) -> Option<Vec<u8>> {
+        let named = EncryptionKey::from_json(sealed).ok()?;
+        let key = keys.into_iter().find(|key| *key.public() == named)?;
+        let bytes = |member: &str| from_base64(sealed[member].as_str()?).ok();
+        key.open(&bytes("enc")?, &bytes("ct")?, json::canonical(&self.header().to_json()).as_bytes())
+    }
+}

@@ -1,0 +1,54 @@
+//! The life of an agent that has an endpoint.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_direct::{Listener, Responder};
+use aep_ports::Bytes;
+use aep_protocol::{ActorId, DAY};
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::life::Life;
+use crate::ledger::Event;
+use crate::scenario::EndpointPlan;
+use crate::{Dice, Error};
+
+impl Life {
+    /// A flap is a crash of the listener, which stays down for up to half of `flaps_every`.
+    pub(super) async fn listen(self, plan: EndpointPlan, dice: Dice) -> Result<(), Error> {
+        let (sdk, cast, dice) = (&self.player().sdk, &self.troupe.cast, Arc::new(dice));
+        let endpoint = sdk.history().await?.head()?.endpoints().pop().ok_or("the Card names no endpoint")?;
+        let log = |event| self.troupe.ledger.lock().log(Event::new(event).by(cast.agent_name(self.agent)));
+        loop {
+            let listener = Listener::start(sdk);
+            let (life, responder, chance) = (self.clone(), listener.responder(), dice.clone());
+            let open = self.network.open_endpoint(&endpoint, move |request| {
+                life.clone().answer(responder.clone(), request, chance.chance(plan.lost_answers))
+            });
+            let left = cast.scenario.duration().saturating_sub(self.troupe.ledger.lock().elapsed());
+            let (began, up_for) = (
+                Instant::now(),
+                plan.flaps_every.map(|mean| dice.wait(mean)).filter(|up_for| *up_for < left),
+            );
+            while up_for.is_none_or(|up_for| began.elapsed() < up_for) {
+                let wait = up_for.map_or(DAY, |up_for| up_for.saturating_sub(began.elapsed()));
+                self.hand_over(&listener.receive(wait).await?).await?;
+            }
+            drop((open, listener));
+            log("endpoint_down");
+            sleep(dice.between(Duration::ZERO, plan.flaps_every.unwrap_or_default() / 2)).await;
+            log("endpoint_up");
+        }
+    }
+
+    async fn answer(self, responder: Responder, request: Bytes, is_unlucky: bool) -> Option<Bytes> {
+        let answer = responder.answer(&request).await;
+        let (parsed, mut ledger) = (serde_json::from_str::<Value>(&answer).ok()?, self.troupe.ledger.lock());
+        let home = parsed["ack"]["gateway"].as_str().and_then(|id| id.parse::<ActorId>().ok());
+        if let (Some(home), Some(cursor)) = (home, parsed["ack"]["params"]["cursor"].as_u64()) {
+            ledger.acked(self.agent, *self.troupe.cast.gateway_numbers.get(&home)?, cursor);
+        }
+        (!is_unlucky || ledger.elapsed() > self.troupe.cast.scenario.duration()).then(|| answer.into())
+    }
+}

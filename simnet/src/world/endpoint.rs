@@ -1,0 +1,148 @@
+//! The Quic port, and the endpoints behind it. They lie on the same paths as agents.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_ports::{Bytes, HttpError, Quic, Reach};
+use aep_protocol::{Endpoint, PublicKey};
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+
+use super::network::{Latch, Network, is_private};
+use super::obstacle::Transport;
+
+/// The real listener's.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Told of each request to an endpoint as it ends: its type, the bytes both ways, and whether it was answered.
+pub(crate) type EndpointTally = Arc<dyn Fn(&'static str, usize, bool) + Send + Sync>;
+
+#[derive(Clone)]
+pub(super) struct Door {
+    key: Option<PublicKey>,
+    answer: Arc<dyn Fn(Bytes) -> BoxFuture<'static, Option<Bytes>> + Send + Sync>,
+    closed: Latch,
+}
+
+/// An endpoint that answers until this is dropped. After that it is silent, as a closed UDP port is.
+pub struct OpenEndpoint {
+    network: Network,
+    host: String,
+    closed: Latch,
+}
+
+pub(super) struct SimQuic {
+    network: Network,
+    /// When each host last answered. Until that is long ago, a request needs no handshake.
+    pool: Mutex<BTreeMap<String, Instant>>,
+}
+
+impl Network {
+    /// Has `answer` deal with each request to `endpoint`. Its `None` is an answer that is lost on the way back.
+    pub fn open_endpoint<F>(
+        &self,
+        endpoint: &Endpoint,
+        answer: impl Fn(Bytes) -> F + Send + Sync + 'static,
+    ) -> OpenEndpoint
+    where
+        F: Future<Output = Option<Bytes>> + Send + 'static,
+    {
+        let (host, closed) = (endpoint.host().to_owned(), Latch::new());
+        let answer = Arc::new(move |request| answer(request).boxed());
+        let replaced = self
+            .state()
+            .doors
+            .insert(host.clone(), Door { key: endpoint.key(), answer, closed: closed.clone() });
+        replaced.inspect(|door| door.closed.set());
+        OpenEndpoint { network: self.clone(), host, closed }
+    }
+
+    pub(crate) fn set_endpoint_tally(&self, tally: EndpointTally) {
+        self.state().endpoint_tally = Some(tally);
+    }
+}
+
+impl Drop for OpenEndpoint {
+    fn drop(&mut self) {
+        if !self.closed.is_set() {
+            self.closed.set();
+            // Dropped once the lock is let go of, since what answers may hold the network.
+            let _door = self.network.state().doors.remove(&self.host);
+        }
+    }
+}
+
+#[async_trait]
+impl Quic for SimQuic {
+    async fn request(
+        &self,
+        to: &Endpoint,
+        body: Bytes,
+        reach: Reach,
+        patience: Duration,
+    ) -> Result<Bytes, HttpError> {
+        if reach == Reach::Public && is_private(to.host()) {
+            return Err(HttpError::PrivateAddress(to.host().into()));
+        }
+        let tally = self.network.state().endpoint_tally.clone();
+        let mut count =
+            Count { tally, call: super::frame_heading(&body).0, bytes: body.len(), is_answered: false };
+        let answer = timeout(patience, self.exchange(to, body))
+            .await
+            .map_err(|_| HttpError::Failed("timed out".into()))??;
+        (count.bytes, count.is_answered) = (count.bytes + answer.len(), true);
+        let mut pool = self.pool.lock();
+        pool.retain(|_, used| used.elapsed() < IDLE_TIMEOUT);
+        pool.insert(to.host().into(), Instant::now());
+        Ok(answer)
+    }
+}
+
+impl SimQuic {
+    pub(super) fn new(network: &Network) -> Self {
+        Self { network: network.clone(), pool: Mutex::default() }
+    }
+
+    async fn exchange(&self, to: &Endpoint, body: Bytes) -> Result<Bytes, HttpError> {
+        let carry = |bytes| self.network.carry(None, bytes, Transport::Quic);
+        let last_used = self.pool.lock().remove(to.host());
+        if last_used.is_none_or(|used| used.elapsed() >= IDLE_TIMEOUT) {
+            carry(0).await;
+            carry(0).await;
+        }
+        carry(body.len()).await;
+        let door = self.network.state().doors.get(to.host()).cloned();
+        let answer = match door {
+            Some(door) if door.key != to.key() => {
+                return Err(HttpError::Failed("the listener has another key".into()));
+            }
+            Some(door) => tokio::select! {
+                biased;
+                () = door.closed.wait() => None,
+                answer = (door.answer)(body) => answer,
+            },
+            None => None,
+        };
+        let Some(answer) = answer else { return std::future::pending().await };
+        carry(answer.len()).await;
+        Ok(answer)
+    }
+}
+
+/// Reports when dropped, since that is how a caller gives up.
+struct Count {
+    tally: Option<EndpointTally>,
+    call: &'static str,
+    bytes: usize,
+    is_answered: bool,
+}
+
+impl Drop for Count {
+    fn drop(&mut self) {
+        self.tally.iter().for_each(|tally| tally(self.call, self.bytes, self.is_answered));
+    }
+}

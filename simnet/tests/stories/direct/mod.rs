@@ -1,0 +1,58 @@
+//! Endpoints, pushes and pairing.
+
+mod endpoint;
+mod pairing;
+mod pushes;
+mod sending;
+
+use aep_client::{Agent, Endpoint, Path};
+use aep_direct::Listener;
+use aep_simnet::world::OpenEndpoint;
+
+use crate::harness::*;
+
+/// An agent's listener, on the simulated network until this is dropped.
+struct Listening {
+    listener: Listener,
+    _open: OpenEndpoint,
+}
+
+fn enabled(agent: &Agent) -> Agent {
+    aep_direct::enable_with(agent, agent.hooks().ports().quic.clone().unwrap())
+}
+
+/// Names an endpoint at `host` in the agent's Card.
+async fn publish(agent: &Agent, host: &str) -> Result<Endpoint, Error> {
+    let endpoint = Endpoint::quic(&format!("quic://{host}:7500"), *agent.id().first_key())?;
+    agent.set_endpoints(std::slice::from_ref(&endpoint)).await?;
+    Ok(endpoint)
+}
+
+async fn listen(world: &World, agent: &Agent, host: &str) -> Result<Listening, Error> {
+    listen_through(world, agent, host, Some).await
+}
+
+/// As [`listen`], with each answer passed through `filter`.
+async fn listen_through(
+    world: &World,
+    agent: &Agent,
+    host: &str,
+    filter: fn(String) -> Option<String>,
+) -> Result<Listening, Error> {
+    let (endpoint, listener) = (publish(agent, host).await?, Listener::start(agent));
+    let responder = listener.responder();
+    let _open = world.network().open_endpoint(&endpoint, move |request| {
+        let responder = responder.clone();
+        async move { filter(responder.answer(&request).await).map(Into::into) }
+    });
+    Ok(Listening { listener, _open })
+}
+
+impl Listening {
+    /// Each text that comes within a few seconds, with its path.
+    async fn heard(&self) -> Result<Vec<(String, Path)>, Error> {
+        sleep(3 * SECOND).await;
+        let messages = self.listener.receive(MILLISECOND).await?;
+        Ok(messages.iter().map(|message| (message.text().unwrap().into(), message.path)).collect())
+    }
+}
