@@ -33,7 +33,8 @@ pub enum Error {
     /// The store holds an identity already, and one is never overwritten.
     #[error("{0} lives here already; use another folder")]
     AgentExists(ActorId),
-    /// The message will never be delivered. It is listed as rejected.
+    /// The message will not be sent again, and is listed as rejected. Its recipient has it only if an endpoint
+    /// stored it and went unheard.
     #[error("the message was rejected ({code}): {detail}")]
     Rejected {
         /// A protocol error code; or `not_accepted` if the recipient's Card rules out the media type, or

@@ -12,7 +12,8 @@ impl Agent {
         if let Some(number) = SENT_IDS.get(&*view, id).await? {
             return self.export_sent(SENT.get(&*view, &number).await?.ok_or_else(missing)?).await;
         }
-        let (_, Received { envelope, opened, appended_at, chain, .. }) = self.received(id).await?;
+        let (_, Received { envelope, opened, appended_at, chain, .. }) =
+            self.received(id).await?.into_iter().next().ok_or_else(missing)?;
         let mut evidence = Evidence::default();
         evidence.envelope = Some(Envelope::parse(envelope.as_bytes()).map_err(Error::damaged)?);
         evidence.appended_at = Some(appended_at);

@@ -11,7 +11,7 @@ use aep_store::Transaction;
 use async_trait::async_trait;
 
 use crate::inbox::{self, MAIL_TOPIC};
-pub use crate::inbox::{Admitted, Lane};
+pub use crate::inbox::{Admitted, Charge, Lane};
 use crate::outbox::Shortcuts;
 use crate::{Agent, Error, Message, Path};
 
@@ -82,14 +82,19 @@ impl<'a> Hooks<'a> {
         self.0.contact(actor).await
     }
 
-    /// Judges envelopes that `sender` has handed over itself as a Gateway would, and stores those that pass.
+    /// Applies the contact policy, with any invitation among `records`, and says if `sender` is on the allow list.
+    pub async fn check_contact(self, sender: ActorId, records: &[Record]) -> Result<bool, Error> {
+        self.0.check_contact(&*self.0.me().await?, sender, records).await
+    }
+
+    /// Judges and stores envelopes straight from a sender that has passed [`check_contact`](Self::check_contact).
     pub async fn admit(
         self,
         sender: &History,
         envelopes: &[Envelope],
-        records: &[Record],
+        charge: &Charge<'_>,
     ) -> Result<Admitted, Error> {
-        self.0.admit(sender, envelopes, records).await
+        self.0.admit(sender, envelopes, charge).await
     }
 
     /// Judges and stores entries that the home has pushed. They may be acknowledged afterwards.
@@ -101,6 +106,11 @@ impl<'a> Hooks<'a> {
     /// As [`Agent::fetch`], waiting at most `wait`, and at most 30 seconds, for the first entry.
     pub async fn fetch_waiting(self, wait: std::time::Duration) -> Result<(), Error> {
         self.0.fetch_waiting(wait).await
+    }
+
+    /// As [`Agent::take_unread`], for the oldest alone.
+    pub async fn take_next(self) -> Result<Option<Message>, Error> {
+        Ok(self.0.take_up_to(1).await?.pop())
     }
 
     /// Notice of mail that has been stored, by whichever path.

@@ -6,7 +6,7 @@ use aep_store::{Rows, Transaction};
 use serde_json::{Value, json};
 
 use crate::tables::HANDLES;
-use crate::{Agent, Error};
+use crate::{Agent, CallError, Error};
 
 /// Whom an address names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,8 @@ pub struct Found {
 impl Agent {
     /// The identifier behind an address. It warns if a handle has passed to someone else, and remembers it.
     ///
-    /// Which Gateway holds a scope is the word of the home's lists, so keep the identifier of a contact.
+    /// While the home is away, a handle names whom it named last. Which Gateway holds a scope is the
+    /// word of the home's lists, so keep the identifier of a contact.
     pub async fn find(&self, address: &Address) -> Result<Named, Error> {
         let handle = match address {
             Address::Actor(actor) => return Ok(Named { actor: *actor, before: None }),
@@ -39,7 +40,18 @@ impl Agent {
         };
         let me = self.me().await?;
         let home = self.chosen(&me.home.url);
-        let resolved = home.resolve_handle(handle, Freshness::Cached).await?;
+        let resolved = match (
+            home.resolve_handle(handle, Freshness::Cached).await,
+            HANDLES.get(self.store(), handle).await?,
+        ) {
+            (Err(cause @ CallError::Unreachable { .. }), Some(actor)) => {
+                tracing::warn!(
+                    "taking {handle} for {actor}, whom it named when it was last used here: {cause}"
+                );
+                return Ok(Named { actor, before: None });
+            }
+            (resolved, _) => resolved?,
+        };
         let record =
             resolved.handle.ok_or_else(|| home.bad_answer(format!("it gave no record for {handle}")))?;
         let issuer = self.look_up(&me, record.issuer(), Freshness::Local).await?;

@@ -9,7 +9,7 @@ use aep_store::{Rows, Transaction};
 use serde_json::{Value, json};
 
 use crate::identity::Me;
-use crate::tables::{INVITATIONS, RULES, Rule};
+use crate::tables::{IDENTITY, INVITATIONS, RULES, Rule};
 use crate::{Agent, CallError, Error};
 
 impl Agent {
@@ -75,8 +75,9 @@ impl Agent {
         me: &Me,
         sender: ActorId,
         records: &[Record],
-    ) -> Result<(), Error> {
-        let is_admitted = match (RULES.get(self.store(), &sender).await?, me.head.contact()) {
+    ) -> Result<bool, Error> {
+        let rule = RULES.get(self.store(), &sender).await?;
+        let is_admitted = match (rule, me.head.contact()) {
             (Some(Rule::Block), _) => false,
             (_, Contact::Open) | (Some(Rule::Allow), Contact::Invite) => true,
             (_, Contact::Invite) => self.is_invited(me, sender, records).await?,
@@ -84,7 +85,7 @@ impl Agent {
         };
         let refused =
             || Problem::new(Code::ContactRefused, format!("{} takes no mail from {sender}", self.id));
-        Ok(is_admitted.then_some(()).ok_or_else(refused)?)
+        Ok(is_admitted.then_some(rule == Some(Rule::Allow)).ok_or_else(refused)?)
     }
 
     async fn is_invited(&self, me: &Me, sender: ActorId, records: &[Record]) -> Result<bool, Error> {
@@ -114,11 +115,24 @@ impl Agent {
     ) -> Result<(), Error> {
         match tokio::time::timeout(patience, self.allow_answers(me, &[recipient].into())).await {
             Ok(Err(Error::Gateway(_))) | Err(_) if me.head.contact() == Contact::Invite => {
-                self.publish_later().await?;
-                self.keep_rules([(recipient, Rule::Allow)].into_iter()).await
+                self.allow_untold(recipient).await
             }
             // Under another policy only the store was slow, and it completes a commit that was begun.
             outcome => outcome.unwrap_or(Ok(())),
+        }
+    }
+
+    /// Allows someone here, and has the next call that reaches the home give it the Card and the lists again.
+    async fn allow_untold(&self, actor: ActorId) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let mut identity = txn.get(&IDENTITY, &()).await?.ok_or(Error::NoAgent)?;
+            (identity.published, identity.untold_rules) = (false, identity.untold_rules.wrapping_add(1));
+            txn.put(&IDENTITY, &(), &identity)?;
+            txn.put(&RULES, &actor, &Rule::Allow)?;
+            if txn.commit().await? {
+                return Ok(());
+            }
         }
     }
 

@@ -56,6 +56,8 @@ pub(crate) struct Identity {
     pub(crate) published: bool,
     /// Kept until then.
     pub(crate) invite: Option<String>,
+    /// Counts the rules made while the home was away, so that publishing notices one that it has missed.
+    pub(crate) untold_rules: u32,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -42,14 +42,28 @@ impl Listener {
 
     /// As [`Agent::receive`], for mail that comes by any path. A home that is away is no error.
     pub async fn receive(&self, wait: Duration) -> Result<Vec<Message>, Error> {
-        let (agent, started) = (&self.responder.0.agent, Instant::now());
-        let mail = agent.hooks().watch_mail();
+        let take =
+            || async { Ok(Some(self.responder.0.agent.take_unread().await?).filter(|all| !all.is_empty())) };
+        Ok(self.wait_for(wait, take).await?.unwrap_or_default())
+    }
+
+    /// As [`receive`](Self::receive), one at a time, so that a crash finds at most one handed over and not dealt with.
+    pub async fn next(&self, wait: Duration) -> Result<Option<Message>, Error> {
+        self.wait_for(wait, || self.responder.0.agent.hooks().take_next()).await
+    }
+
+    /// Only the wait is ever cut short, never the taking.
+    async fn wait_for<T, F>(&self, wait: Duration, take: impl Fn() -> F) -> Result<Option<T>, Error>
+    where
+        F: Future<Output = Result<Option<T>, Error>>,
+    {
+        let (mail, started) = (self.responder.0.agent.hooks().watch_mail(), Instant::now());
         loop {
-            let messages = agent.take_unread().await?;
-            if !messages.is_empty()
+            let taken = take().await?;
+            if taken.is_some()
                 || timeout(wait.saturating_sub(started.elapsed()), mail.changed()).await.is_err()
             {
-                return Ok(messages);
+                return Ok(taken);
             }
         }
     }

@@ -14,8 +14,9 @@ use serde_json::json;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
-const SENDER_PER_MINUTE: u32 = 6000;
-/// For all whose Cards are not held, together, since identities cost nothing.
+/// For each on the allow list, where writing to someone puts them.
+const ALLOWED_PER_MINUTE: u32 = 6000;
+/// For all others together, since identities cost nothing.
 const STRANGERS_PER_MINUTE: u32 = 600;
 /// How long a revocation may go unnoticed while the home is up.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_mins(5);
@@ -82,23 +83,28 @@ impl Responder {
         let (agent, Submission { envelopes, cards, records, .. }) = (&self.0.agent, submission);
         let envelopes = envelopes.into_iter().map(Envelope::from_value).collect::<Result<Vec<_>, _>>()?;
         let first = envelopes.first().ok_or_else(|| Problem::malformed("`envelopes` is empty"))?;
-        let (sender, is_stranger) = self.identify(first, cards).await?;
-        // Only now, so that nobody uses up the allowance of another.
-        let (payer, rate) = if is_stranger {
-            (agent.id(), STRANGERS_PER_MINUTE)
+        let (sender, is_held) = self.identify(first, cards).await?;
+        // Nothing is stored about a sender whom the policy refuses, and nobody is asked about it.
+        let is_allowed = agent.hooks().check_contact(sender.actor(), &records).await?;
+        let (payer, rate) = if is_allowed {
+            (sender.actor(), ALLOWED_PER_MINUTE)
         } else {
-            (sender.actor(), SENDER_PER_MINUTE)
+            (agent.id(), STRANGERS_PER_MINUTE)
         };
-        envelopes.iter().try_for_each(|_| self.0.rates.lock().admit(payer, rate, Instant::now())).map_err(
-            |wait| {
-                Problem::new(Code::RateLimited, format!("this endpoint takes {rate} envelopes a minute"))
+        let charge = || {
+            self.0.rates.lock().admit(payer, rate, Instant::now()).map_err(|wait| {
+                Problem::new(Code::RateLimited, format!("this endpoint takes {rate} such envelopes a minute"))
                     .retry_after(wait)
-            },
-        )?;
+            })
+        };
+        if !is_held {
+            // For its Card.
+            charge()?;
+        }
         self.look_up_if_due(sender.actor(), LOOKUP_PATIENCE).await;
 
         let (admitted, own) =
-            (agent.hooks().admit(&sender, &envelopes, &records).await?, agent.history().await?);
+            (agent.hooks().admit(&sender, &envelopes, &charge).await?, agent.history().await?);
         let mut answer = EndpointAnswer::default();
         if !admitted.receipts.is_empty() && head != Some(own.head()?.name()) {
             answer.cards = own.cards().to_vec();
@@ -107,7 +113,7 @@ impl Responder {
         Ok(answer)
     }
 
-    /// The history of whoever signed an envelope, and whether none of it is held.
+    /// The history of whoever signed an envelope, and whether any of it is held.
     async fn identify(&self, envelope: &Envelope, mut cards: Vec<Card>) -> Result<(History, bool), Error> {
         let (hooks, from) = (self.0.agent.hooks(), envelope.header().from);
         let (held, now) = (hooks.held(from).await?, hooks.ports().clock.now());
@@ -125,7 +131,7 @@ impl Responder {
             None => History::new(&cards, now)?,
         };
         history.check_sender(envelope.key(), now)?;
-        Ok((history, held.is_none()))
+        Ok((history, held.is_some()))
     }
 
     /// A thief does not bring the Card version that revokes its key, so the Gateways are asked.

@@ -50,6 +50,8 @@ pub(crate) struct PairingRow {
     /// When they signed the step that brought their key. An earlier one changes nothing.
     pub(crate) theirs_since: Timestamp,
     pub(crate) ended: bool,
+    /// If this side ended it: its last step, as JSON, to repeat to another side that has not heard.
+    pub(crate) farewell: Option<String>,
     pub(crate) grants: BTreeSet<String>,
 }
 

@@ -31,7 +31,8 @@ impl RecoveryFile {
 
     /// Reads it back.
     pub fn read(path: &Path) -> io::Result<Self> {
-        let text = std::fs::read_to_string(path)?;
+        let text = String::from_utf8(std::fs::read(path)?)
+            .map_err(|_| io::Error::other("it is not a recovery file, which is text in UTF-8"))?;
         let file: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|cause| io::Error::other(format!("it is not a recovery file: {cause}")))?;
         if file.format > FORMAT {

@@ -1,16 +1,19 @@
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
 
-use aep_client::{Content, FileReference, Id, file};
+use aep_client::{ActorId, Content, FileReference, Id, file};
 use aep_system::private_file;
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::{Args, Subcommand};
+use futures::FutureExt;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::Home;
-use crate::arguments::{id, media_type};
+use crate::arguments::{id, media_type, trimmed};
+use crate::gateway::stop_signal;
 use crate::output::{self, say};
 
 #[derive(Subcommand)]
@@ -60,6 +63,9 @@ pub(crate) struct Open {
     /// The encrypted file, if you have fetched it yourself
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
+    /// The sender's identifier, if another has used the same id
+    #[arg(long, value_name = "ACTOR", hide_short_help = true, value_parser = trimmed::<ActorId>)]
+    sender: Option<ActorId>,
     /// Fetch nothing larger
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = |text: &str| text.trim().parse::<ByteSize>())]
     max_size: ByteSize,
@@ -113,10 +119,11 @@ impl Make {
 impl Open {
     async fn run(self) -> Result<()> {
         let agent = self.home.open().await?;
-        let (message, out) = (
-            agent.message(&self.id).await.context("`aep inbox --all` lists what has been received")?,
-            &self.out,
-        );
+        let (mut messages, out) = (agent.messages_with_id(&self.id).await?, &self.out);
+        messages.retain(|message| self.sender.is_none_or(|sender| sender == message.header.from));
+        ensure!(messages.len() < 2, "several senders have used the id {}; name one with --sender", self.id);
+        let message =
+            messages.pop().context("no such message has been received; `aep inbox --all` lists them")?;
         refuse_existing(out)?;
         if let Some(payload) = message.payload {
             ensure!(self.from.is_none(), "this message holds its content itself; leave out --from");
@@ -138,7 +145,12 @@ impl Open {
                 }
                 None => {
                     output::status(&format!("Fetching {} from {}", ByteSize(reference.size), reference.url));
-                    agent.download(&reference, out).await?;
+                    let interrupted = stop_signal()?;
+                    tokio::select! {
+                        biased;
+                        () = interrupted => bail!("interrupted"),
+                        downloaded = agent.download(&reference, out) => downloaded?,
+                    }
                 }
             }
         }
@@ -161,6 +173,8 @@ fn url(text: &str) -> Result<String, &'static str> {
 }
 
 fn refuse_existing(path: &Path) -> Result<()> {
+    let text = path.to_string_lossy();
+    ensure!(text != "-" && !text.ends_with('/') && !path.is_dir(), "name a file to write, and not {text}");
     ensure!(
         !path.exists(),
         "{} exists, and is not overwritten; remove it, or name another file",
@@ -174,5 +188,18 @@ fn read_with_progress(path: &Path) -> Result<impl Read + use<>> {
         std::fs::File::open(path).and_then(|file| Ok::<_, io::Error>((file.metadata()?.len(), file)));
     let (size, file) = opened.with_context(|| path.display().to_string())?;
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?;
-    Ok(ProgressBar::new(size).with_style(style).wrap_read(file))
+    Ok(Interruptible(ProgressBar::new(size).with_style(style).wrap_read(file), Box::pin(stop_signal()?)))
+}
+
+/// Turns Ctrl-C into an error, so that no half-written file stays behind.
+struct Interruptible<R>(R, Pin<Box<dyn Future<Output = ()>>>);
+
+impl<R: Read> Read for Interruptible<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1.as_mut().now_or_never().is_some() {
+            self.1 = Box::pin(std::future::ready(()));
+            return Err(io::Error::other("interrupted"));
+        }
+        self.0.read(buffer)
+    }
 }

@@ -216,6 +216,9 @@ impl Identity {
                     gateway.map(|gateway| Gateway { gateway, invite }.enrolment(Profile::default()));
                 options.stolen_at = stolen_at;
                 let agent = folder.recover(&file, &options).await?;
+                output::status(
+                    "A recovery ends every pairing and withdraws every endpoint; restart `aep listen` if it runs.",
+                );
                 let news = "Recovered. Destroy any copy of the old recovery key: its second use would end the agent.";
                 common.report(news, &agent, Some(&file)).await
             }

@@ -9,13 +9,14 @@ use aep_direct::{ListenError, Listener};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use futures::FutureExt;
+use tokio::time::timeout;
 
 use super::Home;
 use super::message::{self, MessageView};
 use crate::gateway::stop_signal;
 use crate::output::{self, say};
 
-/// A signal is heeded only between waits, so that no message is marked as shown without being shown.
+/// A signal is heeded only between waits, since one that is cut short could leave a message marked as shown.
 const WAIT: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
@@ -56,22 +57,34 @@ impl Listen {
             agent.set_endpoints(&[]).await?;
             return Ok(say!("The Card names no endpoint. All mail comes through the mailbox.")?);
         }
-        let listener = self.start(&agent).await?;
-        while stop.as_mut().now_or_never().is_none() {
-            let messages = listener.receive(WAIT).await?;
-            for (place, message) in messages.iter().enumerate() {
-                if let Err(cause) = self.show(message) {
-                    agent.mark_unread(&messages[place..]).await?;
-                    return Err(cause.into());
+        let mut listener = Listener::start(&agent);
+        let listened = async {
+            self.open(&agent, &mut listener).await?;
+            while stop.as_mut().now_or_never().is_none() {
+                let Some(message) = listener.next(WAIT).await? else { continue };
+                let mut shown = pin!(show_aside(message.clone(), self.json));
+                let (outcome, is_stopping) = tokio::select! {
+                    biased;
+                    outcome = &mut shown => (Some(outcome), false),
+                    () = &mut stop => (timeout(WAIT, shown).await.ok(), true),
+                };
+                if !matches!(outcome, Some(Ok(()))) {
+                    agent.mark_unread(&[message]).await?;
+                }
+                outcome.transpose()?;
+                if is_stopping {
+                    break;
                 }
             }
-        }
+            Ok(())
+        };
+        let outcome = listened.await;
         listener.stop().await;
-        Ok(())
+        outcome
     }
 
-    async fn start(&self, agent: &Agent) -> Result<Listener> {
-        let (mut listener, mut endpoints) = (Listener::start(agent), Vec::new());
+    async fn open(&self, agent: &Agent, listener: &mut Listener) -> Result<()> {
+        let mut endpoints = Vec::new();
         if let Some(address) = self.quic {
             match listener.serve_quic(address, self.public.as_deref().map(bare).as_deref()).await {
                 Err(cause @ ListenError::Undialable(_)) => bail!("{cause}, with --public HOST:PORT"),
@@ -84,7 +97,7 @@ impl Listen {
         }
         if endpoints.is_empty() {
             output::status("Listening to the mailbox only; --quic ADDRESS takes mail directly too.");
-            return Ok(listener);
+            return Ok(());
         }
         match agent.set_endpoints(&endpoints).await {
             Err(Error::Unpublished(cause)) => {
@@ -94,16 +107,22 @@ impl Listen {
         }
         let urls: Vec<_> = endpoints.iter().map(Endpoint::url).collect();
         output::status(&format!("Listening at {} as {}", urls.join(" and "), agent.id()));
-        Ok(listener)
+        Ok(())
     }
+}
 
-    fn show(&self, message: &Message) -> io::Result<()> {
-        if self.json {
-            output::json_line(&MessageView::from(message))
+/// On a thread of its own, so that a reader who has stopped reading does not keep a signal from being heeded.
+#[expect(clippy::disallowed_methods, reason = "standard output blocks")]
+async fn show_aside(message: Message, json: bool) -> io::Result<()> {
+    let (done, shown) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().spawn(move || {
+        done.send(if json {
+            output::json_line(&MessageView::from(&message))
         } else {
-            message::show(message).and_then(|()| say!())
-        }
-    }
+            message::show(&message).and_then(|()| say!())
+        })
+    })?;
+    shown.await.map_err(io::Error::other)?
 }
 
 /// An address that may have been copied from a Card.

@@ -46,7 +46,7 @@ pub(super) fn show(message: &Message) -> io::Result<()> {
     say!("From {} at {appended_at}{}", header.from, if *sealed { "" } else { ", not encrypted" })?;
     let (id, thread) = (&header.id, header.thread.iter().map(|thread| format!(" in the thread {thread}")));
     say!("Id   {id}{}", thread.collect::<String>())?;
-    let how_to_save = format!("`aep file open {id} --out FILE` saves");
+    let how_to_save = format!("`aep file open --home FOLDER {id} --out FILE` saves");
     let Some(payload) = payload else {
         return match message.file() {
             Some(file) => say!(

@@ -3,14 +3,20 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use aep_client::{ActorId, Address, Agent};
-use aep_direct::pairing::{Pairing, Pairings, SafetyNumber, Stage};
-use anyhow::{Context, Result, ensure};
+use aep_direct::pairing::{Error, Pairing, Pairings, SafetyNumber, Stage};
+use aep_protocol::Code;
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
+use futures::{StreamExt, stream};
+use rustix::termios::{QueueSelector, tcflush};
 use serde_json::{Value, json};
 
 use super::Home;
 use crate::arguments::{trimmed, wait};
 use crate::output::{self, say};
+
+const LOOKUPS_AT_ONCE: usize = 16;
+const LOOKUP_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 #[command(
@@ -28,7 +34,7 @@ pub(crate) struct Pair {
     /// The identifier or handle of the agent to pair with
     #[arg(value_parser = trimmed::<Address>)]
     peer: Option<Address>,
-    /// How long to wait for the other side to start too
+    /// How long to wait for the other side to start too; with 0, it only makes the offer
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = wait)]
     wait: Duration,
     /// Print the result as JSON, and ask nothing
@@ -82,10 +88,8 @@ impl Pair {
             self.peer.is_none() || self.action.is_none(),
             "name the other agent after the command, not before it"
         );
-        if let Err(error) = agent.fetch().await {
-            tracing::warn!("what the other side has sent to the mailbox could not be fetched: {error}");
-        }
         let pairings = Pairings::of(&agent);
+        catch_up(&agent, &pairings).await?;
         let pairing = match (&self.action, &self.peer) {
             (None, Some(peer)) => return self.handshake(&agent, find(&agent, peer).await?).await,
             (None | Some(Action::List), _) => return self.show_all(&pairings.list().await?),
@@ -98,7 +102,16 @@ impl Pair {
                 pairings.grant(find(&agent, &given.peer.peer).await?, &given.names()).await?
             }
             (Some(Action::Revoke(given)), _) => {
-                pairings.revoke(find(&agent, &given.peer.peer).await?, &given.names()).await?
+                let peer = find(&agent, &given.peer.peer).await?;
+                let before = pairings.get(peer).await?.map(|pairing| pairing.grants).unwrap_or_default();
+                let after = pairings.revoke(peer, &given.names()).await?;
+                if let Some(zone) = given.names().into_iter().find(|zone| !before.contains(*zone)) {
+                    bail!(
+                        "{zone} was not granted; check its spelling against those that still are: {:?}",
+                        Vec::from_iter(after.grants)
+                    );
+                }
+                after
             }
             (Some(Action::End(given)), _) => pairings.end(find(&agent, &given.peer).await?).await?,
         };
@@ -107,13 +120,31 @@ impl Pair {
 
     async fn handshake(&self, agent: &Agent, peer: ActorId) -> Result<()> {
         let pairings = Pairings::of(agent);
-        let mut pairing = pairings.start(peer).await?;
-        if pairing.stage == Stage::Offered {
+        match pairings.start(peer).await {
+            // Once the other side has started, it takes this one's mail, and its step is answered.
+            Err(Error::Agent(aep_client::Error::Rejected { code, .. }))
+                if code == Code::ContactRefused.as_str() =>
+            {
+                tracing::warn!("the other agent takes no mail from this one before it has started too");
+            }
+            Err(Error::Agent(aep_client::Error::Rejected { code, detail }))
+                if code == "no_encryption_key" =>
+            {
+                bail!("{detail}; its person can add one with `aep agent set --encryption hybrid`")
+            }
+            started => _ = started?,
+        }
+        let mut pairing = pairings.wait_past(peer, Stage::Offered, Duration::ZERO).await?;
+        if pairing.stage == Stage::Offered && !self.wait.is_zero() {
             output::status(&format!(
                 "Waiting for the other person to run: aep pair --home FOLDER {}",
                 agent.id()
             ));
             pairing = pairings.wait_past(peer, Stage::Offered, self.wait).await?;
+            ensure!(
+                pairing.stage != Stage::Offered,
+                "the other side has not started, or has declined, or takes no mail from this agent; the offer stands, so run this again once they have started"
+            );
         }
         self.show(&pairing)?;
         let Some(number) =
@@ -127,13 +158,13 @@ impl Pair {
                 "Have the other person read out theirs, and run: aep pair confirm --home FOLDER {peer} NUMBER"
             )?);
         }
-        say!("Compare it in person or by phone. Does the other person see the same thirty digits? [y/N]")?;
-        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-        ensure!(
-            matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
-            "nothing is confirmed; if the numbers differ, run `aep pair end`"
-        );
-        Ok(say!("The pairing {}.", pairings.confirm(peer, number).await?.stage.describe())?)
+        // What was typed while waiting is no answer to a number that had not been shown.
+        tcflush(io::stdin(), QueueSelector::IFlush)?;
+        pairings.confirm(peer, ask_to_compare(number)?).await?;
+        Ok(say!(
+            "The pairing {}.",
+            pairings.wait_past(peer, Stage::Confirmed, Duration::ZERO).await?.stage.describe()
+        )?)
     }
 
     fn show(&self, pairing: &Pairing) -> Result<()> {
@@ -169,8 +200,41 @@ impl Pair {
 
 impl Zones {
     fn names(&self) -> Vec<&str> {
-        self.zones.iter().map(String::as_str).filter(|zone| !zone.is_empty()).collect()
+        self.zones
+            .iter()
+            .map(String::as_str)
+            .filter(|zone| !zone.is_empty() || self.zones.len() == 1)
+            .collect()
     }
+}
+
+/// The number that the other person has, by this one's word.
+fn ask_to_compare(own: SafetyNumber) -> Result<SafetyNumber> {
+    loop {
+        say!("Compare it in person or by phone. Does the other person see the same thirty digits? [y/N]")?;
+        match io::stdin().lines().next().transpose()?.unwrap_or_default().trim().to_lowercase().as_str() {
+            "y" | "yes" => return Ok(own),
+            "" | "n" | "no" => {
+                bail!("nothing is confirmed; `aep pair confirm` does that later, and `aep pair end` gives up")
+            }
+            typed => match typed.parse() {
+                Ok(number) => return Ok(number),
+                Err(_) => say!("Answer y or n, or type the other person's number.")?,
+            },
+        }
+    }
+}
+
+/// Fetches the other sides' steps, and their Cards, which show a recovery. What is stored must do if that fails.
+async fn catch_up(agent: &Agent, pairings: &Pairings) -> Result<()> {
+    if let Err(error) = agent.fetch().await {
+        tracing::warn!("what the other side has sent to the mailbox could not be fetched: {error}");
+    }
+    let live = pairings.list().await?.into_iter().filter(|pairing| pairing.keys.is_some());
+    let lookups = stream::iter(live)
+        .for_each_concurrent(LOOKUPS_AT_ONCE, async |pairing| _ = agent.resolve(pairing.peer).await);
+    _ = tokio::time::timeout(LOOKUP_PATIENCE, lookups).await;
+    Ok(())
 }
 
 async fn find(agent: &Agent, address: &Address) -> Result<ActorId> {

@@ -67,7 +67,8 @@ impl Send {
         let allowed = Duration::from_millis(1)..=Envelope::MAX_LIFETIME;
         ensure!(allowed.contains(&self.expires_in), "--expires-in must be above 0, and at most 7d");
         let agent = self.home.open().await?;
-        let (body, Named { actor: to, before, .. }) = (self.body()?, agent.find(&self.to).await?);
+        let (body, Named { actor: to, before, .. }) =
+            (self.body()?, agent.find(&self.to).await.context("nothing was sent or saved")?);
         ensure!(
             before.is_none(),
             "nothing was sent; write to the former identifier, or send again to reach the new one"
@@ -91,7 +92,9 @@ impl Send {
                 bail!("{detail} ({code}); check the identifier, or name its Gateway with --via URL")
             }
             Err(Error::Rejected { code, detail }) if code == "no_encryption_key" => {
-                bail!("nothing was sent: {detail}. To send it where Gateways can read it, add --plain")
+                bail!(
+                    "nothing was sent ({code}): {detail}. To send it where Gateways can read it, add --plain"
+                )
             }
             sent => sent?,
         };
@@ -116,11 +119,14 @@ impl Send {
 
     fn body(&self) -> Result<Body> {
         let Some(file) = &self.reference else { return Ok(self.payload()?.into()) };
-        let reference = arguments::read_text(file, Envelope::MAX_BYTES)
-            .and_then(|text| Ok(FileReference::parse(text.as_bytes())?));
-        Ok(reference
-            .with_context(|| format!("{} is not a reference from `aep file make`", file.display()))?
-            .into())
+        let advice = "--reference takes the .ref file that `aep file make` wrote";
+        ensure!(
+            file.extension().is_none_or(|extension| extension != "age"),
+            "{} is the encrypted file; {advice}",
+            file.display()
+        );
+        let text = arguments::read_text(file, Envelope::MAX_BYTES).context(advice)?;
+        Ok(FileReference::parse(text.as_bytes()).context(advice)?.into())
     }
 
     fn payload(&self) -> Result<Payload> {
@@ -141,6 +147,10 @@ impl Send {
             (None | Some("-"), None) => arguments::read(Path::new("-"), Envelope::MAX_BYTES)?,
             (Some(text), None) => text.into(),
         };
+        ensure!(
+            !self.plain || FileReference::parse(&bytes).is_err(),
+            "that holds the key of a file; send it sealed, with --reference"
+        );
         let named = self.text.is_some() || self.file.is_some();
         ensure!(named || !bytes.is_empty(), "standard input is empty; give the text, or --file FILE");
         let (default_type, content) = match String::from_utf8(bytes) {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
-use std::process::Child;
+use std::process::{Child, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use aep_client::{Endpoint, Folder};
 use aep_direct::{Listener, QuicDialler};
 use aep_ports::{HttpError, Quic, Reach};
 use aep_protocol::SecretKey;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::harness::*;
@@ -237,4 +237,22 @@ fn the_guard_refuses_a_loopback_endpoint_before_any_packet_is_sent() {
     }
     assert!(mock.recv(&mut [0; 2048]).is_err());
     assert!(dial("127.0.0.1", Reach::Any).is_err() && mock.recv(&mut [0; 2048]).is_ok());
+}
+
+#[test]
+fn a_listener_whose_reader_has_stalled_heeds_a_signal_and_leaves_the_rest_unread() {
+    let desk = Desk::new();
+    let north = desk.gateway("north");
+    let (_, bob) = (desk.agent("alice", &north), desk.agent("bob", &north));
+    // Each is more than a pipe holds.
+    desk.write("long.txt", "x".repeat(100_000));
+    for _ in 0..3 {
+        desk.ok(&format!("send --home alice {bob} --file long.txt"));
+    }
+    let mut child = desk.command("listen --home bob --json").stdout(Stdio::piped()).spawn().unwrap();
+    let mut printed = child.stdout.take().unwrap();
+    io::Read::read_exact(&mut printed, &mut [0]).unwrap();
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    assert!(child.wait().unwrap().success());
+    assert_eq!(desk.inbox("bob", "").len(), 3);
 }

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::Path;
+use std::process::Stdio;
 
 use rustix::process::Signal;
 
@@ -90,7 +91,8 @@ fn a_file_is_made_fetched_and_opened_and_a_wrong_one_leaves_nothing() {
     let mut flipped = sealed.clone();
     flipped[200_000] ^= 1;
     desk.ok(&format!("{make} --out other.age --reference other.ref"));
-    let other = std::fs::read(desk.path("other.age")).unwrap();
+    // Headers vary in length.
+    let other = std::fs::read(desk.path("other.age")).unwrap()[..400_000].to_vec();
     let served = [
         (flipped, "damaged"),
         (sealed[..sealed.len() - 1].to_vec(), "cut short"),
@@ -99,21 +101,26 @@ fn a_file_is_made_fetched_and_opened_and_a_wrong_one_leaves_nothing() {
         (sealed, ""),
     ];
     desk.refuses(&format!("{open} --max-size 1kB"), "raise --max-size");
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            for (body, _) in &served {
-                let (mut stream, _) = host.accept().unwrap();
-                BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
-                _ = write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", body.len())
-                    .and_then(|()| stream.write_all(body));
-            }
-        });
-        for (_, cause) in &served[..4] {
-            desk.refuses(&open, cause);
-            assert!(!desk.path("copy.txt").exists());
-        }
-        desk.ok(&open);
-    });
+    for (body, cause) in served {
+        let mut command = desk.command(&open);
+        let opening = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let (mut stream, _) = host.accept().unwrap();
+        BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+        _ = write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", body.len())
+            .and_then(|()| stream.write_all(&body));
+        let error = String::from_utf8(opening.wait_with_output().unwrap().stderr).unwrap();
+        assert!(
+            error.contains(cause) && desk.path("copy.txt").exists() == cause.is_empty(),
+            "{cause}: {error}"
+        );
+    }
+    assert!(
+        desk.path("").read_dir().unwrap().all(|entry| !entry
+            .unwrap()
+            .file_name()
+            .to_string_lossy()
+            .starts_with('.'))
+    );
     desk.ok(&format!("{} --from report.txt.age", open.replace("copy", "local")));
     assert!(desk.read("copy.txt") == content && desk.read("local.txt") == content);
 }
@@ -153,6 +160,7 @@ fn two_people_pair_by_a_number_and_grant_zones() {
         desk.json(&format!("pair revoke --home bob {alice} music"))["grants"],
         serde_json::json!(["calendar"])
     );
+    desk.refuses(&format!("pair revoke --home bob {alice} calender"), "was not granted");
     desk.ok(&format!("pair end --home bob {alice}"));
     eventually(|| desk.json("pair list --home alice")[0]["stage"] == "ended");
     assert!(desk.inbox("alice", "").is_empty() && desk.json("sent --home alice") == serde_json::json!([]));

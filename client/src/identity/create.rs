@@ -36,6 +36,7 @@ impl Agent {
             keyring,
             chain: history.to_stored(),
             published: false,
+            untold_rules: 0,
             invite: enrolment.invite.clone(),
         };
         loop {

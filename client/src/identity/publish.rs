@@ -66,18 +66,6 @@ impl Agent {
         Ok(me)
     }
 
-    /// Has the next call that reaches the home give it the Card and the contact lists again.
-    pub(crate) async fn publish_later(&self) -> Result<(), Error> {
-        let mut txn = Transaction::new(self.store());
-        loop {
-            let identity = txn.get(&IDENTITY, &()).await?.ok_or(Error::NoAgent)?;
-            txn.put(&IDENTITY, &(), &Identity { published: false, ..identity })?;
-            if txn.commit().await? {
-                return Ok(());
-            }
-        }
-    }
-
     pub(super) async fn publish_change(&self) -> Result<(), Error> {
         match self.publish(&*self.me().await?).await {
             Err(Error::Gateway(cause)) if cause.is_transient() => Err(Error::Unpublished(cause)),
@@ -103,9 +91,9 @@ impl Agent {
         let mut txn = Transaction::new(self.store());
         loop {
             // Another process may have signed a later version meanwhile, which is still to be published.
-            if let Some(mut identity) =
-                txn.get(&IDENTITY, &()).await?.filter(|identity| identity.chain == me.stored.chain)
-            {
+            if let Some(mut identity) = txn.get(&IDENTITY, &()).await?.filter(|identity| {
+                identity.chain == me.stored.chain && identity.untold_rules == me.stored.untold_rules
+            }) {
                 identity.keyring.note_published(self.now());
                 txn.put(&IDENTITY, &(), &Identity { published: true, invite: None, ..identity })?;
             }

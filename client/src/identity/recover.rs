@@ -76,7 +76,7 @@ impl Agent {
             (None, Some(me)) => me.home.clone(),
             (None, None) => {
                 return Err(Error::CannotRecover(
-                    "there is no agent here, so name a Gateway that knows its Card",
+                    "there is no agent here, so name a Gateway that knows its Card (--gateway, or `Recovery::home`)",
                 ));
             }
         };
@@ -119,7 +119,11 @@ impl Agent {
         }
         let invite = options.home.as_ref().and_then(|enrolment| enrolment.invite.clone());
         let chain = History::new(&cards, now)?.to_stored();
-        Ok(txn.put(&IDENTITY, &(), &Identity { key, next, keyring, chain, published: false, invite })?)
+        Ok(txn.put(
+            &IDENTITY,
+            &(),
+            &Identity { key, next, keyring, chain, published: false, untold_rules: 0, invite },
+        )?)
     }
 }
 

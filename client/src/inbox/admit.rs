@@ -20,6 +20,9 @@ pub struct Admitted {
     pub receipts: Vec<Record>,
 }
 
+/// Counts one authentic, new envelope against a rate, or refuses it.
+pub type Charge<'a> = dyn Fn() -> Result<(), Problem> + Sync + 'a;
+
 enum Fate {
     Stored { appended_at: Timestamp, duplicate: bool },
     Unopened,
@@ -31,29 +34,24 @@ impl Agent {
         &self,
         sender: &History,
         envelopes: &[Envelope],
-        records: &[Record],
+        charge: &Charge<'_>,
     ) -> Result<Admitted, Error> {
         let (me, now, held) = (self.me().await?, self.now(), self.contact(sender.actor()).await?);
         let mut sender = held.as_ref().map_or(Ok(sender.clone()), |held| held.merge(sender.cards(), now))?;
-        let welcome = refusal(self.check_contact(&me, sender.actor(), records).await)?;
-        let is_news = held.as_ref().is_none_or(|held| held.fingerprint() != sender.fingerprint());
-        // The Cards that a stranger brings are stored only if the policy admits it.
-        if is_news && (held.is_some() || welcome.is_ok()) {
+        if held.is_none_or(|held| held.fingerprint() != sender.fingerprint()) {
             sender = self.remember(sender.actor(), sender.cards(), true).await?;
         }
         let mut verdicts = Vec::new();
         for envelope in envelopes {
-            verdicts.push(match &welcome {
-                Ok(()) => refusal(self.judge_direct(&me, envelope, &sender, now).await)?,
-                Err(problem) => Err(problem.clone()),
-            });
+            verdicts.push(refusal(self.judge_direct(&me, envelope, &sender, now).await)?);
         }
         let mut txn = Transaction::new(self.store());
         loop {
             let mut fates = Vec::new();
             for (envelope, verdict) in envelopes.iter().zip(&verdicts) {
                 fates.push(
-                    refusal(place(&mut txn, envelope, verdict, now).await)?.unwrap_or_else(Fate::Refused),
+                    refusal(place(&mut txn, envelope, verdict, charge, now).await)?
+                        .unwrap_or_else(Fate::Refused),
                 );
             }
             if txn.commit().await? {
@@ -122,13 +120,17 @@ async fn place(
     txn: &mut Transaction<'_>,
     envelope: &Envelope,
     verdict: &Result<Verdict, Problem>,
+    charge: &Charge<'_>,
     now: Timestamp,
 ) -> Result<Fate, Error> {
     let seen = shelf::seen(txn, envelope, now).await?;
     if let Some(seen) = seen.as_ref().filter(|seen| seen.digest == envelope.digest()) {
         return Ok(Fate::Stored { appended_at: seen.appended_at, duplicate: true });
     }
-    match verdict.as_ref().map_err(Clone::clone)? {
+    let verdict = verdict.as_ref().map_err(Clone::clone)?;
+    // Only now, so that nobody uses up another's allowance with copies of its mail.
+    charge()?;
+    match verdict {
         _ if seen.is_some() => {
             let detail =
                 format!("another envelope with the id {} came first; use a new id", envelope.header().id);

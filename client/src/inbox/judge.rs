@@ -117,7 +117,14 @@ impl Agent {
             }
             Err(problem) => return discard(&problem),
         };
-        let Some(record) = record else { return Ok(Verdict::Reject(Receipt::CANNOT_OPEN)) };
+        let Some(record) = record else {
+            tracing::warn!(
+                "the envelope {} cannot be opened; {} is asked to send it again",
+                header.id,
+                header.from
+            );
+            return Ok(Verdict::Reject(Receipt::CANNOT_OPEN));
+        };
         match self.classify(me, envelope, record, &sender, (appended_at, path)).await {
             Err(Error::Protocol(problem)) => discard(&problem),
             verdict => verdict,

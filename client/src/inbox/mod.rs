@@ -8,8 +8,8 @@ mod shelf;
 
 use std::time::Duration;
 
-pub use admit::Admitted;
-use aep_protocol::{Envelope, FileReference, Header, Id, Payload, Record, Timestamp};
+pub use admit::{Admitted, Charge};
+use aep_protocol::{Envelope, FileReference, Header, Id, Payload, PublicKey, Record, Timestamp};
 use aep_store::{Rows, Transaction};
 use serde::{Deserialize, Serialize};
 pub use shelf::Lane;
@@ -56,6 +56,11 @@ pub enum Path {
 }
 
 impl Message {
+    /// The key of its sender's that signed the envelope.
+    pub fn key(&self) -> PublicKey {
+        *self.envelope.key()
+    }
+
     /// The encrypted file that it refers to, if its record is a `file`.
     pub fn file(&self) -> Option<FileReference> {
         FileReference::from_record(&self.record).ok()
@@ -113,17 +118,18 @@ impl Agent {
         }
     }
 
-    /// One message that was received.
-    pub async fn message(&self, id: &Id) -> Result<Message, Error> {
-        let (number, row) = self.received(id).await?;
-        Message::from_row(number, &row)
+    /// The messages that were received with this id: more than one only if a sender has copied another's.
+    pub async fn messages_with_id(&self, id: &Id) -> Result<Vec<Message>, Error> {
+        self.received(id).await?.iter().map(|(number, row)| Message::from_row(*number, row)).collect()
     }
 
-    pub(crate) async fn received(&self, id: &Id) -> Result<(u64, Received), Error> {
-        let missing = || Error::NoSuchMessage(id.clone());
-        let (_, seen) =
-            INBOX_IDS.scan(self.store(), Rows::first(1).under(id)).await?.pop().ok_or_else(missing)?;
-        Ok((seen.number, INBOX.get(self.store(), &seen.number).await?.ok_or_else(missing)?))
+    pub(crate) async fn received(&self, id: &Id) -> Result<Vec<(u64, Received)>, Error> {
+        let mut rows = Vec::new();
+        for (_, seen) in INBOX_IDS.scan(self.store(), Rows::first(usize::MAX).under(id)).await? {
+            rows.extend(INBOX.get(self.store(), &seen.number).await?.map(|row| (seen.number, row)));
+        }
+        rows.sort_by_key(|(number, _)| *number);
+        Ok(rows)
     }
 
     /// Every message received, new or not, oldest first.
@@ -134,10 +140,14 @@ impl Agent {
 
     /// As [`receive`](Self::receive), from what is stored already, with no call to any Gateway.
     pub async fn take_unread(&self) -> Result<Vec<Message>, Error> {
+        self.take_up_to(MAX_MESSAGES).await
+    }
+
+    pub(crate) async fn take_up_to(&self, limit: usize) -> Result<Vec<Message>, Error> {
         let mut txn = Transaction::new(self.store());
         loop {
             let mut messages = Vec::new();
-            for (number, ()) in txn.scan(&UNREAD, Rows::first(MAX_MESSAGES)).await? {
+            for (number, ()) in txn.scan(&UNREAD, Rows::first(limit)).await? {
                 // Reading the mark is what makes the commit fail if another process takes it first.
                 if let (Some(()), Some(row)) =
                     (txn.get(&UNREAD, &number).await?, INBOX.get(self.store(), &number).await?)

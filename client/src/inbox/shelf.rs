@@ -51,8 +51,7 @@ pub(super) async fn check_room(
     lane: Option<Lane>,
     received: &Received,
 ) -> Result<(), Error> {
-    let (messages, bytes) = txn.get(&BACKLOG, &number_of(lane)).await?.unwrap_or_default();
-    if messages >= MAX_UNREAD.0 || bytes + received.envelope.len() as u64 > MAX_UNREAD.1 {
+    if is_full(txn, lane, received).await? {
         return Err(Problem::new(
             Code::MailboxFull,
             "this endpoint has too much unread mail; use the mailbox",
@@ -60,6 +59,11 @@ pub(super) async fn check_room(
         .into());
     }
     Ok(())
+}
+
+async fn is_full(txn: &mut Transaction<'_>, lane: Option<Lane>, received: &Received) -> Result<bool, Error> {
+    let (messages, bytes) = txn.get(&BACKLOG, &number_of(lane)).await?.unwrap_or_default();
+    Ok(messages >= MAX_UNREAD.0 || bytes + received.envelope.len() as u64 > MAX_UNREAD.1)
 }
 
 /// Stores a message that is not [`seen`].
@@ -78,7 +82,11 @@ pub(super) async fn put(
     };
     txn.put(&INBOX_IDS, &(header.id.clone(), header.from), &seen)?;
     match lane {
-        Some(lane) => txn.put(&ASIDE, &(lane as u8, number), received)?,
+        Some(lane) => {
+            // Nothing empties a lane in an agent that has no use for it, so the oldest make room.
+            while is_full(txn, Some(lane), received).await? && !take_aside(txn, lane).await?.is_empty() {}
+            txn.put(&ASIDE, &(lane as u8, number), received)?;
+        }
         None => {
             txn.put(&INBOX, &number, received)?;
             txn.put(&UNREAD, &number, &())?;

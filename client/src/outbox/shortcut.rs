@@ -25,16 +25,17 @@ const PARCEL_BYTES: usize = 128 << 10;
 const PATIENCE: Duration = Duration::from_millis(500);
 const LONG_PATIENCE: Duration = Duration::from_secs(2);
 const LOOK_AGAIN_AFTER: Duration = Duration::from_mins(5);
+const RETRY_LOOKUP_AFTER: Duration = Duration::from_mins(1);
 const MAX_REMEMBERED: usize = 4096;
 
 pub(crate) struct Shortcuts {
     way: Arc<dyn Shortcut>,
-    looked_up: Mutex<LruCache<ActorId, Instant>>,
+    look_again_at: Mutex<LruCache<ActorId, Instant>>,
 }
 
 impl Shortcuts {
     pub(crate) fn new(way: Arc<dyn Shortcut>) -> Self {
-        Self { way, looked_up: Mutex::new(LruCache::new(MAX_REMEMBERED)) }
+        Self { way, look_again_at: Mutex::new(LruCache::new(MAX_REMEMBERED)) }
     }
 }
 
@@ -119,16 +120,20 @@ impl Agent {
 
     /// Finds new endpoints and keys. With no answer from the home, the Card that is held must do.
     async fn look_up_if_due(&self, shortcuts: &Shortcuts, me: &Me, to: ActorId) -> Result<(), Error> {
-        if shortcuts.looked_up.lock().get(&to).is_some_and(|at| at.elapsed() < LOOK_AGAIN_AFTER) {
+        if shortcuts.look_again_at.lock().get(&to).is_some_and(|at| Instant::now() < *at) {
             return Ok(());
         }
         let age = self.now().since(RESOLVED.get(self.store(), &to).await?.unwrap_or_default());
         let found = async |freshness, patience| {
             matches!(timeout(patience, self.look_up(me, to, freshness)).await, Ok(Ok(_)))
         };
+        // A fresh lookup may wait for a silent witness, long after the home has learnt what there is to learn.
         let is_resolved = (self.contact(to).await?.is_some() && found(Freshness::Fresh, PATIENCE).await)
-            || (age >= DAY && found(Freshness::Cached, LONG_PATIENCE).await);
-        shortcuts.looked_up.lock().insert(to, Instant::now());
+            || found(Freshness::Cached, if age >= DAY { LONG_PATIENCE } else { PATIENCE }).await;
+        shortcuts
+            .look_again_at
+            .lock()
+            .insert(to, Instant::now() + if is_resolved { LOOK_AGAIN_AFTER } else { RETRY_LOOKUP_AFTER });
         if is_resolved && age >= HOUR {
             let mut txn = Transaction::new(self.store());
             txn.put(&RESOLVED, &to, &self.now())?;

@@ -1,5 +1,7 @@
 //! The checks on a paired envelope, and the memory of nonces behind them.
 
+use std::collections::BTreeSet;
+
 use aep_client::hooks::Lane;
 use aep_client::{Message, Path};
 use aep_protocol::{Nonce, PairedEnvelope, PairedKind, PublicKey, Timestamp, json};
@@ -13,18 +15,29 @@ const PRUNED_PER_COMMIT: usize = 1024;
 impl Pairings {
     /// Judges the paired envelopes that have been stored, and forgets those whose window has closed.
     pub(super) async fn admit(&self) -> Result<(), Error> {
-        self.hear_steps().await?;
         let mut txn = Transaction::new(self.store());
         loop {
             let now = self.now();
             let pruned = prune(&mut txn, now).await?;
             let messages = self.0.hooks().take_aside(&mut txn, Lane::Paired).await?;
+            // Only now, so that every step which came before these is heard.
+            self.hear_steps().await?;
+            let mut refused = BTreeSet::new();
             for message in &messages {
                 if let Err(cause) = self.admit_one(&mut txn, message, now).await? {
                     tracing::warn!("refusing a paired envelope from {}: {cause}", message.header.from);
+                    refused.insert(message.header.from);
                 }
             }
-            if txn.commit().await? && messages.is_empty() && pruned < PRUNED_PER_COMMIT {
+            if !txn.commit().await? {
+                continue;
+            }
+            for peer in refused {
+                if let Some(row) = PAIRINGS.get(self.store(), &peer).await?.filter(|row| row.ended) {
+                    self.tell_or_warn(peer, &row).await;
+                }
+            }
+            if messages.is_empty() && pruned < PRUNED_PER_COMMIT {
                 return Ok(());
             }
         }
@@ -41,19 +54,23 @@ impl Pairings {
         let Ok(envelope) = PairedEnvelope::from_value(message.record.content()) else {
             return Ok(Err("it is malformed, or its signature does not verify".into()));
         };
-        let pairing = match txn.get(&PAIRINGS, &from).await? {
-            Some(row) => Some(self.view(from, &row).await?).filter(|pairing| pairing.stage == Stage::Paired),
-            None => None,
-        };
+        let mut row = txn.get(&PAIRINGS, &from).await?.unwrap_or_default();
+        let pairing = self.view(from, &row).await?;
+        let keys = pairing.keys.filter(|_| matches!(pairing.stage, Stage::Confirmed | Stage::Paired));
         let name = nonce_key(envelope.sender, envelope.nonce);
         let cause = match envelope.check_time(now) {
             _ if !message.sealed && message.path != Path::Direct => "it was not encrypted".into(),
-            _ if pairing.and_then(|pairing| pairing.keys) != Some([envelope.recipient, envelope.sender]) => {
+            _ if keys != Some([envelope.recipient, envelope.sender]) => {
                 "its keys are not those of a confirmed pairing with that agent".into()
             }
             Err(problem) => problem.detail,
             Ok(()) if txn.get(&NONCES, &name).await?.is_some() => "its nonce has been used".into(),
             Ok(()) => {
+                // A side sends only once it has confirmed, and its step may be taking a slower path.
+                if let (Stage::Confirmed, Some(theirs)) = (pairing.stage, &mut row.theirs) {
+                    theirs.confirmed = Some(envelope.recipient);
+                    txn.put(&PAIRINGS, &from, &row)?;
+                }
                 let closes_at = envelope.timestamp + PairedEnvelope::WINDOW;
                 remember(txn, name, closes_at, &Remembered::Received)?;
                 if envelope.kind == PairedKind::Response {

@@ -59,17 +59,15 @@ impl Pairings {
         self.change_grants(peer, zones, |grants, zone| grants.remove(zone)).await
     }
 
-    /// Ends a pairing, or declines one. It has ended here even if the other side cannot be told.
+    /// Ends a pairing, or declines one in silence. It has ended here even if the other side cannot be told yet.
     pub async fn end(&self, peer: ActorId) -> Result<Pairing, Error> {
-        let before = PAIRINGS.get(self.store(), &peer).await?;
-        let row = self
-            .change(peer, |row, stage| stage.map(|_| row.end()).ok_or(Error::WrongStage { peer, stage }))
-            .await?;
-        if let Some(before) = before
-            && let Err(cause) = self.tell(peer, &PairingRow { ended: true, ..before }).await
-        {
-            tracing::warn!("{peer} could not be told that the pairing has ended: {cause}");
-        }
+        let row = self.change(peer, |row, stage| {
+            row.farewell =
+                self.step(peer, row, Told::Ended).map(|step| json::encode(&step)).or(row.farewell.take());
+            stage.map(|_| row.end()).ok_or(Error::WrongStage { peer, stage })
+        });
+        let row = row.await?;
+        self.tell_or_warn(peer, &row).await;
         self.view(peer, &row).await
     }
 
@@ -141,24 +139,39 @@ impl Pairings {
         }
     }
 
+    fn step(&self, peer: ActorId, row: &PairingRow, state: Told) -> Option<Step> {
+        let (own, peer_key) = (&row.own.as_ref()?.key, row.theirs.as_ref().map(|theirs| theirs.key));
+        Some(Step {
+            key: own.public(),
+            proof: own.sign(PROOF_TAG, claim(self.0.id(), peer, own.public())),
+            peer_key,
+            state,
+        })
+    }
+
     async fn tell(&self, peer: ActorId, row: &PairingRow) -> Result<Pairing, Error> {
-        if let Some(own) = &row.own {
-            let (key, peer_key) = (own.key.public(), row.theirs.as_ref().map(|theirs| theirs.key));
-            let state = match own.confirmed {
-                _ if row.ended => Told::Ended,
-                Some(_) => Told::Confirmed,
-                None => Told::Offered,
-            };
-            let step =
-                Step { key, proof: own.key.sign(PROOF_TAG, claim(self.0.id(), peer, key)), peer_key, state };
+        let state = if row.own.as_ref().is_some_and(|own| own.confirmed.is_some()) {
+            Told::Confirmed
+        } else {
+            Told::Offered
+        };
+        let content = match &row.farewell {
+            Some(step) => Some(super::stored(step)?),
+            None => self.step(peer, row, state).map(|step| json!(step)),
+        };
+        if let Some(content) = content {
             self.0
-                .send(Outgoing::new(
-                    peer,
-                    Body::Record { kind: Lane::Pairing.kind().into(), content: json!(step) },
-                ))
+                .send(Outgoing::new(peer, Body::Record { kind: Lane::Pairing.kind().into(), content }))
                 .await?;
         }
         self.view(peer, row).await
+    }
+
+    /// One agent that cannot be written to must not hold up what concerns the others.
+    pub(super) async fn tell_or_warn(&self, peer: ActorId, row: &PairingRow) {
+        if let Err(cause) = self.tell(peer, row).await {
+            tracing::warn!("{peer} could not be told where the pairing stands: {cause}");
+        }
     }
 
     /// Applies the steps that have been stored, and answers those that need it.
@@ -176,10 +189,7 @@ impl Pairings {
             }
             if txn.commit().await? {
                 for (peer, row) in to_answer {
-                    _ = self
-                        .tell(peer, &row)
-                        .await
-                        .inspect_err(|cause| tracing::warn!("{peer} could not be answered: {cause}"));
+                    self.tell_or_warn(peer, &row).await;
                 }
             }
         }
@@ -196,8 +206,7 @@ impl Pairings {
         let step = step.filter(|step| {
             step.key.verify(PROOF_TAG, claim(peer, self.0.id(), step.key), &step.proof).is_ok()
         });
-        let signature = message.record.signatures().iter().find(|each| each.signer == peer);
-        let (Some(step), Some(signature)) = (step, signature) else {
+        let Some(step) = step else {
             tracing::warn!(
                 "ignoring a step of a handshake from {peer}, which is malformed or does not prove its key"
             );
@@ -211,7 +220,8 @@ impl Pairings {
             note_suitor(txn, peer).await?;
         }
         let mut row = before.unwrap_or_default();
-        let needs_answer = row.hear(&step, signature.key, signature.signed_at);
+        // The envelope's, since those were judged. A record may bear further signatures that were not.
+        let needs_answer = row.hear(&step, message.key(), message.header.created_at);
         txn.put(&PAIRINGS, &peer, &row)?;
         Ok(needs_answer.then_some(row))
     }

@@ -15,7 +15,8 @@ use std::time::Duration;
 use aep_client::Agent;
 use aep_ports::{Store, StoreError};
 pub use aep_protocol::SafetyNumber;
-use aep_protocol::{ActorId, Timestamp};
+use aep_protocol::{ActorId, Timestamp, json};
+use serde_json::Value;
 pub use state::{Pairing, Stage};
 use tokio::time::{Instant, sleep};
 pub use traffic::{Handler, Memory};
@@ -124,4 +125,8 @@ fn check_zone(zone: &str) -> Result<(), Error> {
     ((1..=64).contains(&zone.len()) && zone.bytes().all(is_allowed))
         .then_some(())
         .ok_or_else(|| Error::BadZone(zone.into()))
+}
+
+fn stored(text: &str) -> Result<Value, StoreError> {
+    json::parse(text.as_bytes()).map_err(|problem| StoreError::Damaged(problem.detail))
 }

@@ -83,7 +83,7 @@ impl Stage {
             Self::Unconfirmed => "waits for this side to confirm the safety number",
             Self::Confirmed => "waits for the other side to confirm the safety number",
             Self::Paired => "is confirmed by both sides",
-            Self::Ended => "has ended; start another",
+            Self::Ended => "has ended",
         }
     }
 }
@@ -116,7 +116,7 @@ impl PairingRow {
         Pairing { peer, stage, keys, grants: live.map(|row| row.grants.clone()).unwrap_or_default() }
     }
 
-    /// Takes in the other side's step. It answers whether they lack this side's key, and so need its step again.
+    /// Takes in the other side's step. It answers whether they need this side's again.
     pub(super) fn hear(&mut self, step: &Step, vouched_by: PublicKey, signed_at: Timestamp) -> bool {
         if self.theirs.as_ref().is_none_or(|theirs| theirs.key != step.key) {
             let is_about_another =
@@ -134,7 +134,8 @@ impl PairingRow {
             (Told::Confirmed, Some(theirs)) => theirs.confirmed = step.peer_key,
             _ => {}
         }
-        self.own.as_ref().is_some_and(|own| step.peer_key != Some(own.key.public()))
+        (self.farewell.is_some() && step.state != Told::Ended)
+            || self.own.as_ref().is_some_and(|own| step.peer_key != Some(own.key.public()))
     }
 
     /// Their key is kept, so that a late step of theirs does not look like a new request.
@@ -143,6 +144,7 @@ impl PairingRow {
             theirs: self.theirs.take(),
             theirs_since: self.theirs_since,
             ended: true,
+            farewell: self.farewell.take(),
             ..Self::default()
         };
     }

@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use aep_client::hooks::Lane;
 use aep_client::{Body, Outgoing, Sent};
-use aep_ports::StoreError;
-use aep_protocol::{ActorId, Nonce, PairedEnvelope, PairedKind, PublicKey, SecretKey, json};
+use aep_protocol::{ActorId, Nonce, PairedEnvelope, PairedKind, PublicKey, SecretKey};
 use aep_store::{Rows, Transaction};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::admission::{nonce_key, remember};
-use super::{Error, Pairings, Stage, check_zone};
+use super::{Error, Pairings, Stage, check_zone, stored};
 use crate::tables::{NONCES, PAIRINGS, Remembered, UNSERVED, Unserved};
 
 const NOT_GRANTED: &str = "not_granted";
@@ -175,8 +174,4 @@ impl Pairings {
     fn nonce(&self) -> Nonce {
         Nonce(self.0.hooks().ports().random.bytes())
     }
-}
-
-fn stored(text: &str) -> Result<Value, StoreError> {
-    json::parse(text.as_bytes()).map_err(|problem| StoreError::Damaged(problem.detail))
 }

@@ -120,6 +120,7 @@ fn the_contact_policy() {
                 && !is_admitted(&other, &invitation).await
                 && !is_admitted(&guest, &introduction).await
         );
+        assert!(bob.hooks().held(other.id).await?.is_none(), "nothing is kept of one who is refused");
         say(&bob, &friend, "writing allows").await?;
         assert!(is_admitted(&guest, &invitation).await && is_admitted(&guest, &introduction).await);
         sleep(HOUR).await;
@@ -137,20 +138,26 @@ fn the_contact_policy() {
 }
 
 #[test]
-fn strangers_share_one_rate_and_a_contact_keeps_its_own() {
+fn strangers_share_one_rate_and_no_copies_use_up_that_of_someone_allowed() {
     story(async |world| {
         let north = world.gateway("north", |_| {}).await?;
-        let (bob, contact) = (world.agent(&north).await?, Bare::at(&world, &north).await?);
+        let (bob, friend) = (world.agent(&north).await?, Bare::at(&world, &north).await?);
         let bobs = listen(&world, &bob, "bob").await?;
-        bob.resolve(contact.id).await?;
-        for expected in [Ok(false), Ok(false), Err(Code::RateLimited)] {
-            let stranger = Bare::unregistered(&world, &north)?;
-            assert_eq!(
-                deliver(&bobs, &stranger, &stranger.numbered(bob.id(), 0..256)?, &[]).await[0],
-                expected
-            );
+        let mut changes = ContactChanges::default();
+        changes.allow.push(friend.id);
+        bob.change_contacts(&changes).await?;
+        let strangers = [Bare::unregistered(&world, &north)?, Bare::unregistered(&world, &north)?];
+        for (stranger, last) in [(0, Ok(false)), (1, Ok(false)), (0, Err(Code::RateLimited))] {
+            let stranger = &strangers[stranger];
+            assert_eq!(deliver(&bobs, stranger, &stranger.numbered(bob.id(), 0..256)?, &[]).await[255], last);
         }
-        assert_eq!(deliver(&bobs, &contact, &contact.numbered(bob.id(), 0..1)?, &[]).await, [Ok(false)]);
+        for to in [bob.id(), friend.id] {
+            let copies = vec![friend.envelope(to, "copied")?; 256];
+            for _ in 0..24 {
+                deliver(&bobs, &friend, &copies, &[]).await;
+            }
+        }
+        assert_eq!(deliver(&bobs, &friend, &friend.numbered(bob.id(), 0..256)?, &[]).await, [Ok(false); 256]);
         Ok(())
     });
 }

@@ -5,9 +5,12 @@ mod pairing;
 mod pushes;
 mod sending;
 
-use aep_client::{Agent, Endpoint, Path};
+use std::sync::Arc;
+
+use aep_client::{Agent, Endpoint, Enrolment, Path, Recovery};
 use aep_direct::Listener;
-use aep_simnet::world::OpenEndpoint;
+use aep_protocol::SecretKey;
+use aep_simnet::world::{Disk, OpenEndpoint};
 
 use crate::harness::*;
 
@@ -19,6 +22,22 @@ struct Listening {
 
 fn enabled(agent: &Agent) -> Agent {
     aep_direct::enable_with(agent, agent.hooks().ports().quic.clone().unwrap())
+}
+
+/// An agent, and its recovery key.
+async fn recoverable(world: &World, disk: &Arc<Disk>, home: &Host) -> Result<(Agent, SecretKey), Error> {
+    let (mut kept, enrolment) = (None, Enrolment::at(home.url().clone()));
+    let keep = |_, key| {
+        kept = Some(key);
+        Ok(())
+    };
+    Ok((Agent::create(world.agent_ports(disk.clone()), &enrolment, keep).await?, kept.unwrap()))
+}
+
+async fn recover(agent: &Agent, key: &SecretKey) -> Result<Agent, Error> {
+    let ports = agent.hooks().ports().clone();
+    let next = SecretKey::generate(&*ports.random).public();
+    Ok(Agent::recover(ports, agent.id(), key, next, &Recovery::default()).await?)
 }
 
 /// Names an endpoint at `host` in the agent's Card.

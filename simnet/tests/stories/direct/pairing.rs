@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use aep_client::{ActorId, Body, Enrolment, Outgoing, Recovery};
+use aep_client::{ActorId, Body, Outgoing};
 use aep_direct::pairing::{Error as Refusal, Handler, Memory, Pairings, SafetyNumber, Stage};
 use aep_protocol::{MINUTE, Nonce, PairedEnvelope, PublicKey, SecretKey, Timestamp};
 use aep_simnet::world::Disk;
@@ -363,13 +363,9 @@ fn a_new_key_inherits_neither_trust_nor_grants() {
 #[test]
 fn a_pairing_outlives_a_rotation_and_ends_with_a_revocation() {
     story(async |world| {
-        let (north, mut kept) = (world.gateway("north", |_| {}).await?, None);
-        let (ports, bob) = (world.agent_ports(Arc::default()), world.agent(&north).await?);
-        let alice = Agent::create(ports.clone(), &Enrolment::at(north.url().clone()), |_, key| {
-            kept = Some(key);
-            Ok(())
-        })
-        .await?;
+        let north = world.gateway("north", |_| {}).await?;
+        let ((alice, recovery_key), bob) =
+            (recoverable(&world, &Arc::default(), &north).await?, world.agent(&north).await?);
         pair(&alice, &bob).await?;
         Pairings::of(&bob).grant(alice.id(), &["calendar"]).await?;
         alice.rotate().await?;
@@ -378,10 +374,45 @@ fn a_pairing_outlives_a_rotation_and_ends_with_a_revocation() {
             .await?;
         assert_eq!(served(&bob).await?.len(), 1);
 
-        let next = SecretKey::generate(world.random()).public();
-        let alice = Agent::recover(ports, alice.id(), &kept.unwrap(), next, &Recovery::default()).await?;
+        let alice = recover(&alice, &recovery_key).await?;
         bob.resolve(alice.id()).await?;
         assert_eq!([stage(&alice, &bob).await?, stage(&bob, &alice).await?], [Some(Stage::Ended); 2]);
         pair(&alice, &bob).await
+    });
+}
+
+#[test]
+fn a_request_that_overtakes_its_confirmation_is_served() {
+    story(async |world| {
+        let (_north, _, bob, peer) = bob_and_peer(&world).await?;
+        let (mut peer, his) = (Peer { key: SecretKey::generate(world.random()), ..peer }, Pairings::of(&bob));
+        peer.send("pairing", peer.step("offered")).await?;
+        bob.fetch().await?;
+        let started = his.start(peer.agent.id()).await?;
+        peer.bobs_key = started.keys.unwrap()[0];
+        peer.send("paired", peer.request("calendar", world.now())).await?;
+        assert!(served(&bob).await?.is_empty(), "Bob has not confirmed");
+
+        his.confirm(peer.agent.id(), started.safety_number().unwrap()).await?;
+        his.grant(peer.agent.id(), &["calendar"]).await?;
+        peer.send("paired", peer.request("calendar", world.now())).await?;
+        assert_eq!(served(&bob).await?, ["calendar"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_side_that_slept_through_the_end_is_told_when_it_writes() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let (alice, bob) = (world.agent(&north).await?, world.agent(&north).await?);
+        pair(&alice, &bob).await?;
+        Pairings::of(&bob).end(alice.id()).await?;
+        sleep(8 * aep_protocol::DAY).await;
+        assert_eq!(stage(&alice, &bob).await?, Some(Stage::Paired));
+        Pairings::of(&alice).remember(bob.id(), "calendar", Memory::Forget { key: "k".into() }).await?;
+        assert!(served(&bob).await?.is_empty());
+        assert_eq!(stage(&alice, &bob).await?, Some(Stage::Ended));
+        Ok(())
     });
 }

@@ -180,3 +180,23 @@ fn a_backlog_goes_directly_in_order() {
         Ok(())
     });
 }
+
+#[test]
+fn a_sender_hears_of_a_recovery_though_a_witness_is_silent() {
+    story(async |world| {
+        let [north, south, _east] = world.federation(["north", "south", "east"]).await?;
+        let (alice, disk) = (enabled(&world.agent(&north).await?), Arc::<aep_simnet::world::Disk>::default());
+        let (bob, recovery_key) = recoverable(&world, &disk, &south).await?;
+        publish(&bob, "bob").await?;
+        let thief = Agent::open(world.agent_ports(disk.backup().into())).await?;
+        let thiefs = listen(&world, &thief, "bob").await?;
+        assert_eq!(say(&alice, &bob, "before").await?.path, Path::Direct);
+
+        let bob = recover(&bob, &recovery_key).await?;
+        world.network().hang("east");
+        sleep(5 * aep_protocol::MINUTE).await;
+        assert_eq!(say(&alice, &bob, "after").await?.path, Path::Mailbox);
+        assert_eq!((texts(&bob, 5 * SECOND).await?, thiefs.heard().await?.len()), (vec!["after".into()], 1));
+        Ok(())
+    });
+}
