@@ -169,3 +169,16 @@ fn the_scenario_direct_hands_each_message_over_exactly_once() {
     assert_eq!((mail.delivered, mail.duplicated), (mail.sent, 0));
     assert!(mail.direct > mail.both_paths && mail.pushed > 0, "{mail:?}");
 }
+
+#[test]
+fn endpoints_and_sealed_mail_hold_under_every_kind_of_fault() {
+    let settings = [
+        ("agents.online.listens", "true"),
+        ("agents.online.flaps_every", "3m"),
+        ("agents.online.loses_answers", "20%"),
+        ("agents.online.encryption", "x25519"),
+        ("agents.nomad.encryption", "x25519"),
+    ];
+    let mail = clean(&Scenario::built_in("chaos").unwrap().with(&settings).unwrap(), 1).mail;
+    assert!(mail.direct > 0 && mail.duplicated == 0, "{mail:?}");
+}
