@@ -82,12 +82,12 @@ impl Folder {
         let gateway = genesis.history.actor();
         let recovery = RecoveryFile::new(gateway, genesis.recovery);
         recovery.create(&self.recovery_file()).map_err(at(&self.recovery_file()))?;
-        private_file::create(&self.config_file(), &config.to_toml()).map_err(at(&self.config_file()))?;
+        private_file::create(&self.config_file(), config.to_toml()).map_err(at(&self.config_file()))?;
         // Last, since this file is what makes the folder a Gateway.
         let link = SecretKey::generate(&SystemRandom);
         let keys = Keys { format: FORMAT, gateway, key: genesis.key, next: genesis.next, link };
         let text = serde_json::to_string_pretty(&keys).map_err(at(&self.keys_file()))?;
-        private_file::create(&self.keys_file(), &(text + "\n")).map_err(at(&self.keys_file()))?;
+        private_file::create(&self.keys_file(), text + "\n").map_err(at(&self.keys_file()))?;
         Ok(gateway)
     }
 

@@ -13,8 +13,8 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Writes a new file with mode 0600, and fails if one is there.
-pub fn create(path: &Path, content: &str) -> io::Result<()> {
-    finish(staged(path, content)?, path)
+pub fn create(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    finish(staged(path, content.as_ref())?, path)
 }
 
 /// A temporary file with mode 0600, which [`finish`] can put at `path`. Dropping it removes it.
@@ -31,13 +31,13 @@ pub fn finish(file: NamedTempFile, path: &Path) -> io::Result<()> {
 
 /// Writes a file with mode 0600 in place of any that is there.
 pub fn replace(path: &Path, content: &str) -> io::Result<()> {
-    staged(path, content)?.persist(path)?;
+    staged(path, content.as_bytes())?.persist(path)?;
     File::open(folder_of(path))?.sync_all()
 }
 
-fn staged(path: &Path, content: &str) -> io::Result<NamedTempFile> {
+fn staged(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
     let mut file = beside(path)?;
-    file.write_all(content.as_bytes())?;
+    file.write_all(content)?;
     file.as_file().sync_all()?;
     Ok(file)
 }

@@ -26,7 +26,7 @@ impl RecoveryFile {
 
     /// Writes it with mode 0600. It never replaces a file, which could be another identity's only remedy.
     pub fn create(&self, path: &Path) -> io::Result<()> {
-        private_file::create(path, &(serde_json::to_string_pretty(self)? + "\n"))
+        private_file::create(path, serde_json::to_string_pretty(self)? + "\n")
     }
 
     /// Reads it back.

@@ -1,4 +1,4 @@
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Read};
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 
@@ -131,10 +131,7 @@ impl Open {
                 Content::Text(text) => text.into_bytes(),
                 Content::Bytes(bytes) => bytes,
             };
-            let saved = private_file::beside(out).and_then(|mut staged| {
-                staged.write_all(&bytes).and_then(|()| private_file::finish(staged, out))
-            });
-            saved.with_context(|| out.display().to_string())?;
+            private_file::create(out, bytes).with_context(|| out.display().to_string())?;
         } else {
             let reference = FileReference::from_record(&message.record)?;
             match &self.from {

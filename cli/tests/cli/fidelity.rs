@@ -57,12 +57,7 @@ impl Exchange {
 
     async fn real(self) -> Result<Counts, Error> {
         let desk = Desk::new();
-        let mut gateways = ["north", "south"].map(|dir| desk.init(dir, "--local"));
-        for gateway in &mut gateways {
-            gateway.variables.push(("AEP_LOG", "debug"));
-            gateway.serve();
-        }
-        Desk::federate(&gateways);
+        let gateways = desk.logging_federation(["north", "south"]);
         let (mut agents, mut readers) = (Vec::new(), JoinSet::new());
         for (home, gateway) in ["alice", "bob"].into_iter().zip(&gateways) {
             desk.agent(home, gateway);

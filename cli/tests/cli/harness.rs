@@ -93,7 +93,18 @@ impl Desk {
         gateways
     }
 
-    pub(crate) fn federate(gateways: &[Gateway<'_>]) {
+    /// A federation whose Gateways log every request.
+    pub(crate) fn logging_federation<const N: usize>(&self, dirs: [&'static str; N]) -> [Gateway<'_>; N] {
+        let mut gateways = dirs.map(|dir| self.init(dir, "--local"));
+        for gateway in &mut gateways {
+            gateway.variables.push(("AEP_LOG", "debug"));
+            gateway.serve();
+        }
+        Self::federate(&gateways);
+        gateways
+    }
+
+    fn federate(gateways: &[Gateway<'_>]) {
         for one in gateways {
             gateways.iter().filter(|other| other.dir != one.dir).for_each(|other| one.list(other));
         }

@@ -20,12 +20,7 @@ fn holds(path: &Path, needle: &str) -> bool {
 #[test]
 fn no_gateways_folder_or_log_holds_plaintext() {
     let desk = Desk::new();
-    let mut gateways = ["north", "south"].map(|dir| desk.init(dir, "--local"));
-    for gateway in &mut gateways {
-        gateway.variables.push(("AEP_LOG", "debug"));
-        gateway.serve();
-    }
-    Desk::federate(&gateways);
+    let mut gateways = desk.logging_federation(["north", "south"]);
     let (_, bob) = (desk.agent("alice", &gateways[0]), desk.agent("bob", &gateways[1]));
     desk.ok(&format!("send --home alice {bob} the-sealed-words --media-type text/x-sealed-type"));
     desk.ok(&format!("send --home alice {bob} the-plain-words --plain"));

@@ -215,3 +215,17 @@ impl Bare {
 pub(crate) fn bytes_of(envelopes: &[Envelope]) -> Vec<String> {
     envelopes.iter().map(|envelope| envelope.as_str().to_owned()).collect()
 }
+
+/// An agent, and its recovery key.
+pub(crate) async fn recoverable(
+    world: &World,
+    disk: &Arc<Disk>,
+    home: &Host,
+) -> Result<(Agent, SecretKey), Error> {
+    let (mut kept, enrolment) = (None, Enrolment::at(home.url().clone()));
+    let keep = |_, key| {
+        kept = Some(key);
+        Ok(())
+    };
+    Ok((Agent::create(world.agent_ports(disk.clone()), &enrolment, keep).await?, kept.unwrap()))
+}

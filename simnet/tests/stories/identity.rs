@@ -8,17 +8,6 @@ use aep_simnet::world::Disk;
 
 use crate::harness::*;
 
-async fn with_recovery_key(world: &World, home: &Host) -> Result<(Agent, Arc<Disk>, SecretKey), Error> {
-    let (disk, mut kept) = (Arc::new(Disk::default()), None);
-    let keep = |_, key| {
-        kept = Some(key);
-        Ok(())
-    };
-    let agent =
-        Agent::create(world.agent_ports(disk.clone()), &Enrolment::at(home.url().clone()), keep).await?;
-    Ok((agent, disk, kept.ok_or("no recovery key")?))
-}
-
 fn named(name: &str) -> Profile {
     let mut profile = Profile::default();
     profile.name = Some(name.into());
@@ -80,7 +69,8 @@ fn a_rotation_that_the_home_missed_is_published_by_the_next_call() {
 fn recovery_takes_an_identity_back_from_a_thief_who_rotated_and_moved_it() {
     story(async |world| {
         let [north, south, east] = world.federation(["north", "south", "east"]).await?;
-        let (alice, disk, recovery_key) = with_recovery_key(&world, &north).await?;
+        let disk = Arc::new(Disk::default());
+        let (alice, recovery_key) = recoverable(&world, &disk, &north).await?;
         let bob = world.agent(&south).await?;
         let thief = Agent::open(world.agent_ports(Arc::new(disk.backup()))).await?;
         thief.rotate().await?;
@@ -104,7 +94,8 @@ fn recovery_takes_an_identity_back_from_a_thief_who_rotated_and_moved_it() {
 fn recovery_thaws_a_frozen_agent_whose_mail_was_kept_and_its_key_works_once() {
     story(async |world| {
         let mut north = world.gateway("north", |_| {}).await?;
-        let (alice, disk, recovery_key) = with_recovery_key(&world, &north).await?;
+        let disk = Arc::new(Disk::default());
+        let (alice, recovery_key) = recoverable(&world, &disk, &north).await?;
         let bob = world.agent(&north).await?;
         say_plainly(&bob, &alice, "kept").await?;
         let copy = Agent::open(world.agent_ports(Arc::new(disk.backup()))).await?;

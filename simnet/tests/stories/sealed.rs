@@ -88,22 +88,16 @@ fn keys_rotate_by_themselves_and_old_ones_open_mail_for_nine_days() {
 fn what_a_recovered_agent_cannot_open_is_sealed_again_and_arrives_once() {
     story(async |world| {
         let [north, south] = world.federation(["north", "south"]).await?;
-        let (alice, mut kept) = (world.agent(&north).await?, None);
-        let enrolment = Enrolment::at(south.url().clone());
-        let lost = Agent::create(world.agent_ports(Arc::default()), &enrolment, |_, key| {
-            kept = Some(key);
-            Ok(())
-        })
-        .await?;
+        let alice = world.agent(&north).await?;
+        let (lost, recovery_key) = recoverable(&world, &Arc::default(), &south).await?;
         let sent = say(&alice, &lost, "sealed to a lost key").await?;
         sleep(SECOND).await;
 
         let mut options = Recovery::default();
-        options.home = Some(enrolment);
+        options.home = Some(Enrolment::at(south.url().clone()));
         let next = SecretKey::generate(world.random()).public();
-        let bob =
-            Agent::recover(world.agent_ports(Arc::default()), lost.id(), &kept.unwrap(), next, &options)
-                .await?;
+        let bob = Agent::recover(world.agent_ports(Arc::default()), lost.id(), &recovery_key, next, &options)
+            .await?;
         assert!(texts(&bob, SECOND).await?.is_empty());
         alice.fetch().await?;
         assert_eq!(texts(&bob, SECOND).await?, ["sealed to a lost key"]);

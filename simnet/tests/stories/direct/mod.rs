@@ -5,12 +5,10 @@ mod pairing;
 mod pushes;
 mod sending;
 
-use std::sync::Arc;
-
-use aep_client::{Agent, Endpoint, Enrolment, Path, Recovery};
+use aep_client::{Agent, Endpoint, Path, Recovery};
 use aep_direct::Listener;
 use aep_protocol::SecretKey;
-use aep_simnet::world::{Disk, OpenEndpoint};
+use aep_simnet::world::OpenEndpoint;
 
 use crate::harness::*;
 
@@ -22,16 +20,6 @@ struct Listening {
 
 fn enabled(agent: &Agent) -> Agent {
     aep_direct::enable_with(agent, agent.hooks().ports().quic.clone().unwrap())
-}
-
-/// An agent, and its recovery key.
-async fn recoverable(world: &World, disk: &Arc<Disk>, home: &Host) -> Result<(Agent, SecretKey), Error> {
-    let (mut kept, enrolment) = (None, Enrolment::at(home.url().clone()));
-    let keep = |_, key| {
-        kept = Some(key);
-        Ok(())
-    };
-    Ok((Agent::create(world.agent_ports(disk.clone()), &enrolment, keep).await?, kept.unwrap()))
 }
 
 async fn recover(agent: &Agent, key: &SecretKey) -> Result<Agent, Error> {
