@@ -29,8 +29,8 @@ pub struct SignedCall {
     /// What the Gateway remembers, to refuse a replay.
     pub nonce: Nonce,
     action: String,
-    gateway: ActorId,
-    params: Value,
+    pub(crate) gateway: ActorId,
+    pub(crate) params: Value,
 }
 
 impl SignedCall {

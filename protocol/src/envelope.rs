@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::de::DeserializeSeed;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::json::{self, FromJson, Members};
+use crate::json::{self, FromJson, Members, Strict};
 use crate::{
     ActorId, Code, Digest, History, Id, Problem, PublicKey, Record, SKEW, SecretKey, Signature, Timestamp,
     VERSION,
@@ -149,19 +150,23 @@ impl Envelope {
 
     /// The one member of the body, if it has this name.
     pub(crate) fn body(&self, kind: &str) -> Result<Option<Value>, Problem> {
-        // In canonical form the body comes second, so another kind is told without parsing.
-        let name =
-            self.as_str().strip_prefix(r#"{"aep":1,"body":{""#).and_then(|rest| rest.strip_prefix(kind));
-        if !name.is_some_and(|rest| rest.starts_with('"')) {
+        if !self.has_body(kind) {
             return Ok(None);
         }
         let mut body = json::take(&mut json::parse(self.as_str().as_bytes())?, "body")?;
         Ok(json::take(&mut body, kind).ok())
     }
 
+    /// In canonical form the body comes second, so its kind is told without parsing.
+    pub(crate) fn has_body(&self, kind: &str) -> bool {
+        let name =
+            self.as_str().strip_prefix(r#"{"aep":1,"body":{""#).and_then(|rest| rest.strip_prefix(kind));
+        name.is_some_and(|rest| rest.starts_with('"'))
+    }
+
     /// Whether the body is encrypted.
     pub fn is_sealed(&self) -> bool {
-        self.as_str().starts_with(r#"{"aep":1,"body":{"sealed":"#)
+        self.has_body("sealed")
     }
 
     /// Everything that a recipient checks of an envelope and the record that it carries.
@@ -239,5 +244,11 @@ impl FromJson for Proof {
 impl Serialize for Envelope {
     fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
         self.canonical.serialize(writer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Envelope {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        Self::from_value(Strict::WIRE.deserialize(reader)?).map_err(serde::de::Error::custom)
     }
 }

@@ -29,6 +29,7 @@ mod problem;
 mod rate;
 mod receipt;
 mod record;
+pub mod room;
 mod sealed;
 mod signer;
 mod text;

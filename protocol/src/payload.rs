@@ -1,7 +1,7 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::text::{from_base64, to_base64};
-use crate::{Problem, Record, Signer};
+use crate::{ActorId, Problem, Record, Signer};
 
 /// The content of a `payload` record: text or bytes that the protocol does not interpret.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,6 +63,17 @@ impl Payload {
 
     /// Issues this as a record.
     pub fn sign(&self, signer: &Signer<'_>) -> Result<Record, Problem> {
+        signer.record(Self::KIND, self.to_content(), None)
+    }
+
+    /// Issues this as a record that names the room it was said in, so that it counts in no other.
+    pub fn sign_in(&self, room: ActorId, signer: &Signer<'_>) -> Result<Record, Problem> {
+        let mut content = self.to_content();
+        content["room"] = json!(room);
+        signer.record(Self::KIND, content, None)
+    }
+
+    fn to_content(&self) -> Value {
         let mut content = match &self.content {
             Content::Text(text) => json!({"media_type": self.media_type, "text": text}),
             Content::Bytes(bytes) => json!({"media_type": self.media_type, "bytes": to_base64(bytes)}),
@@ -70,6 +81,6 @@ impl Payload {
         if let Some(protocol) = &self.protocol {
             content["protocol"] = json!(protocol);
         }
-        signer.record(Self::KIND, content, None)
+        content
     }
 }

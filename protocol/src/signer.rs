@@ -51,6 +51,17 @@ impl<'a> Signer<'a> {
         Envelope::sign(&self.header(to), record, self.key)
     }
 
+    pub(crate) fn envelope_with(
+        &self,
+        header: &Header,
+        kind: &str,
+        body: Value,
+    ) -> Result<Envelope, Problem> {
+        let mut unsigned = header.to_json();
+        unsigned["body"][kind] = body;
+        Envelope::sign_value(&unsigned, self.key)
+    }
+
     /// The body of a signed call to `gateway`.
     pub fn call(&self, gateway: ActorId, action: &str, params: &Value) -> Value {
         SignedCall::sign((self.actor, self.key), gateway, action, params, self.now, self.random)

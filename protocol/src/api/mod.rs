@@ -57,6 +57,16 @@ pub mod path {
     pub const CONTACTS: &str = "/aep/v1/contacts";
     /// `GET`: search the index.
     pub const QUERY: &str = "/aep/v1/query";
+    /// `POST`, signed: post to a room, read it, or take a key package. The caller's home passes it on.
+    pub const ROOM: &str = "/aep/v1/room";
+    /// `POST`, signed: get leave to register a room.
+    pub const ROOM_PERMIT: &str = "/aep/v1/room-permit";
+    /// `POST`, signed: start or stop taking a room's mail.
+    pub const ROOM_CONSENT: &str = "/aep/v1/room-consent";
+    /// `POST`, from a room's host: entries for the members that live here.
+    pub const ROOM_MAIL: &str = "/aep/v1/room-mail";
+    /// `POST`, signed: leave MLS key packages, and count them.
+    pub const KEY_PACKAGES: &str = "/aep/v1/key-packages";
 }
 
 /// How hard `resolve` looks.

@@ -4,6 +4,7 @@
 mod card_order;
 mod discovery;
 mod evidence;
+mod rooms;
 mod sealed;
 mod strictness;
 mod vectors;

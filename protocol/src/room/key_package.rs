@@ -1,0 +1,40 @@
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Blob, exactly};
+use crate::{Code, History, Problem, Record, Signer, Timestamp};
+
+/// An MLS key package, bound to its owner's Card by a signed record.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KeyPackage {
+    /// In the MLS encoding.
+    pub package: Blob,
+    /// Whether it is given out again and again, once the others are used up.
+    pub last_resort: bool,
+}
+
+impl KeyPackage {
+    /// The record's `type`.
+    pub const KIND: &str = "key_package";
+    /// The most bytes of `package`.
+    const MAX_BYTES: usize = 4096;
+
+    /// Issues this as a record.
+    pub fn sign(&self, signer: &Signer<'_>, expires_at: Timestamp) -> Result<Record, Problem> {
+        signer.record(Self::KIND, json!(self), Some(expires_at))
+    }
+
+    /// Reads a record that `owner` has signed with a key that is valid `now`, and that has yet to expire.
+    pub fn verify(record: &Record, owner: &History, now: Timestamp) -> Result<Self, Problem> {
+        record.content_as(Self::KIND)?;
+        owner.check_issued(record, now)?;
+        if record.expires_at().is_none_or(|expiry| now >= expiry) {
+            return Err(Problem::new(Code::Expired, "a key package needs an `expires_at` that is ahead"));
+        }
+        if crate::json::encode(record).len() > 2 * Self::MAX_BYTES {
+            let detail = format!("a key package has at most {} bytes", Self::MAX_BYTES);
+            return Err(Problem::new(Code::TooLarge, detail));
+        }
+        exactly("content", record.content())
+    }
+}
