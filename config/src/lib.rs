@@ -100,6 +100,23 @@ pub struct Config {
     pub index_entries_per_gateway: u64,
     /// The Cards of one other Gateway's agents that are kept as a witness.
     pub witnessed_cards_per_gateway: u64,
+    /// The rooms that are hosted here.
+    pub rooms: u64,
+    /// The rooms that one agent who lives here may bring without an invite code.
+    pub rooms_per_agent: u32,
+    /// The members of one room.
+    #[serde(deserialize_with = "values::room_members")]
+    pub room_members: u64,
+    /// Messages to one room in a minute; 0 for no limit.
+    pub room_messages_per_minute: u32,
+    /// One member's messages and changes in a minute, in all rooms here; 0 for no limit.
+    pub member_posts_per_minute: u32,
+    /// How long a room's commits are kept. Its messages are kept for `retention`.
+    #[serde(deserialize_with = "values::span")]
+    pub room_log_retention: Duration,
+    /// The bytes in one room's log.
+    #[serde(deserialize_with = "values::size")]
+    pub room_log_bytes: u64,
     /// The DNS server to ask, in place of the system's.
     #[serde(deserialize_with = "values::dns_server")]
     pub dns_server: Option<SocketAddr>,
@@ -136,6 +153,13 @@ impl Default for Config {
             index: false,
             index_entries_per_gateway: 10_000,
             witnessed_cards_per_gateway: 10_000,
+            rooms: 1000,
+            rooms_per_agent: 20,
+            room_members: 1024,
+            room_messages_per_minute: 3000,
+            member_posts_per_minute: 300,
+            room_log_retention: 30 * DAY,
+            room_log_bytes: 256 << 20,
             dns_server: None,
             log: LogLevel::Info,
         }
@@ -150,6 +174,8 @@ impl Config {
             registration: Registration::Open,
             allow_private_addresses: true,
             sender_messages_per_minute: 0,
+            room_messages_per_minute: 0,
+            member_posts_per_minute: 0,
             ..Self::default()
         }
     }

@@ -27,7 +27,7 @@ impl Config {
         text
     }
 
-    fn settings(&self) -> [Setting; 27] {
+    fn settings(&self) -> [Setting; 34] {
         [
             (
                 "url",
@@ -138,6 +138,34 @@ impl Config {
                 "witnessed_cards_per_gateway",
                 "The most Cards of one listed Gateway's agents to keep as a witness; 0 for none.",
                 count(self.witnessed_cards_per_gateway),
+            ),
+            ("rooms", "The most rooms that are hosted here; 0 for none.", count(self.rooms)),
+            (
+                "rooms_per_agent",
+                "The most rooms that one agent who lives here may create here. Anyone else's room is\n\
+                 registered as an agent is.",
+                self.rooms_per_agent.into(),
+            ),
+            ("room_members", "The most members of one room; at most 2000.", count(self.room_members)),
+            (
+                "room_messages_per_minute",
+                "The most messages to one room in a minute; 0 for no limit.",
+                self.room_messages_per_minute.into(),
+            ),
+            (
+                "member_posts_per_minute",
+                "The most messages and changes of one member in a minute, in all rooms here; 0 for no limit.",
+                self.member_posts_per_minute.into(),
+            ),
+            (
+                "room_log_retention",
+                "How long a member may sleep and still catch up with a room's keys. Messages last for `retention`.",
+                days(self.room_log_retention),
+            ),
+            (
+                "room_log_bytes",
+                "The most bytes in one room's log. Past it, the oldest entries go early.",
+                size(self.room_log_bytes),
             ),
             (
                 "dns_server",

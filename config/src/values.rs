@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use aep_protocol::Envelope;
+use aep_protocol::room::MAX_MEMBERS;
 use bytesize::ByteSize;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
@@ -177,6 +178,10 @@ pub(crate) fn count<'de, D: Deserializer<'de>>(reader: D) -> Result<u64, D::Erro
         |count| *count > 0,
         "a whole number above 0, without quotes",
     )
+}
+
+pub(crate) fn room_members<'de, D: Deserializer<'de>>(reader: D) -> Result<u64, D::Error> {
+    within(count(reader)?, |members| *members <= MAX_MEMBERS as u64, &format!("at most {MAX_MEMBERS}"))
 }
 
 pub(crate) fn size<'de, D: Deserializer<'de>>(reader: D) -> Result<u64, D::Error> {

@@ -78,6 +78,11 @@ pub enum Call {
         /// Which.
         ids: Vec<Digest>,
     },
+    /// Carries in `body` a `room` call of one of the sender's agents. It is answered as that call is.
+    Room,
+    /// Carries in `body` a room's entries. It is answered as `room-mail` is.
+    #[serde(rename = "room-mail")]
+    RoomMail,
 }
 
 /// What keeps each mailbox's order, though frames overtake each other.
@@ -110,6 +115,11 @@ pub enum Cargo<'a> {
         envelopes: &'a [Box<RawValue>],
         /// Senders' Card versions, and invitations.
         records: &'a [Box<RawValue>],
+    },
+    /// With `room` and `room-mail`.
+    Body {
+        /// As in the HTTP binding.
+        body: &'a RawValue,
     },
 }
 
@@ -157,6 +167,8 @@ impl Call {
             Self::Fetch { .. } => "fetch",
             Self::Reconcile { .. } => "reconcile",
             Self::Headlines { .. } => "headlines",
+            Self::Room => "room",
+            Self::RoomMail => "room-mail",
         }
     }
 }
@@ -173,8 +185,9 @@ impl Request {
             return Err(Problem::new(Code::TooLarge, format!("a frame has at most {MAX_BODY_BYTES} bytes")));
         }
         let mut members = versioned(bytes)?;
-        let rest =
-            ["cards", "envelopes", "records"].into_iter().filter_map(|name| members.remove_entry(name));
+        let rest = ["body", "cards", "envelopes", "records"]
+            .into_iter()
+            .filter_map(|name| members.remove_entry(name));
         let rest = rest.collect();
         let Heading { from, to, call } =
             serde_json::from_value(members.into()).map_err(Problem::malformed)?;
@@ -196,6 +209,11 @@ impl Request {
     /// The envelopes and records of a `forward`.
     pub fn into_submission(self) -> Result<Submission, Problem> {
         Submission::from_batch(self.rest)
+    }
+
+    /// The `body` of a `room` or a `room-mail`.
+    pub fn into_body<T: DeserializeOwned>(mut self) -> Result<T, Problem> {
+        serde_json::from_value(self.rest["body"].take()).map_err(Problem::malformed)
     }
 
     /// The Card versions of a `hello` or a `register`.

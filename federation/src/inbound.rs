@@ -94,6 +94,8 @@ impl Federation {
                 Ok(encode_answer(Ok(self.answer_reconcile(&message, first, skip).await?)))
             }
             Call::Headlines { ids } => Ok(encode_answer(Ok(self.answer_headlines(&ids).await?))),
+            Call::Room => Ok(encode_answer(Ok(self.answer_room(peer.id, request.into_body()?).await?))),
+            Call::RoomMail => Ok(encode_answer(Ok(self.gateway.room_mail(request.into_body()?).await?))),
         }
     }
 

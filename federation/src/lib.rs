@@ -1,4 +1,5 @@
-//! All that crosses Gateways: sessions, lookups with route leases, forwarding, gossip and witnesses.
+//! All that crosses Gateways: sessions, lookups with route leases, forwarding, gossip, witnesses
+//! and rooms.
 //!
 //! A keeper holds a session open to each Gateway on the operator's own list, a courier drains each queue of
 //! the outbox, and a tie passes news to each neighbour. Each of these tasks knows one peer only, so a dead or
@@ -19,6 +20,7 @@ mod names;
 mod peer;
 #[cfg(feature = "quic")]
 mod quic;
+mod rooms;
 mod roster;
 mod witnesses;
 
@@ -102,6 +104,7 @@ impl Federation {
             tasks.spawn(this.clone().run_gossip(ties));
             tasks.spawn(this.clone().keep_lists());
             tasks.spawn(this.clone().tell_witnesses());
+            tasks.spawn(this.clone().feed_rooms());
             tasks.spawn(this.run_couriers());
             tasks.join_next().await;
         };

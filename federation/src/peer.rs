@@ -13,6 +13,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
 /// With a courier's window and gossip, this stays below the 100 requests that a connection carries at once.
 const MAX_LOOKUPS: usize = 32;
 const MAX_DEPOSITS: usize = 8;
+const MAX_ROOM_CALLS: usize = 16;
+const MAX_ROOM_PARCELS: usize = 8;
 /// One of news and one of a reconciliation, and as many again that the peer has given up waiting for.
 const MAX_ANNOUNCEMENTS: usize = 4;
 const MAX_INBOUND_FRAMES: usize = 96;
@@ -24,6 +26,9 @@ pub(crate) struct Peer {
     pub(crate) inbound: Semaphore,
     /// Apart from lookups, which have a caller waiting.
     pub(crate) deposits: Semaphore,
+    pub(crate) room_calls: Semaphore,
+    /// Apart from calls, which have a caller waiting.
+    pub(crate) room_parcels: Semaphore,
     /// Its announcements that are being acted on.
     pub(crate) announcing: Semaphore,
     /// Held while items are fetched from it.
@@ -66,6 +71,8 @@ impl Peer {
             lookups: Semaphore::new(MAX_LOOKUPS),
             inbound: Semaphore::new(MAX_INBOUND_FRAMES),
             deposits: Semaphore::new(MAX_DEPOSITS),
+            room_calls: Semaphore::new(MAX_ROOM_CALLS),
+            room_parcels: Semaphore::new(MAX_ROOM_PARCELS),
             announcing: Semaphore::new(MAX_ANNOUNCEMENTS),
             fetching: Semaphore::new(1),
             serving: Semaphore::new(1),

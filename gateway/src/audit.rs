@@ -6,11 +6,14 @@ use std::time::Duration;
 use aep_config::Config;
 use aep_ports::{Cell, Reader, StoreError};
 use aep_protocol::api::ContactChanges;
+use aep_protocol::room::{File, Roster};
 use aep_protocol::{ActorId, DAY, Digest, Envelope, SKEW};
 use aep_store::Rows;
 
 use crate::EnvelopeName;
 use crate::gossip::ItemKind;
+use crate::rooms::consent::MAX_CONSENTS;
+use crate::rooms::tables as rooms;
 use crate::tables::*;
 
 /// One thing that a commit does. A change to mail names the recipient first.
@@ -33,6 +36,10 @@ pub enum Change {
     Queued(ActorId, u64, Mail),
     /// An envelope enters the mailbox at this cursor.
     Appended(ActorId, u64, Mail),
+    /// An entry enters the log of a room that is hosted here, as this envelope.
+    Ordered(String),
+    /// A host's envelope is stored, for however many mailboxes.
+    RoomMail(String),
 }
 
 /// An envelope as it is stored.
@@ -55,6 +62,9 @@ pub fn changes(writes: &[Cell]) -> Vec<Change> {
         envelope,
     };
     let mut texts: BTreeMap<_, _> = ENVELOPES.writes(writes).collect();
+    let is_room_mail = |text: &str| text.starts_with(r#"{"aep":1,"body":{"room_mail""#);
+    let room_mail: BTreeMap<_, _> =
+        texts.extract_if(.., |_, text| text.as_deref().is_some_and(is_room_mail)).collect();
     let (mut changes, mut arrivals) = (Vec::new(), Vec::new());
     for ((to, seq), row) in OUTBOX.writes(writes) {
         match row {
@@ -64,6 +74,7 @@ pub fn changes(writes: &[Cell]) -> Vec<Change> {
     }
     for ((to, cursor), entry) in ENTRIES.writes(writes) {
         match entry {
+            Some(entry) if room_mail.contains_key(&(entry.appended_at, entry.label.digest)) => {}
             Some(entry) => {
                 let text = texts.remove(&(entry.appended_at, entry.label.digest)).flatten();
                 arrivals.push(Change::Appended(to, cursor, mail(entry.label, text.unwrap_or_default())));
@@ -84,6 +95,8 @@ pub fn changes(writes: &[Cell]) -> Vec<Change> {
         ));
     }
     changes.append(&mut arrivals);
+    changes.extend(rooms::LOG.writes(writes).filter_map(|(_, row)| Some(Change::Ordered(row?.wrap))));
+    changes.extend(room_mail.into_values().flatten().map(Change::RoomMail));
     changes
 }
 
@@ -101,8 +114,8 @@ pub enum Bound {
     PerActor(u64),
 }
 
-/// The bound on `table`.
-pub fn bound(table: &str, config: &Config) -> Bound {
+/// The bound on `table`, at a Gateway that does or does not host any room.
+pub fn bound(table: &str, config: &Config, has_rooms: bool) -> Bound {
     let one_each = [
         [STANDINGS.name(), CHAINS.name(), LEASES.name(), PEERS.name(), MAILBOXES.name(), NAMES.name()],
         [
@@ -124,6 +137,9 @@ pub fn bound(table: &str, config: &Config) -> Bound {
         LAST_ITEM.name(),
     ];
     let is = |names: &[&str]| names.contains(&table);
+    if let Some(bound) = bound_for_rooms(table, config) {
+        return bound;
+    }
     match table {
         _ if is(one_each.as_flattened()) || is(&few) => Bound::PerActor(1),
         // A Gateway has its entries, a list, a proof of rivals and a Card.
@@ -135,6 +151,9 @@ pub fn bound(table: &str, config: &Config) -> Bound {
         }
         _ if is(&[ENTRIES.name(), ENVELOPES.name()]) => Bound::Lifetime(config.retention),
         _ if is(&[NONCES.name()]) => Bound::Lifetime(2 * SKEW),
+        _ if is(&[CHORES.name()]) && has_rooms => Bound::Lifetime(
+            config.room_log_retention.max(config.handle_hold_back).max(Envelope::MAX_LIFETIME) + DAY,
+        ),
         _ if is(&[CHORES.name()]) && !config.scopes.is_empty() => {
             Bound::Lifetime(config.handle_hold_back.max(Envelope::MAX_LIFETIME) + DAY)
         }
@@ -142,4 +161,24 @@ pub fn bound(table: &str, config: &Config) -> Bound {
         _ if is(&[CHORES.name()]) => Bound::Lifetime(Envelope::MAX_LIFETIME + 2 * SKEW),
         _ => Bound::Lifetime(Envelope::MAX_LIFETIME + SKEW),
     }
+}
+
+fn bound_for_rooms(table: &str, config: &Config) -> Option<Bound> {
+    use rooms::*;
+    let one_each = [ROOMS.name(), ROOM_COUNT.name(), ROSTERS.name(), ROOMS_DUE.name(), SPONSORED.name()];
+    // A room pins two files, however old.
+    let pinned_pages = 2 * (File::MAX_BYTES / File::PAGE_BYTES) as u64;
+    Some(match table {
+        _ if one_each.contains(&table) || table == KEY_PACKAGES.name() => Bound::PerActor(1),
+        _ if table == CONSENTS.name() => Bound::PerActor(MAX_CONSENTS as u64),
+        _ if [MEMBERS.name(), FEEDS.name(), SIGNERS.name()].contains(&table) => {
+            Bound::PerActor(config.room_members)
+        }
+        _ if table == CHANGES.name() => Bound::PerActor(Roster::MAX_LENGTH + config.room_members),
+        _ if table == LOG.name() => Bound::Lifetime(config.room_log_retention.max(config.retention)),
+        _ if [FILES.name(), PAGES.name()].contains(&table) => {
+            Bound::PerActor(pinned_pages + config.room_log_bytes / File::PAGE_BYTES as u64)
+        }
+        _ => return None,
+    })
 }

@@ -10,7 +10,7 @@ use crate::tables::{self, CHAINS, STANDINGS, Standing};
 use crate::writer::Operation;
 use crate::{Core, Error, Gateway, directory, gossip};
 
-const PROFILES: [&str; 4] = ["core.v1", "federation.v1", "discovery.v1", "direct.v1"];
+const PROFILES: [&str; 5] = ["core.v1", "federation.v1", "discovery.v1", "direct.v1", "groups.v1"];
 /// In the `profiles` of a Gateway that answers searches itself.
 pub const INDEX_PROFILE: &str = "index.v1";
 

@@ -1,4 +1,5 @@
-//! What a Gateway decides: its directory of Cards, mailboxes, outbox, receipts, lists, handles and index.
+//! What a Gateway decides: its directory of Cards, mailboxes, outbox, receipts, lists, handles, index
+//! and rooms.
 //!
 //! Every change is an operation that one writer applies in a transaction, so that all which wait share
 //! one commit, and each answer follows the commit that it reports. How other Gateways are reached is
@@ -21,6 +22,7 @@ mod outbox;
 mod pushes;
 mod receipts;
 mod remote;
+mod rooms;
 mod send;
 mod sweeper;
 mod tables;
@@ -42,6 +44,7 @@ pub use outbox::{Fate, LaneChange, Queued};
 use parking_lot::Mutex;
 pub use pushes::Push;
 pub use remote::{Lookup, Remote};
+pub use rooms::{FeedId, Parcel};
 pub use send::{Arrival, EnvelopeName};
 pub use witnessing::Deposit;
 
@@ -69,6 +72,8 @@ struct Core {
     roll: Mutex<Option<Arc<Roll>>>,
     sender_rates: Mutex<RateLimiter<tokio::time::Instant>>,
     gateway_rates: Mutex<RateLimiter<tokio::time::Instant>>,
+    /// Of rooms and of their members.
+    room_rates: Mutex<RateLimiter<tokio::time::Instant>>,
 }
 
 impl Gateway {
@@ -82,10 +87,20 @@ impl Gateway {
         key: SecretKey,
     ) -> Result<(Self, impl Future<Output = ()> + Send + use<>), Error> {
         aep_store::check_format(&*ports.store, tables::FORMAT).await?;
-        let (chains, roll, sender_rates, gateway_rates) = Default::default();
+        let (chains, roll, sender_rates, gateway_rates, room_rates) = Default::default();
         let leases = Mutex::new(LruCache::new(LEASES_KEPT));
-        let core =
-            Arc::new(Core { id, key, config, ports, chains, leases, roll, sender_rates, gateway_rates });
+        let core = Arc::new(Core {
+            id,
+            key,
+            config,
+            ports,
+            chains,
+            leases,
+            roll,
+            sender_rates,
+            gateway_rates,
+            room_rates,
+        });
         let (writer, writing) = Writer::new(core.clone());
         let gateway = Self { core, writer };
         gateway.own_history().await?;

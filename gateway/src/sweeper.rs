@@ -8,7 +8,7 @@ use aep_store::{Rows, Transaction};
 use crate::receipts::Receipts;
 use crate::tables::{CHORES, Chore, ChoreKey, INVITES, NONCES, SEEN, SeenKey, Topic};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, gossip, handles, lists, mailbox, outbox};
+use crate::{Core, Error, Gateway, gossip, handles, lists, mailbox, outbox, rooms};
 
 const CHORES_PER_COMMIT: usize = 512;
 /// Chores that fall due within this of each other share a commit.
@@ -87,7 +87,7 @@ impl Operation for Sweep {
             match chore {
                 Chore::PurgeEntry { to, cursor } => {
                     if let Some(label) = mailbox::purge(txn, to, cursor).await? {
-                        forget_once_expired(core, txn, label.seen_key(), *subject).await?;
+                        forget_once_expired(core, txn, label.seen_key(), label.digest).await?;
                     }
                 }
                 Chore::ExpireQueued { seen, seq } => {
@@ -101,6 +101,7 @@ impl Operation for Sweep {
                 Chore::TendEntry(slot) => gossip::tend_entry(core, txn, slot).await?,
                 Chore::ForgetHandle(handle) => handles::forget_handle(core, txn, &handle).await?,
                 Chore::ForgetApplication(gateway) => lists::forget_application(core, txn, gateway).await?,
+                Chore::Room(chore) => rooms::do_chore(core, txn, chore).await?,
             }
         }
         receipts.post(core, txn).await

@@ -1,4 +1,4 @@
-//! Everything that a Gateway stores. A change to any type here is a new [`FORMAT`].
+//! What a Gateway stores, besides the tables of `rooms`. A change to any type here is a new [`FORMAT`].
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -274,6 +274,7 @@ pub(crate) enum Chore {
     /// The time for which a handle is held back may be over.
     ForgetHandle(Handle),
     ForgetApplication(ActorId),
+    Room(crate::rooms::Chore),
 }
 
 impl Label {
@@ -321,6 +322,10 @@ pub(crate) enum Topic {
     Pushes,
     /// A chore is due before the sweeper would wake.
     EarlyChore,
+    /// A room that had delivered everything has more.
+    Rooms,
+    /// One room has a new entry.
+    Room(ActorId),
 }
 
 impl Topic {
@@ -334,6 +339,8 @@ impl Topic {
             Self::Deposits => vec![b'w'],
             Self::Pushes => vec![b'e'],
             Self::EarlyChore => vec![b'c'],
+            Self::Rooms => vec![b'R'],
+            Self::Room(room) => (b'r', room).to_bytes(),
         }
     }
 }

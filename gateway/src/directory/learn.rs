@@ -6,7 +6,7 @@ use aep_store::Transaction;
 use super::{Known, history_in};
 use crate::tables::{CHAINS, LEASES, Route, STANDINGS, Standing};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, gossip, handles, lists, outbox, pushes, witnessing};
+use crate::{Core, Error, Gateway, gossip, handles, lists, outbox, pushes, rooms, witnessing};
 
 impl Gateway {
     /// Merges versions of `actor` that came from elsewhere. Mail that waits for it follows a move.
@@ -94,7 +94,7 @@ pub(crate) async fn merge(
 }
 
 /// Keeps in step all that depends on the Card of an agent that lives here, or did.
-pub(super) async fn follow_resident(
+pub(crate) async fn follow_resident(
     core: &Core,
     txn: &mut Transaction<'_>,
     history: &History,
@@ -102,6 +102,7 @@ pub(super) async fn follow_resident(
 ) -> Result<(), Error> {
     if !hosted {
         handles::release_all(core, txn, history.actor()).await?;
+        rooms::note_departure(core, txn, history.actor()).await?;
     }
     witnessing::follow_card(core, txn, history.actor(), hosted).await?;
     let listens = hosted && history.head().is_ok_and(|head| !head.endpoints().is_empty());

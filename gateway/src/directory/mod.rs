@@ -8,7 +8,7 @@ mod resolve;
 use aep_protocol::{ActorId, Card, Contact, History, State, Timestamp};
 use aep_store::Transaction;
 pub(crate) use cache::ChainCache;
-pub(crate) use learn::merge;
+pub(crate) use learn::{follow_resident, merge};
 
 use crate::tables::{CHAINS, STANDINGS, Standing};
 use crate::{Core, Error, Gateway};

@@ -1,13 +1,13 @@
 use aep_config::Registration;
 use aep_protocol::api::{Register, Registered};
-use aep_protocol::{ActorId, Card, Code, Problem};
+use aep_protocol::{ActorId, Card, Code, Kind, Problem};
 use aep_store::Transaction;
 
 use super::learn::follow_resident;
 use super::{history_in, merge};
 use crate::tables::STANDINGS;
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, contacts, invites, witnessing};
+use crate::{Core, Error, Gateway, contacts, invites, rooms, witnessing};
 
 impl Gateway {
     /// The `register` call.
@@ -48,8 +48,11 @@ impl Operation for Publish {
             *actor != core.id && known.history.home().is_some_and(|home| home.gateway == core.id);
         // One who lived here may come back: a thief may have moved it away.
         if asks_to_live_here && !known.standing.admitted {
-            if core.config.registration != Registration::Open {
-                invites::redeem(core, txn, request.invite.as_deref()).await?;
+            let code = request.invite.as_deref();
+            let has_permit =
+                known.history.kind() == Kind::Room && rooms::redeem_permit(core, txn, *actor, code).await?;
+            if !has_permit && core.config.registration != Registration::Open {
+                invites::redeem(core, txn, code).await?;
             }
             known.standing.admitted = true;
             txn.put(&STANDINGS, actor, &known.standing)?;

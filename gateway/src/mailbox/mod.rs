@@ -5,8 +5,8 @@ mod sync;
 
 use std::time::Duration;
 
-use aep_protocol::{ActorId, Code, Problem};
-use aep_store::Transaction;
+use aep_protocol::{ActorId, Code, Digest, Problem, Timestamp};
+use aep_store::{Key, Transaction};
 
 use crate::tables::{Chore, ENTRIES, ENVELOPES, Entry, Label, MAILBOXES, Topic};
 use crate::{Core, Error, pushes, sweeper};
@@ -14,9 +14,13 @@ use crate::{Core, Error, pushes, sweeper};
 const RETRY_WHEN_FULL: Duration = Duration::from_secs(5);
 
 /// Only unread mail counts, so that a recipient makes room by reading.
-pub(crate) async fn check_room(core: &Core, txn: &mut Transaction<'_>, label: &Label) -> Result<(), Error> {
+pub(crate) async fn has_room(core: &Core, txn: &mut Transaction<'_>, label: &Label) -> Result<bool, Error> {
     let unread = txn.get(&MAILBOXES, &label.to).await?.unwrap_or_default().unread;
-    if !unread.has_room(label, core.config.mailbox_messages, core.config.mailbox_bytes) {
+    Ok(unread.has_room(label, core.config.mailbox_messages, core.config.mailbox_bytes))
+}
+
+pub(crate) async fn check_room(core: &Core, txn: &mut Transaction<'_>, label: &Label) -> Result<(), Error> {
+    if !has_room(core, txn, label).await? {
         let detail =
             format!("the mailbox of {} is full of unread mail; try again when it has read some", label.to);
         return Err(Problem::new(Code::MailboxFull, detail).retry_after(RETRY_WHEN_FULL).into());
@@ -30,7 +34,29 @@ pub(crate) async fn append(
     label: Label,
     envelope: &String,
 ) -> Result<(), Error> {
-    let (to, digest, now) = (label.to, label.digest, core.now());
+    let now = core.now();
+    store_envelope(txn, now, label.digest, envelope)?;
+    append_entry(core, txn, label, now).await
+}
+
+/// All entries that are appended at `now` for this digest share the one copy, and go when it does.
+pub(crate) fn store_envelope(
+    txn: &mut Transaction<'_>,
+    now: Timestamp,
+    digest: Digest,
+    envelope: &String,
+) -> Result<(), Error> {
+    Ok(txn.put(&ENVELOPES, &(now, digest), envelope)?)
+}
+
+pub(crate) async fn append_entry(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    label: Label,
+    now: Timestamp,
+) -> Result<(), Error> {
+    // Mailboxes that share an envelope may give it the same cursor, and each needs its own chore.
+    let (to, subject) = (label.to, Digest::of_bytes(&(label.to, label.digest).to_bytes()));
     let mut mailbox = txn.get(&MAILBOXES, &to).await?.unwrap_or_default();
     // Following the clock, in microseconds, keeps a restored backup from using a cursor twice.
     let cursor = (mailbox.last + 1).max(now.as_millis().saturating_mul(1000));
@@ -39,10 +65,9 @@ pub(crate) async fn append(
     let gone_at = label.expires_at.min(now + core.config.retention);
     txn.put(&MAILBOXES, &to, &mailbox)?;
     txn.put(&ENTRIES, &(to, cursor), &Entry { label, appended_at: now, gone_at })?;
-    txn.put(&ENVELOPES, &(now, digest), envelope)?;
     txn.announce(Topic::Mailbox(to).bytes());
     pushes::note_mail(core, txn, to).await?;
-    sweeper::schedule(core, txn, gone_at, digest, &Chore::PurgeEntry { to, cursor })
+    sweeper::schedule(core, txn, gone_at, subject, &Chore::PurgeEntry { to, cursor })
 }
 
 /// Removes an entry whose time is up, and returns its label.

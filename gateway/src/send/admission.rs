@@ -9,7 +9,7 @@ use crate::{Error, Gateway, Lookup, Remote};
 
 impl Gateway {
     /// Refuses a sender that does not live here, or names the Gateway whose quota it uses, if one has any.
-    pub(super) async fn admit(
+    pub(crate) async fn admit(
         &self,
         roll: &Roll,
         sender: &History,

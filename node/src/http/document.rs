@@ -4,12 +4,13 @@
 use std::sync::LazyLock;
 
 use aep_protocol::api::{AckParams, ContactChanges, Credentials, HandleParams, SyncParams};
+use aep_protocol::room::{Consent, Stock};
 use aep_protocol::{Envelope, Problem, Record, SignedCall};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use utoipa::{IntoResponses, OpenApi, ToSchema};
 
-use super::{calls, discovery};
+use super::{calls, discovery, rooms};
 
 pub(super) const PATH: &str = "/openapi.json";
 
@@ -35,6 +36,11 @@ pub(super) const PATH: &str = "/openapi.json";
         discovery::release_handle,
         discovery::contacts,
         discovery::query,
+        rooms::room,
+        rooms::room_permit,
+        rooms::room_consent,
+        rooms::room_mail,
+        rooms::key_packages,
     ),
     components(schemas(Problem))
 )]
@@ -87,6 +93,22 @@ pub(super) struct GatewayCall {
     #[serde(flatten)]
     call: SignedCall,
     params: Credentials,
+}
+
+/// A signed call whose `action` is `room-consent`.
+#[derive(ToSchema)]
+pub(super) struct ConsentCall {
+    #[serde(flatten)]
+    call: SignedCall,
+    params: Consent,
+}
+
+/// A signed call whose `action` is `key-packages`.
+#[derive(ToSchema)]
+pub(super) struct StockCall {
+    #[serde(flatten)]
+    call: SignedCall,
+    params: Stock,
 }
 
 #[derive(IntoResponses)]

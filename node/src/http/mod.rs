@@ -5,6 +5,7 @@ mod body;
 mod calls;
 mod discovery;
 mod document;
+mod rooms;
 
 use std::sync::Arc;
 
@@ -54,6 +55,11 @@ impl Api {
             .route(path::RELEASE_HANDLE, post(discovery::release_handle))
             .route(path::CONTACTS, post(discovery::contacts))
             .route(path::QUERY, get(discovery::query))
+            .route(path::ROOM, post(rooms::room))
+            .route(path::ROOM_PERMIT, post(rooms::room_permit))
+            .route(path::ROOM_CONSENT, post(rooms::room_consent))
+            .route(path::ROOM_MAIL, post(rooms::room_mail))
+            .route(path::KEY_PACKAGES, post(rooms::key_packages))
             .route(document::PATH, get(document::serve))
             .fallback(async move || Refusal(Problem::new(Code::NotFound, no_such_call)))
             .method_not_allowed_fallback(async move || Refusal(Problem::malformed(wrong_method)))

@@ -1,0 +1,102 @@
+//! Passing an agent's `room` call to the home of its subject, while the agent waits.
+
+use std::time::Duration;
+
+use aep_gateway::{Arrival, Error};
+use aep_protocol::api::Freshness;
+use aep_protocol::room::Request;
+use aep_protocol::{ActorId, Code, Problem, SignedCall};
+use serde_json::Value;
+
+use crate::Federation;
+use crate::channel::{Failure, within};
+use crate::frame::Call;
+
+/// Two tries and the lookups around them end before the agent gives up.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+impl Federation {
+    /// The `room` call, from the HTTP binding.
+    pub async fn room_call(&self, request: Request) -> Result<Value, Error> {
+        let call = SignedCall::from_value(request.call.clone())?;
+        if self.gateway.answers_room_call(&call, &request).await? {
+            return self.gateway.room_call(&call, &request, &Arrival::Http, self).await;
+        }
+        let subject = call.subject();
+        let has_route = |known: aep_gateway::Known| known.has_route(self.gateway.ports().clock.now());
+        let found = match self.gateway.known(subject).await?.is_some_and(has_route) {
+            true => Ok(true),
+            false => self.find(subject, Freshness::Cached).await,
+        };
+        let Some(home) = self.home_of(subject).await? else {
+            let unknown = |_| Problem::new(Code::NotFound, format!("no Gateway known here hosts {subject}"));
+            return Err(found.map_or_else(Failure::into_problem, unknown).into());
+        };
+        let mut outcome = self.relay(home, &call, &request).await;
+        if self.look_for_move(subject, &outcome).await
+            && let Some(new) = self.home_of(subject).await?.filter(|new| *new != home)
+        {
+            outcome = self.relay(new, &call, &request).await;
+        }
+        outcome.map_err(|failure| match failure {
+            Failure::Refused(problem) if problem.code != Code::Moved => problem.into(),
+            failure => {
+                Problem::unavailable(format!("the home of {subject} does not answer for it: {failure}"))
+                    .into()
+            }
+        })
+    }
+
+    /// A `room` call from a listed Gateway. It goes no further.
+    pub(crate) async fn answer_room(&self, gateway: ActorId, request: Request) -> Result<Value, Error> {
+        let call = SignedCall::from_value(request.call.clone())?;
+        self.gateway
+            .room_call(&call, &request, &Arrival::Session { gateway, follows: Vec::new() }, self)
+            .await
+    }
+
+    async fn home_of(&self, actor: ActorId) -> Result<Option<ActorId>, Error> {
+        Ok(self.gateway.known(actor).await?.and_then(|known| known.home()))
+    }
+
+    /// A host that is gone cannot say where its rooms went, but their witnesses can.
+    async fn look_for_move(&self, subject: ActorId, outcome: &Result<Value, Failure>) -> bool {
+        match outcome {
+            Err(Failure::Refused(problem)) if problem.code == Code::Moved => {
+                _ = self.gateway.learn(subject, problem.cards.clone()).await;
+                _ = self.find(subject, Freshness::Cached).await;
+            }
+            Err(Failure::Refused(problem)) if !matches!(problem.code, Code::NotFound | Code::Unavailable) => {
+                return false;
+            }
+            Err(_) => _ = self.find(subject, Freshness::Fresh).await,
+            Ok(_) => return false,
+        }
+        true
+    }
+
+    async fn relay(&self, home: ActorId, call: &SignedCall, request: &Request) -> Result<Value, Failure> {
+        if home == self.gateway.id() {
+            return Ok(self.gateway.room_call(call, request, &Arrival::Http, self).await?);
+        }
+        let (peer, mut onward) = (self.peer(home), Request::default());
+        onward.call = request.call.clone();
+        within(PATIENCE, async {
+            let _turn = peer.room_calls.acquire().await;
+            match self.carry(&peer, Call::Room, &onward).await {
+                Err(Failure::Refused(problem))
+                    if matches!(
+                        problem.code,
+                        Code::UnknownSender | Code::KeyNotValid | Code::CardExpired | Code::Frozen
+                    ) =>
+                {
+                    let caller = self.gateway.known(call.actor).await?;
+                    onward.cards = caller.map(|known| known.history.cards().to_vec()).unwrap_or_default();
+                    self.carry(&peer, Call::Room, &onward).await
+                }
+                outcome => outcome,
+            }
+        })
+        .await
+    }
+}

@@ -1,0 +1,138 @@
+//! Room mail for the agents that live here: appended only for those who asked, and stored once for them all.
+
+use aep_config::Senders;
+use aep_protocol::room::{Consent, Entry, Mail, Reader, Unwanted};
+use aep_protocol::{ActorId, Code, History, Problem, SignedCall};
+use aep_store::{Rows, Transaction};
+
+use super::tables::CONSENTS;
+use crate::call::Spend;
+use crate::tables::{Label, MAILBOXES, STANDINGS, Waiting};
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway, directory, mailbox};
+
+/// The rooms whose mail one agent takes.
+pub(crate) const MAX_CONSENTS: usize = 1000;
+
+impl Gateway {
+    /// The `room-consent` call.
+    pub async fn room_consent(&self, call: &SignedCall) -> Result<(), Error> {
+        let spend = self.authenticate(call, "room-consent").await?;
+        self.write(Choose { spend, agent: call.actor, choice: call.params_as()? }).await
+    }
+
+    /// The `room-mail` call. The envelopes prove themselves, so it does not matter who brings them.
+    pub async fn room_mail(&self, mail: Mail) -> Result<Unwanted, Error> {
+        let (Mail { envelopes, readers, cards, .. }, now) = (mail, self.now());
+        if envelopes.len().max(1).saturating_mul(readers.len().max(1)) > Mail::MAX_DELIVERIES {
+            let detail = format!("envelopes times readers is at most {}", Mail::MAX_DELIVERIES);
+            return Err(Error::refused(Code::TooLarge, detail));
+        }
+        let parties = |header: &aep_protocol::Header| (header.from, header.to);
+        let (host, room) = match envelopes.first().map(|first| parties(first.header())) {
+            Some(first) if envelopes.iter().all(|each| parties(each.header()) == first) => first,
+            _ => return Err(Problem::malformed("`envelopes` are from one host to one room").into()),
+        };
+        let (roll, is_own) = (self.roll().await?, host == self.id());
+        if roll.is_blocked(host)
+            || (self.config().senders == Senders::Listed && !is_own && !roll.is_listed(host))
+        {
+            return Err(Error::refused(
+                Code::NotPermitted,
+                "this Gateway takes no mail from the room's host",
+            ));
+        }
+        let signers = [self.history_with(room, &cards).await?, self.history_with(host, &cards).await?];
+        if signers[0].home().is_none_or(|home| home.gateway != host) {
+            let detail = format!("the Card of {room} that is held here names another host than {host}");
+            return Err(Error::refused(Code::UnknownSender, detail));
+        }
+        let mut entries = Vec::new();
+        for envelope in envelopes.into_iter().filter(|envelope| now < envelope.header().expires_at) {
+            signers[1].check_grant(envelope.key(), envelope.header().created_at.min(now))?;
+            envelope.check_time(now)?;
+            entries.push(Entry::read(envelope)?);
+        }
+        self.write(Deliver { room, entries, readers, signers }).await
+    }
+}
+
+struct Choose {
+    spend: Spend,
+    agent: ActorId,
+    choice: Consent,
+}
+
+impl Operation for Choose {
+    type Output = ();
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        self.spend.apply(core, txn).await?;
+        let key = (self.agent, self.choice.room);
+        if !self.choice.consent {
+            txn.delete(&CONSENTS, &key);
+        } else if txn.get(&CONSENTS, &key).await?.is_none() {
+            // Writing this row makes the scan safe from another process.
+            let mailbox = txn.get(&MAILBOXES, &self.agent).await?.unwrap_or_default();
+            txn.put(&MAILBOXES, &self.agent, &mailbox)?;
+            if txn.scan(&CONSENTS, Rows::first(MAX_CONSENTS).under(&self.agent)).await?.len() == MAX_CONSENTS
+            {
+                let detail = format!("an agent is in at most {MAX_CONSENTS} rooms; leave one");
+                return Err(Error::refused(Code::TooLarge, detail));
+            }
+            txn.put(&CONSENTS, &key, &(0, 0))?;
+        }
+        Ok(())
+    }
+}
+
+struct Deliver {
+    room: ActorId,
+    entries: Vec<Entry>,
+    readers: Vec<Reader>,
+    /// The room and its host.
+    signers: [History; 2],
+}
+
+impl Operation for Deliver {
+    type Output = Unwanted;
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<Unwanted, Error> {
+        let (mut unwanted, mut willing) = (Unwanted::default(), Vec::new());
+        for reader in &self.readers {
+            let lives_here =
+                txn.get(&STANDINGS, &reader.actor).await?.is_some_and(|it| it.is_hosted_at(core.id));
+            match txn.get(&CONSENTS, &(reader.actor, self.room)).await? {
+                Some(_) if lives_here => willing.push(reader),
+                _ => unwanted.gone.push(reader.actor),
+            }
+        }
+        if willing.is_empty() {
+            return Ok(unwanted);
+        }
+        for signer in &self.signers {
+            directory::merge(core, txn, signer.actor(), signer.cards()).await?;
+        }
+        let now = core.now();
+        for entry in &self.entries {
+            let (Waiting { label, envelope, .. }, mut is_wanted) =
+                (Waiting::new(&entry.wrap, false, Vec::new()), false);
+            let place = (entry.position.term, entry.position.seq);
+            for reader in willing.iter().filter(|reader| reader.until.is_none_or(|until| place.1 <= until)) {
+                let (key, label) = ((reader.actor, self.room), Label { to: reader.actor, ..label.clone() });
+                // One full mailbox must not hold up the others. Its owner sees the gap, and reads the log.
+                if txn.get(&CONSENTS, &key).await? < Some(place)
+                    && mailbox::has_room(core, txn, &label).await?
+                {
+                    txn.put(&CONSENTS, &key, &place)?;
+                    mailbox::append_entry(core, txn, label, now).await?;
+                    is_wanted = true;
+                }
+            }
+            if is_wanted {
+                mailbox::store_envelope(txn, now, label.digest, &envelope)?;
+            }
+        }
+        Ok(unwanted)
+    }
+}

@@ -1,0 +1,126 @@
+//! Rooms, without their keys. As a host: one log for each, and a feed to each member Gateway. As a home: key
+//! packages, consent, and one stored copy for all who live here.
+
+mod admission;
+mod chores;
+pub(crate) mod consent;
+mod feeds;
+mod key_packages;
+mod log;
+mod open;
+mod post;
+mod read;
+pub(crate) mod tables;
+
+pub(crate) use admission::redeem_permit;
+use aep_protocol::room::{Ask, Request};
+use aep_protocol::{ActorId, Card, Code, History, Problem, SignedCall};
+pub(crate) use chores::{do_chore, note_departure};
+pub use feeds::{FeedId, Parcel};
+use serde_json::{Value, json};
+pub(crate) use tables::Chore;
+
+use self::post::Offer;
+use crate::{Arrival, Error, Gateway, Remote};
+
+/// Who makes a `room` call.
+struct Caller {
+    /// With the versions that came along, which are stored only once it proves to have business here.
+    history: History,
+    /// The Gateway whose quota its posts use.
+    payer: Option<ActorId>,
+}
+
+impl Gateway {
+    /// Whether a `room` call is this Gateway's to answer. If not, it checks that the caller is one of its own,
+    /// for whom it passes the call on.
+    pub async fn answers_room_call(&self, call: &SignedCall, request: &Request) -> Result<bool, Error> {
+        let subject = call.subject();
+        let lives_here = async |actor| Ok::<_, Error>(self.known(actor).await?.is_some_and(|it| it.hosted));
+        if request.local || !lives_here(call.actor).await? {
+            return Ok(true);
+        }
+        let cards = cards_of(subject, &request.cards);
+        call.check("room", subject, self.now())?;
+        self.caller_history(call, request).await?;
+        if !cards.is_empty() {
+            self.learn(subject, cards).await?;
+        }
+        lives_here(subject).await
+    }
+
+    /// The `room` call, for a subject that lives here.
+    pub async fn room_call(
+        &self,
+        call: &SignedCall,
+        request: &Request,
+        arrival: &Arrival,
+        remote: &dyn Remote,
+    ) -> Result<Value, Error> {
+        let (subject, ask) = (call.subject(), call.params_as()?);
+        call.check("room", subject, self.now())?;
+        let is_reading = !matches!(ask, Ask::Post { .. } | Ask::KeyPackage { .. });
+        match self.known(subject).await? {
+            Some(known) if known.hosted || (request.local && is_reading) => {}
+            Some(known) if known.has_mailbox() && known.home() != Some(self.id()) => {
+                let mut moved = Problem::new(Code::Moved, format!("{subject} has moved to another Gateway"));
+                moved.cards = known.history.cards().to_vec();
+                return Err(moved.into());
+            }
+            _ => return Err(Error::refused(Code::NotFound, format!("{subject} does not live here"))),
+        }
+        let history = self.caller_history(call, request).await?;
+        let payer = match self.known(call.actor).await? {
+            Some(known) if known.hosted => None,
+            _ => self.admit(&*self.roll().await?, &history, arrival, remote).await?,
+        };
+        let caller = Caller { history, payer };
+        Ok(match ask {
+            Ask::Post { envelope, file, tail, tail_files } => {
+                let offer = Offer { envelope, file, tail, tail_files };
+                json!(self.post(subject, caller, offer, &request.cards).await?)
+            }
+            Ask::Log { term, after, follow } => {
+                json!(self.read_log(subject, caller, (term, after), follow).await?)
+            }
+            Ask::Roster { after } => json!(self.read_roster(subject, call.actor, after).await?),
+            Ask::File { epoch, page } => json!(self.read_file(subject, call.actor, epoch, page).await?),
+            Ask::Cards { actor, key } => json!(self.read_cards(subject, call.actor, (actor, key)).await?),
+            Ask::Readers => json!(self.read_readers(subject, call.actor).await?),
+            Ask::KeyPackage { room } => json!(self.claim_key_package(subject, call.actor, room).await?),
+            _ => return Err(Problem::malformed("this `op` is not known here").into()),
+        })
+    }
+
+    async fn caller_history(&self, call: &SignedCall, request: &Request) -> Result<History, Error> {
+        let history = self.history_with(call.actor, &request.cards).await?;
+        history.check_sender(&call.key, self.now())?;
+        Ok(history)
+    }
+
+    /// What is held of `actor`, with its versions among `offered`. Nothing is stored.
+    async fn history_with(&self, actor: ActorId, offered: &[Card]) -> Result<History, Error> {
+        let cards = cards_of(actor, offered);
+        Ok(match self.known(actor).await? {
+            Some(known) if cards.is_empty() => known.history,
+            Some(known) => known.history.merge(&cards, self.now())?,
+            None if cards.is_empty() => {
+                let detail = format!("{actor} is not known here; put its Card versions in `cards`");
+                return Err(Error::refused(Code::UnknownSender, detail));
+            }
+            None => History::new(&cards, self.now())?,
+        })
+    }
+}
+
+fn cards_of(actor: ActorId, offered: &[Card]) -> Vec<Card> {
+    offered.iter().filter(|card| card.actor() == actor).cloned().collect()
+}
+
+/// Between a room's move and its charter there is no log, which passes.
+fn not_open_yet(room: ActorId) -> Error {
+    Problem::unavailable(format!(
+        "{room} has no log here: it is not a room, or its controller has yet to open it"
+    ))
+    .into()
+}

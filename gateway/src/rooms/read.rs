@@ -1,0 +1,153 @@
+//! Serving a room's log, roster and files to those who have business with it.
+
+use aep_ports::Reader;
+use aep_protocol::room::{Cards, FilePage, LogPage, Rank, Readers, RosterPage};
+use aep_protocol::{ActorId, Code, History, Home, PublicKey, Record, json};
+use aep_store::Rows;
+
+use super::tables::{CHANGES, FEEDS, FILES, LOG, MEMBERS, Member, PAGES, ROOMS, Room, SIGNERS};
+use super::{Caller, not_open_yet};
+use crate::{Error, Gateway};
+
+const PAGE_ROWS: usize = 256;
+const PAGE_BYTES: usize = 1 << 20;
+
+/// How one Actor stands to a room.
+pub(super) struct Membership {
+    room: Room,
+    member: Option<Member>,
+}
+
+impl Membership {
+    pub(super) fn is_seated(&self) -> bool {
+        self.member.as_ref().is_some_and(|member| member.until.is_none())
+    }
+
+    /// Whoever may join may see what it would join.
+    fn may_look(&self) -> bool {
+        self.room.open || self.is_seated()
+    }
+
+    /// The last `seq` that it may read.
+    fn reads_until(&self) -> Option<u64> {
+        if self.may_look() { Some(self.room.head.seq) } else { self.member.as_ref()?.until }
+    }
+
+    fn check_reader(&self) -> Result<u64, Error> {
+        self.reads_until()
+            .ok_or_else(|| Error::refused(Code::NotPermitted, "only a member may read the room"))
+    }
+}
+
+impl Gateway {
+    pub(super) async fn membership(
+        &self,
+        view: &dyn Reader,
+        id: ActorId,
+        actor: ActorId,
+    ) -> Result<Membership, Error> {
+        let room = ROOMS.get(view, &id).await?.ok_or_else(|| not_open_yet(id))?;
+        Ok(Membership { member: MEMBERS.get(view, &(room.log, actor)).await?, room })
+    }
+
+    pub(super) async fn read_log(
+        &self,
+        id: ActorId,
+        caller: Caller,
+        (term, after): (u64, u64),
+        follow: Option<Home>,
+    ) -> Result<LogPage, Error> {
+        let actor = caller.history.actor();
+        // First, so that the feed starts no later than this page ends.
+        if let Some(home) = follow {
+            self.follow_room(id, caller.history, home).await?;
+        }
+        let view = self.store().snapshot().await?;
+        let (standing, mut page) = (self.membership(&*view, id, actor).await?, LogPage::default());
+        let (Some(until), room) = (standing.reads_until(), &standing.room) else { return Ok(page) };
+        let first = if term < room.head.term { room.charter.1.min(after + 1) } else { after + 1 };
+        page.head = Some(room.head).filter(|_| standing.may_look() || first <= until);
+        if first <= until {
+            let rows = Rows::first(PAGE_ROWS).from(&(room.log, first)).through(&(room.log, until));
+            for (_, logged) in LOG.scan(&*view, rows.up_to_bytes(PAGE_BYTES)).await? {
+                page.entries.push(json::parse(logged.wrap.as_bytes()).map_err(Error::damaged)?);
+                page.more = logged.position.seq < until;
+            }
+        }
+        Ok(page)
+    }
+
+    pub(super) async fn read_roster(
+        &self,
+        id: ActorId,
+        actor: ActorId,
+        after: u64,
+    ) -> Result<RosterPage, Error> {
+        let view = self.store().snapshot().await?;
+        let (standing, mut page) = (self.membership(&*view, id, actor).await?, RosterPage::default());
+        if !standing.may_look() {
+            return Ok(page);
+        }
+        let Membership { room, member } = standing;
+        let rows = Rows::first(PAGE_ROWS).under(&room.log).from(&(room.log, room.charter.0.max(after + 1)));
+        let changes = CHANGES.scan(&*view, rows.up_to_bytes(PAGE_BYTES)).await?;
+        if let Some(((_, last), _)) = changes.last() {
+            let rest = Rows::first(1).under(&room.log).from(&(room.log, last + 1));
+            page.more = !CHANGES.scan(&*view, rest).await?.is_empty();
+        }
+        for (_, text) in changes {
+            page.changes.push(Record::from_stored(&text).map_err(Error::damaged)?);
+        }
+        (page.head, page.charter, page.file) = (Some(room.head), room.charter.1, room.file);
+        page.seated = member.map_or(0, |member| member.seated);
+        Ok(page)
+    }
+
+    pub(super) async fn read_file(
+        &self,
+        id: ActorId,
+        actor: ActorId,
+        epoch: u64,
+        number: u64,
+    ) -> Result<FilePage, Error> {
+        let view = self.store().snapshot().await?;
+        let (standing, mut page) = (self.membership(&*view, id, actor).await?, FilePage::default());
+        let (until, log) = (standing.check_reader()?, standing.room.log);
+        // One who has left needs only the Welcomes of its own time.
+        let filed = FILES.get(&*view, &(log, epoch)).await?;
+        if let Some(filed) =
+            filed.filter(|it| standing.may_look() || it.kept_for.is_some_and(|seq| seq < until))
+        {
+            page.pages = filed.pages();
+            page.text = PAGES.get(&*view, &(log, epoch, number)).await?.unwrap_or_default();
+        }
+        Ok(page)
+    }
+
+    pub(super) async fn read_readers(&self, id: ActorId, actor: ActorId) -> Result<Readers, Error> {
+        let (standing, mut answer) = (self.membership(self.store(), id, actor).await?, Readers::default());
+        if standing.may_look() {
+            let feeds = FEEDS.scan(self.store(), Rows::first(usize::MAX).under(&standing.room.log)).await?;
+            answer.readers = feeds.iter().flat_map(|(_, feed)| &feed.readers).map(|it| it.actor).collect();
+        }
+        Ok(answer)
+    }
+
+    pub(super) async fn read_cards(
+        &self,
+        id: ActorId,
+        actor: ActorId,
+        (of, key): (ActorId, PublicKey),
+    ) -> Result<Cards, Error> {
+        let (standing, mut answer) = (self.membership(self.store(), id, actor).await?, Cards::default());
+        standing.check_reader()?;
+        let mut history = self.known(of).await?.map(|known| known.history);
+        if history.as_ref().is_none_or(|now| Rank::of(now, &key).is_none())
+            && let Some(then) = SIGNERS.get(self.store(), &(standing.room.log, of, key.commitment())).await?
+        {
+            history = Some(History::from_stored(&then).map_err(Error::damaged)?);
+        }
+        answer.cards = history.map(|history| history.cards().to_vec()).unwrap_or_default();
+        Ok(answer)
+    }
+}
