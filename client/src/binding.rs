@@ -199,6 +199,11 @@ impl Binding {
         self.call(path::KNOCK, Some(json::encode(signed))).await
     }
 
+    /// Any `POST` call, such as those of rooms, by its [`path`].
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, CallError> {
+        self.call(path, Some(json::encode(body))).await
+    }
+
     async fn call<T: DeserializeOwned>(&self, path: &str, body: Option<String>) -> Result<T, CallError> {
         let request =
             HttpRequest::new(format!("{}{path}", self.url), body.map(Into::into), self.reach, self.timeout);

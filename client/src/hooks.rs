@@ -5,10 +5,12 @@
 use std::sync::Arc;
 
 use aep_ports::{Ports, Reach, Watch};
-use aep_protocol::api::Entry;
-use aep_protocol::{ActorId, Card, Envelope, History, Record, Signer};
+use aep_protocol::api::{Entry, Freshness};
+use aep_protocol::{ActorId, Card, Envelope, GatewayUrl, History, Record, Signer};
 use aep_store::Transaction;
 use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::inbox::{self, MAIL_TOPIC};
 pub use crate::inbox::{Admitted, Charge, Lane};
@@ -52,7 +54,7 @@ pub struct Reply {
 
 /// The inside of an agent.
 #[derive(Clone, Copy)]
-pub struct Hooks<'a>(&'a Agent);
+pub struct Hooks<'a>(pub(crate) &'a Agent);
 
 impl Agent {
     /// For a crate that extends the agent.
@@ -80,6 +82,39 @@ impl<'a> Hooks<'a> {
     /// What is held of an Actor's Card, with no call to any Gateway.
     pub async fn held(self, actor: ActorId) -> Result<Option<History>, Error> {
         self.0.contact(actor).await
+    }
+
+    /// What the home finds of an Actor's Card, merged with what is held.
+    pub async fn look_up(self, actor: ActorId, freshness: Freshness) -> Result<History, Error> {
+        self.0.look_up(&*self.0.me().await?, actor, freshness).await
+    }
+
+    /// Merges Card versions that came from elsewhere than the home.
+    pub async fn remember(self, actor: ActorId, cards: &[Card]) -> Result<History, Error> {
+        self.0.remember(actor, cards, true).await
+    }
+
+    /// Whether an Actor is on the block list.
+    pub async fn is_blocked(self, actor: ActorId) -> Result<bool, Error> {
+        self.0.is_blocked(actor).await
+    }
+
+    /// Renews the Card if that is due, and publishes it if the home lacks it.
+    pub async fn keep_current(self) -> Result<(), Error> {
+        self.0.current().await.map(drop)
+    }
+
+    /// Makes a signed call at the home, or else at `elsewhere`. `body` puts the call in its request.
+    pub async fn call<T: DeserializeOwned>(
+        self,
+        (elsewhere, path): (Option<&GatewayUrl>, &str),
+        (subject, action, params): (Option<ActorId>, &str, &Value),
+        body: impl Fn(Value) -> Value + Sync,
+    ) -> Result<T, Error> {
+        let me = if elsewhere.is_some() { self.0.me().await? } else { self.0.current().await? };
+        let (binding, body) = (&self.0.chosen(elsewhere.unwrap_or(&me.home.url)), &body);
+        let send = |call: Value| async move { binding.post(path, &body(call)).await };
+        Ok(self.0.signed(&me, (subject.unwrap_or(me.home.gateway), action, params), send).await?)
     }
 
     /// Applies the contact policy, with any invitation among `records`, and says if `sender` is on the allow list.

@@ -1,4 +1,5 @@
-//! What an agent stores, besides the tables of `aep-direct`. A change to any type here is a new [`FORMAT`].
+//! What an agent stores, besides the tables of `aep-direct` and `aep-groups`. A change to any type here is a
+//! new [`FORMAT`].
 
 use aep_protocol::{ActorId, Digest, Envelope, Handle, Header, Home, Id, Record, SecretKey, Timestamp};
 use aep_store::{Table, Transaction};
@@ -42,6 +43,9 @@ pub(crate) const UNREAD: Table<u64, ()> = Table::new("unread");
 pub(crate) const ASIDE: Table<(u8, u64), Received> = Table::new("aside");
 /// The messages and bytes that are unread (lane 0), or set aside in each other lane.
 pub(crate) const BACKLOG: Table<u8, (u64, u64)> = Table::new("backlog");
+/// Hosts' envelopes that have yet to be judged, by room and number.
+pub(crate) const ROOM_MAIL: Table<(ActorId, u64), String> = Table::new("room_mail");
+pub(crate) const ROOM_MAIL_BYTES: Table<(), u64> = Table::new("room_mail_bytes");
 /// Mail that can be neither believed nor discarded yet, by when it was appended and its digest.
 pub(crate) const HELD: Table<(Timestamp, Digest), Held> = Table::new("held");
 

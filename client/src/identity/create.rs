@@ -17,13 +17,22 @@ impl Agent {
         enrolment: &Enrolment,
         keep_recovery_key: impl FnOnce(ActorId, SecretKey) -> Result<(), Error>,
     ) -> Result<Self, Error> {
+        Self::create_as(Kind::Agent, ports, enrolment, keep_recovery_key).await
+    }
+
+    pub(super) async fn create_as(
+        kind: Kind,
+        ports: Ports,
+        enrolment: &Enrolment,
+        keep_recovery_key: impl FnOnce(ActorId, SecretKey) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
         aep_store::check_format(&*ports.store, tables::FORMAT).await?;
         let mut txn = Transaction::new(&*ports.store);
         refuse_if_occupied(&mut txn).await?;
         let (home, now) = (find_home(&ports, &enrolment.gateway).await?, ports.clock.now());
         let keyring = Keyring::new(enrolment.profile.encryption.unwrap_or_default(), now, &*ports.random);
         let Genesis { history, key, next, recovery, .. } =
-            Genesis::new(Kind::Agent, now, &*ports.random, |draft| {
+            Genesis::new(kind, now, &*ports.random, |draft| {
                 keyring
                     .describe(enrolment.profile.apply(draft))
                     .set("home", home)

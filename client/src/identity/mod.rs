@@ -2,6 +2,7 @@
 
 mod change;
 mod create;
+mod custody;
 mod keyring;
 mod publish;
 mod recover;

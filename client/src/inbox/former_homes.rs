@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use aep_protocol::api::{Entry, Freshness, Register};
-use aep_protocol::{Code, Envelope};
+use aep_protocol::{Code, Envelope, Kind};
 use aep_store::{Rows, Transaction};
 use tokio::time::Instant;
 
@@ -39,7 +39,11 @@ impl Agent {
                 }
                 Ok(true) => Some(self.now().since(former.left_at).clamp(SHORTEST_ABSENCE, LONGEST_ABSENCE)),
                 Err(Error::Gateway(cause)) => {
-                    tracing::warn!("a former home may still hold mail, and will be tried again: {cause}");
+                    let what = match self.me().await?.history.kind() {
+                        Kind::Room => "the room's former host has not heard of the move",
+                        _ => "a former home may still hold mail",
+                    };
+                    tracing::warn!("{what}, and will be tried again: {cause}");
                     Some(
                         started.elapsed().min(PATIENCE).saturating_sub(Duration::from_secs(1))
                             * REST_PER_WAIT,

@@ -5,11 +5,11 @@ use std::collections::btree_map::Entry;
 
 use aep_protocol::api::Freshness;
 use aep_protocol::{
-    ActorId, Code, Envelope, HOUR, History, Problem, Receipt, ReceiptStatus, Record, Timestamp, json,
+    ActorId, Code, Envelope, HOUR, History, Problem, Receipt, ReceiptStatus, Record, Timestamp, json, room,
 };
 use aep_store::{Rows, Transaction};
 
-use super::{Lane, Path, shelf};
+use super::{Lane, Path, room_mail, shelf};
 use crate::identity::Me;
 use crate::outbox::{self, Believed};
 use crate::tables::{HELD, Held, Received};
@@ -20,6 +20,7 @@ const HELD_PER_CALL: usize = 1000;
 pub(super) enum Verdict {
     Message(Option<Lane>, Received),
     Receipt(Believed),
+    RoomMail,
     /// Not taken, for a reason that its sender is told.
     Reject(&'static str),
     /// Its sender is frozen or cannot be found, which may pass.
@@ -94,6 +95,7 @@ impl Agent {
             Ok(Verdict::Discard)
         };
         let record = match me.read(envelope) {
+            _ if header.to != self.id && room::Entry::is_wrap(envelope) => return Ok(Verdict::RoomMail),
             _ if header.to != self.id => return discard(&"it is addressed to someone else"),
             // The home refuses it too, unless that is new, or restored, or dishonest.
             _ if self.is_blocked(header.from).await? => return discard(&"that sender is blocked"),
@@ -214,6 +216,7 @@ impl Agent {
             txn.delete(&HELD, &held_key);
         }
         match verdict {
+            Verdict::RoomMail => room_mail::put(txn, envelope).await?,
             // Also a copy that would be rejected by now: the first has been taken.
             _ if shelf::seen(txn, envelope, appended_at).await?.is_some() => {}
             Verdict::Message(lane, received) => shelf::put(txn, envelope, *lane, received).await?,

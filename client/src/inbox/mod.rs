@@ -4,6 +4,7 @@ mod admit;
 mod fetch;
 mod former_homes;
 mod judge;
+mod room_mail;
 mod shelf;
 
 use std::time::Duration;

@@ -20,6 +20,8 @@ pub enum Lane {
     Pairing = 1,
     /// Those of type `paired`.
     Paired = 2,
+    /// Those of type `room_note`.
+    RoomNote = 3,
 }
 
 impl Lane {
@@ -28,11 +30,12 @@ impl Lane {
         match self {
             Self::Pairing => "pairing",
             Self::Paired => "paired",
+            Self::RoomNote => "room_note",
         }
     }
 
     pub(crate) fn of(kind: &str) -> Option<Self> {
-        [Self::Pairing, Self::Paired].into_iter().find(|lane| lane.kind() == kind)
+        [Self::Pairing, Self::Paired, Self::RoomNote].into_iter().find(|lane| lane.kind() == kind)
     }
 }
 

@@ -1,0 +1,64 @@
+//! The identity of a room, which an agent holds beside its own and can hand on. No private key crosses.
+
+use aep_ports::Ports;
+use aep_protocol::{Digest, Draft, History, Kind, SecretKey};
+use aep_store::Transaction;
+use serde_json::json;
+
+use super::{CARD_LIFETIME, Enrolment, Keyring};
+use crate::hooks::Hooks;
+use crate::tables::{self, IDENTITY, Identity};
+use crate::{Agent, Error};
+
+impl Hooks<'_> {
+    /// As [`Agent::create`], for a room. Its recovery key is destroyed, since it would outlast any hand-over.
+    pub async fn create_room(ports: Ports, enrolment: &Enrolment) -> Result<Agent, Error> {
+        Agent::create_as(Kind::Room, ports, enrolment, |_, _| Ok(())).await
+    }
+
+    /// Rotates, and commits to a key that someone else holds. It is safe to call again after a failure.
+    pub async fn hand_on(self, successor: Digest) -> Result<(), Error> {
+        if !Self::is_committed_to(&self.0.history().await?, successor) {
+            let rotated = self.0.add_version(|draft, identity, now| {
+                identity.key = identity.next.clone();
+                draft.rotate(identity.key.public(), successor, now)
+            });
+            rotated.await?;
+        }
+        self.0.publish_change().await
+    }
+
+    /// Whether the next rotation of `history` is that of the key with this commitment.
+    pub fn is_committed_to(history: &History, commitment: Digest) -> bool {
+        history.head().is_ok_and(|head| head.record().content()["next"] == json!(commitment))
+    }
+
+    /// Makes that rotation with `key`, into an empty store. The next call publishes it.
+    pub async fn take_over(ports: Ports, history: &History, key: SecretKey) -> Result<Agent, Error> {
+        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
+        let mut txn = Transaction::new(&*ports.store);
+        while txn.get(&IDENTITY, &()).await?.is_none() {
+            let (parent, next) = (history.head()?, SecretKey::generate(&*ports.random));
+            let now = ports.clock.now().max(parent.key_since()).next();
+            let draft = Draft::after(parent).remove("device_keys").expires_at(now + CARD_LIFETIME);
+            let card = draft.rotate(key.public(), next.public().commitment(), now).sign(
+                &[&key],
+                now,
+                &*ports.random,
+            )?;
+            let identity = Identity {
+                key: key.clone(),
+                next,
+                keyring: Keyring::default(),
+                chain: history.merge(&[card], now)?.to_stored(),
+                published: false,
+                untold_rules: 0,
+                invite: None,
+            };
+            txn.put(&IDENTITY, &(), &identity)?;
+            txn.commit().await?;
+        }
+        drop(txn);
+        Agent::open(ports).await
+    }
+}

@@ -1,0 +1,145 @@
+//! Creating a room, moving it, and handing it on.
+
+use aep_client::hooks::Hooks;
+use aep_client::{Agent, Encryption, Enrolment, Profile};
+use aep_protocol::api::path;
+use aep_protocol::room::{Guest, Permit, Position, Roster};
+use aep_protocol::{ActorId, Contact, Digest, GatewayUrl, Handle, SecretKey};
+use serde_json::json;
+
+use crate::session::{Session, Task};
+use crate::tables::{OFFERS, Row};
+use crate::{Error, Rooms, home_of};
+
+/// What a new room is to be.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Charter {
+    /// What its Card says. Every Gateway can read that.
+    pub profile: Profile,
+    /// Whether anyone may join, or only those invited.
+    pub open: bool,
+    /// Its host; by default, this agent's home.
+    pub host: Option<GatewayUrl>,
+    /// A code from the operator of another host, where registration needs one.
+    pub invite: Option<String>,
+}
+
+impl Charter {
+    /// A room by invitation, at this agent's home.
+    pub fn named(name: impl Into<String>) -> Self {
+        let mut charter = Self::default();
+        charter.profile.name = Some(name.into());
+        charter
+    }
+}
+
+impl Rooms {
+    /// Makes a room, with this agent as its controller, and returns its identifier.
+    pub async fn create(&self, charter: &Charter) -> Result<ActorId, Error> {
+        let home = self.home().await?;
+        let mut enrolment =
+            self.enrolment(charter.host.as_ref().unwrap_or(&home.url), charter.invite.clone()).await?;
+        enrolment.profile = charter.profile.clone();
+        (enrolment.profile.contact, enrolment.profile.encryption) =
+            (Some(Contact::None), Some(Encryption::None));
+        let slot = Digest::from_hash(self.random().bytes());
+        let room = match Hooks::create_room(self.vault(slot), &enrolment).await {
+            Ok(room) => room,
+            Err(cause) => return self.empty_vault(slot).await.and(Err(cause.into())),
+        };
+        let founder =
+            Guest { actor: self.me(), leaf: Some(self.leaf_key().await?.public()), home: home.gateway };
+        let roster = Roster::founding(room.id(), home_of(&room).await?.gateway, &founder, charter.open);
+        let mut row = Row::new(roster, Position::default());
+        (row.control, row.duties.charter) = (Some(slot), true);
+        Session::new(self, row).save().await?;
+        self.run(room.id(), Task::Tend).await.map(|()| room.id())
+    }
+
+    /// Moves a room to the Gateway at `host`, even if its present one is gone.
+    ///
+    /// To name the present host renews the room there, which mends one that is [halted](Error::Halted).
+    pub async fn move_to(
+        &self,
+        room: ActorId,
+        host: &GatewayUrl,
+        invite: Option<String>,
+    ) -> Result<(), Error> {
+        let identity = self.identity(room).await?;
+        if home_of(&identity).await?.url != *host {
+            identity.move_to(&self.enrolment(host, invite).await?).await?;
+        }
+        identity.hooks().keep_current().await?;
+        self.run(room, Task::Charter).await
+    }
+
+    /// Changes what a room's Card says.
+    pub async fn describe(&self, room: ActorId, profile: &Profile) -> Result<(), Error> {
+        let (identity, mut profile) = (self.identity(room).await?, profile.clone());
+        (profile.contact, profile.encryption) = (None, None);
+        identity.update(&profile).await?;
+        Ok(self.hooks().remember(room, identity.history().await?.cards()).await.map(drop)?)
+    }
+
+    /// Takes a handle for a room, in a scope of its host's. It is lost on moving.
+    pub async fn claim_handle(&self, room: ActorId, handle: &Handle) -> Result<(), Error> {
+        Ok(self.identity(room).await?.claim_handle(handle).await?)
+    }
+
+    /// Asks the controller for the room. Once that has [handed it over](Self::hand_over), the next
+    /// [`fetch`](Self::fetch) makes this agent the controller. It answers whether it is so by now.
+    pub async fn take_over(&self, room: ActorId) -> Result<bool, Error> {
+        self.run(room, Task::CatchUp).await?;
+        if self.member_row(room).await?.control.is_some() {
+            return Ok(true);
+        }
+        let key = SecretKey::generate(self.random());
+        let row = self.amend(room, |row| _ = row.succession.get_or_insert(key.clone())).await?;
+        let commitment = row.succession.map(|key| key.public().commitment());
+        self.agent.send(self.note(row.roster.controller, room, commitment).await?).await?;
+        Ok(false)
+    }
+
+    /// Commits the room's Card to the key that `successor` has [offered](Self::take_over), and destroys the
+    /// room's keys here. There is no way back, unless the successor hands the room over again.
+    pub async fn hand_over(&self, room: ActorId, successor: ActorId) -> Result<(), Error> {
+        self.fetch(std::time::Duration::ZERO).await?;
+        self.run(room, Task::CatchUp).await?;
+        let (identity, row) = (self.identity(room).await?, self.member_row(room).await?);
+        let offer = OFFERS.get(self.store(), &(room, successor)).await?;
+        let offer =
+            offer.filter(|_| row.roster.seats.contains_key(&successor)).ok_or(Error::NoOffer(successor))?;
+        identity.hooks().hand_on(offer).await?;
+        self.hooks().remember(room, identity.history().await?.cards()).await?;
+        self.amend(room, |row| {
+            (row.control, row.duties.tell) = (None, [&row.duties.tell[..], &[successor]].concat())
+        })
+        .await?;
+        let mut txn = aep_store::Transaction::new(self.store());
+        txn.delete(&OFFERS, &(room, successor));
+        txn.commit().await?;
+        if let Some(slot) = row.control {
+            self.empty_vault(slot).await?;
+        }
+        self.run(room, Task::Tend).await
+    }
+
+    async fn identity(&self, room: ActorId) -> Result<Agent, Error> {
+        let row = self.member_row(room).await?;
+        let slot = row.control.ok_or(Error::NotController(row.roster.controller))?;
+        Ok(Agent::open(self.vault(slot)).await?)
+    }
+
+    /// At its own home an agent needs no invite code for a room.
+    async fn enrolment(&self, host: &GatewayUrl, invite: Option<String>) -> Result<Enrolment, Error> {
+        let mut enrolment = Enrolment::at(host.clone());
+        enrolment.invite = invite;
+        if enrolment.invite.is_none() && self.home().await?.url == *host {
+            let call = (None, "room-permit", &json!({}));
+            let permit: Permit = self.hooks().call((None, path::ROOM_PERMIT), call, |call| call).await?;
+            enrolment.invite = Some(permit.invite);
+        }
+        Ok(enrolment)
+    }
+}

@@ -1,0 +1,114 @@
+//! Ordinary mail about a room: word of an invitation, and an offer to take the room over.
+
+use aep_client::hooks::Lane;
+use aep_client::{Body, Message, Outgoing};
+use aep_protocol::{ActorId, Card, DAY, Digest, Kind, Problem, Timestamp};
+use aep_store::{Rows, Transaction};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::tables::{INVITATIONS, OFFERS, ROOMS};
+use crate::{Error, Rooms};
+
+const MAX_INVITATIONS: usize = 256;
+
+/// Somebody's word that this agent has a seat in a room. Joining is what verifies it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Invitation {
+    /// The room.
+    pub room: ActorId,
+    /// What its Card calls it.
+    pub name: Option<String>,
+    /// Who sent word.
+    pub from: ActorId,
+    /// When it came.
+    pub at: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    room: ActorId,
+    /// The room's own, so that it is found at any host.
+    cards: Vec<Card>,
+    /// The epoch in which the recipient was seated.
+    since: u64,
+    successor: Option<Digest>,
+}
+
+impl Rooms {
+    /// The invitations of the last 30 days that have not been taken up, as far as they have been fetched.
+    pub async fn invitations(&self) -> Result<Vec<Invitation>, Error> {
+        self.read_notes().await?;
+        let mut invitations = Vec::new();
+        for (room, (from, at, since)) in INVITATIONS.scan(self.store(), Rows::first(MAX_INVITATIONS)).await? {
+            // A member that was removed and invited again may have noticed neither.
+            let is_news = ROOMS.get(self.store(), &room).await?.is_none_or(|row| row.at.epoch < since);
+            if is_news && self.now() < at + 30 * DAY {
+                invitations.push(Invitation { room, name: self.name_of(room).await?, from, at });
+            }
+        }
+        Ok(invitations)
+    }
+
+    pub(crate) async fn name_of(&self, room: ActorId) -> Result<Option<String>, Error> {
+        let held = self.hooks().held(room).await?;
+        Ok(held.and_then(|history| Some(history.head().ok()?.text("name")?.to_owned())))
+    }
+
+    /// It is plain, since it says only what Gateways see anyway.
+    pub(crate) async fn note(
+        &self,
+        to: ActorId,
+        room: ActorId,
+        successor: Option<Digest>,
+    ) -> Result<Outgoing, Error> {
+        let cards = self.hooks().held(room).await?.map(|it| it.cards().to_vec()).unwrap_or_default();
+        let since = self.member_row(room).await?.roster.seats.get(&to).map_or(0, |seat| seat.since);
+        let content = json!(Note { room, cards, since, successor });
+        let mut note = Outgoing::new(to, Body::Record { kind: Lane::RoomNote.kind().into(), content });
+        note.plain = true;
+        Ok(note)
+    }
+
+    /// Files the notes that have come.
+    pub(crate) async fn read_notes(&self) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let messages = self.hooks().take_aside(&mut txn, Lane::RoomNote).await?;
+            for message in &messages {
+                if let Err(cause) = self.file_note(&mut txn, message).await {
+                    tracing::warn!("passing over a note about a room: {}", cause.into_verdict()?);
+                }
+            }
+            if txn.commit().await? && messages.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn file_note(&self, txn: &mut Transaction<'_>, message: &Message) -> Result<(), Error> {
+        let note = Note::deserialize(message.record.content()).map_err(Problem::malformed)?;
+        let (room, from) = (note.room, message.header.from);
+        if note.cards.first().is_some_and(|card| card.actor() == room && card.kind() == Kind::Room) {
+            self.hooks().remember(room, &note.cards).await?;
+        }
+        let row = ROOMS.get(self.store(), &room).await?;
+        let is_from_member = row.as_ref().is_some_and(|row| row.roster.seats.contains_key(&from));
+        if let Some(key) = note.successor {
+            if is_from_member {
+                txn.put(&OFFERS, &(room, from), &key)?;
+            }
+            return Ok(());
+        }
+        let held = txn.scan(&INVITATIONS, Rows::first(MAX_INVITATIONS)).await?;
+        let oldest = held.iter().min_by_key(|(_, (_, at, _))| *at).filter(|_| held.len() == MAX_INVITATIONS);
+        oldest.into_iter().for_each(|(oldest, _)| txn.delete(&INVITATIONS, oldest));
+        txn.put(&INVITATIONS, &room, &(from, message.appended_at, note.since))?;
+        // It may be word that the room has been handed over.
+        if is_from_member {
+            self.amend(room, |row| row.duties.ask_at = Timestamp::default()).await?;
+        }
+        Ok(())
+    }
+}

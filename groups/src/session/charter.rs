@@ -1,0 +1,134 @@
+//! What a controller does: it begins each term, and brings the log's last entries to a new host.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use aep_client::Agent;
+use aep_client::hooks::Hooks;
+use aep_protocol::api::Freshness;
+use aep_protocol::room::{Act, Ask, Entry, Position, Roster};
+use aep_protocol::{Card, Envelope, GatewayUrl, json};
+use aep_store::Rows;
+use tokio::time::timeout;
+
+use super::Session;
+use crate::tables::TRAIL;
+use crate::{Error, home_of};
+
+/// A host that is gone must not hold up the move away from it.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// With the charter's own file and the Cards, a request then stays within its limit.
+const MAX_TAIL_BYTES: usize = 2 << 20;
+
+impl Session<'_> {
+    /// The room's own identity, if this agent holds it.
+    pub(super) async fn identity(&self) -> Result<Option<Agent>, Error> {
+        match self.row.control {
+            Some(slot) => Ok(Some(Agent::open(self.rooms.vault(slot)).await?)),
+            None => Ok(None),
+        }
+    }
+
+    /// Takes the room's keys, once the controller has committed to this agent's.
+    pub(super) async fn succeed(&mut self) -> Result<(), Error> {
+        let Some(key) = self.row.succession.clone() else { return Ok(()) };
+        let (room, slot) =
+            (self.rooms.hooks().look_up(self.room(), Freshness::Fresh).await?, key.public().commitment());
+        if Hooks::is_committed_to(&room, slot) {
+            Hooks::take_over(self.rooms.vault(slot), &room, key).await?;
+            (self.row.control, self.row.succession) = (Some(slot), None);
+            self.save().await?;
+        }
+        Ok(())
+    }
+
+    /// It answers whether a charter was due.
+    pub(super) async fn prepare_charter(&mut self) -> Result<bool, Error> {
+        let Some(room) = self.identity().await? else { return Ok(false) };
+        let (host, me, roster) = (home_of(&room).await?.gateway, self.me(), &self.row.roster);
+        let is_long = roster.length > Roster::MAX_LENGTH / 2;
+        if !(self.row.duties.charter || roster.host != host || roster.controller != me || is_long) {
+            return Ok(false);
+        }
+        room.hooks().keep_current().await?;
+        self.rooms.hooks().remember(room.id(), room.history().await?.cards()).await?;
+        if let Some(url) = self.former_host(&room).await? {
+            // Reading changes the session as it goes, so only the first answer may be given up on.
+            let (former, ask) = (self.host.at(url.clone()), Ask::Readers);
+            if matches!(timeout(PATIENCE, former.ask::<serde_json::Value>(&ask)).await, Ok(Ok(_))) {
+                match self.catch_up_at(url).await {
+                    Err(cause) if cause.is_local() => return Err(cause),
+                    Err(cause) => {
+                        tracing::warn!("the room's last entries may stay with its former host: {cause}")
+                    }
+                    Ok(()) => {}
+                }
+            }
+        }
+        let term = self.rooms.now().as_millis().max(self.row.at.term + 1);
+        let act = Act::Charter { term, host, controller: me, seating: self.row.roster.seating(me) };
+        let (post, roster) = self.sign_change(&room, act).await?;
+        let mut keys = self.next_keys(&roster).await?;
+        keys.file.roster = Some(roster);
+        self.prepare(post, None, Some(keys)).await.map(|()| true)
+    }
+
+    /// Where the log is, if the room's Card names another host by now.
+    async fn former_host(&self, room: &Agent) -> Result<Option<GatewayUrl>, Error> {
+        let (history, host) = (room.history().await?, self.row.roster.host);
+        let former = history.cards().iter().rev().filter_map(Card::home).find(|home| home.gateway == host);
+        Ok(former
+            .filter(|_| history.home().is_some_and(|home| home.gateway != host))
+            .map(|home| home.url.clone()))
+    }
+
+    pub(super) async fn catch_up_at(&mut self, url: GatewayUrl) -> Result<(), Error> {
+        self.host = self.host.at(url);
+        let outcome = self.catch_up().await;
+        self.host = self.rooms.host(self.room());
+        outcome
+    }
+
+    pub(super) async fn offer_charter(
+        &mut self,
+        envelope: Envelope,
+        file: Option<String>,
+        seen: Position,
+    ) -> Result<Position, Error> {
+        let room = self.identity().await?.ok_or(Error::NotController(self.row.roster.controller))?;
+        let mut former = self.former_host(&room).await?.map(|url| self.host.at(url));
+        let rows = Rows::first(usize::MAX).under(&room.id()).through(&(room.id(), seen.seq));
+        let (mut tail, mut tail_files, mut cards) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut signers, mut bytes) = (BTreeSet::from([self.me()]), 0);
+        for text in self.txn.scan(&TRAIL, rows).await?.into_iter().rev().map_while(|(_, (_, text))| text) {
+            let entry = Envelope::parse(text.as_bytes()).and_then(Entry::read).map_err(Error::damaged)?;
+            let (mut more_cards, mut welcome) = (Vec::new(), None);
+            for actor in
+                [entry.author(), entry.wrap.header().from].into_iter().filter(|it| signers.insert(*it))
+            {
+                more_cards
+                    .extend(self.rooms.hooks().held(actor).await?.iter().flat_map(|it| it.cards()).cloned());
+            }
+            if let Some(host) = former.as_ref().filter(|_| entry.post.file.is_some_and(|note| note.welcome)) {
+                match timeout(PATIENCE, host.file(entry.position.epoch)).await {
+                    Ok(Ok(text)) => welcome = text,
+                    _ => former = None,
+                }
+            }
+            bytes += text.len() + json::encode(&more_cards).len();
+            if bytes > MAX_TAIL_BYTES {
+                break;
+            }
+            // Entries serve every member and a Welcome only its guests, so it takes what is left.
+            if let Some(text) = welcome.filter(|text| bytes + text.len() <= MAX_TAIL_BYTES / 2) {
+                bytes += text.len();
+                tail_files.push(text);
+            }
+            cards.append(&mut more_cards);
+            tail.push(entry.wrap);
+        }
+        tail.reverse();
+        let host = self.host.at(home_of(&room).await?.url);
+        host.ask_with(&Ask::Post { envelope, file, tail, tail_files }, cards).await
+    }
+}

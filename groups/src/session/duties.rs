@@ -1,0 +1,138 @@
+//! What keeps a membership alive, done whenever the agent looks at its rooms.
+
+use std::time::Duration;
+
+use aep_protocol::api::{Done, path};
+use aep_protocol::room::{Ask, Consent, LogPage};
+use aep_protocol::{HOUR, Timestamp, json};
+use serde_json::json;
+
+use super::Session;
+use crate::tables::{Keys, Row, Standing};
+use crate::{Error, Rooms};
+
+/// A thief of a member's keys reads for at most this long, if the member looks at the room.
+const REFRESH_AFTER: Duration = Duration::from_hours(7 * 24);
+
+impl Rooms {
+    /// Whether a room needs anything but its mail read. It is told without loading the keys.
+    pub(crate) async fn has_duties(&self, row: &Row) -> Result<bool, Error> {
+        let (Row { duties, posts, .. }, now) = (row, self.now());
+        if row.standing == Standing::Out || now < duties.rest.1 {
+            return Ok(now >= duties.rest.1
+                && (duties.following.is_some() || (row.control.is_some() && row.roster.seats.is_empty())));
+        }
+        let leaf = self.leaf_key().await?.public();
+        let is_settled = matches!(&row.keys, Keys::Held(held) if held.public() == leaf)
+            && duties.following == Some((self.home().await?.gateway, row.at.term))
+            && (posts.pending.is_none() && posts.waiting.is_empty())
+            && (duties.tell.is_empty()
+                && duties.remove_again.is_empty()
+                && !duties.charter
+                && !duties.doubts_keys);
+        Ok(now >= duties.ask_at || (row.standing == Standing::In && !is_settled))
+    }
+}
+
+impl Session<'_> {
+    pub(super) fn ask_soon(&mut self) {
+        (self.row.duties.ask_at, self.row.duties.rest) = Default::default();
+    }
+
+    /// The jitter keeps those who were invited together from racing each other every week.
+    pub(super) fn note_fresh_keys(&mut self) {
+        let early = REFRESH_AFTER / 4096 * (self.rooms.random().number() % 1024) as u32;
+        self.row.duties.refresh_at = self.rooms.now() + (REFRESH_AFTER - early);
+    }
+
+    /// As [`tend`](Self::tend), after a call has done what it was for.
+    pub(super) async fn tend_quietly(&mut self) -> Result<(), Error> {
+        if let Err(cause) = self.tend(false).await {
+            tracing::warn!("some upkeep of {} is left for later: {cause}", self.room());
+        }
+        Ok(())
+    }
+
+    pub(super) async fn tend(&mut self, ask_host: bool) -> Result<(), Error> {
+        if !ask_host && !self.rooms.has_duties(&self.row).await? {
+            return Ok(());
+        }
+        let is_due = self.rooms.now() >= self.row.duties.ask_at;
+        if self.row.standing != Standing::Out {
+            // A controller whose host is gone has to get on with its charter first.
+            if self.row.posts.pending.is_some() || self.prepare_charter().await? {
+                self.submit().await?;
+            }
+            let has_subscribed = self.subscribe(is_due).await?;
+            if ask_host || has_subscribed {
+                self.catch_up().await?;
+            }
+            if ask_host || is_due {
+                self.succeed().await?;
+            }
+            self.flush().await?;
+            // That may have seated this agent, or begun a term.
+            if self.subscribe(false).await? {
+                self.catch_up().await?;
+            }
+            self.tell_guests().await?;
+        }
+        if let Some(room) = self.identity().await?.filter(|_| is_due && self.row.standing != Standing::Out) {
+            room.fetch().await?;
+        }
+        if self.row.standing == Standing::Out {
+            self.withdraw().await?;
+        }
+        if is_due {
+            self.row.duties.ask_at = self.rooms.now() + HOUR;
+        }
+        self.row.duties.rest = (0, Timestamp::default());
+        self.save().await
+    }
+
+    /// Has the host send copies, and the home take them, unless both are known to. It answers whether it asked.
+    async fn subscribe(&mut self, again: bool) -> Result<bool, Error> {
+        let (home, at) = (self.rooms.home().await?, self.row.at);
+        let following = Some((home.gateway, at.term));
+        let is_seated = self.row.standing != Standing::Out && self.row.roster.seats.contains_key(&self.me());
+        if !is_seated || (!again && self.row.duties.following == following) {
+            return Ok(false);
+        }
+        // Noted first, so that it is withdrawn again whatever happens next.
+        self.row.duties.following = Some((home.gateway, 0));
+        self.save().await?;
+        self.consent(true).await?;
+        let ask = Ask::Log { term: json::MAX_INTEGER, after: json::MAX_INTEGER, follow: Some(home) };
+        self.host.introduce::<LogPage>(&ask).await?;
+        self.row.duties.following = following;
+        Ok(true)
+    }
+
+    async fn withdraw(&mut self) -> Result<(), Error> {
+        if self.row.duties.following.is_some() {
+            self.consent(false).await?;
+            self.row.duties.following = None;
+        }
+        if let Some(slot) = self.row.control.take_if(|_| self.row.roster.seats.is_empty()) {
+            self.save().await?;
+            self.rooms.empty_vault(slot).await?;
+        }
+        Ok(())
+    }
+
+    async fn consent(&self, consent: bool) -> Result<(), Error> {
+        let call = (None, "room-consent", &json!(Consent { room: self.room(), consent }));
+        Ok(self.rooms.hooks().call::<Done>((None, path::ROOM_CONSENT), call, |call| call).await.map(drop)?)
+    }
+
+    async fn tell_guests(&mut self) -> Result<(), Error> {
+        if self.row.duties.tell.is_empty() {
+            return Ok(());
+        }
+        for guest in std::mem::take(&mut self.row.duties.tell) {
+            self.rooms.agent.enqueue(self.rooms.note(guest, self.room(), None).await?).await?;
+        }
+        self.save().await?;
+        Ok(self.rooms.agent.flush().await?)
+    }
+}

@@ -1,0 +1,177 @@
+//! Finding one's place in a room: as a newcomer, or after losing the thread. And giving it up.
+
+use aep_protocol::room::{Act, Ask, Entry, File, LogPage, Position, Roster};
+use aep_protocol::{ActorId, Envelope, Timestamp};
+use aep_store::Rows;
+
+use super::Session;
+use crate::chain::Chain;
+use crate::mls::Welcome;
+use crate::tables::{Duties, INVITATIONS, Keys, PACKAGES, Row, STOCK, Standing, Stock, TRAIL};
+use crate::{Error, Event, Rooms};
+
+impl<'a> Session<'a> {
+    pub(super) async fn join(rooms: &'a Rooms, room: ActorId, mut held: Option<Self>) -> Result<(), Error> {
+        // It may have been removed and invited again, and have noticed neither.
+        if let Some(session) = &mut held {
+            session.read_mail().await?;
+            session.catch_up().await?;
+        }
+        let mut session = match held {
+            Some(session) if session.row.standing != Standing::Out => session,
+            held => Self::enter(rooms, room, held, true).await?,
+        };
+        session.txn.delete(&INVITATIONS, &room);
+        session.tend(true).await?;
+        session.check_standing()
+    }
+
+    /// Takes up a seat or, if `may_ask`, stands at the door of an open room.
+    pub(super) async fn enter(
+        rooms: &'a Rooms,
+        room: ActorId,
+        former: Option<Self>,
+        may_ask: bool,
+    ) -> Result<Self, Error> {
+        let is_seated = |chain: &Chain| chain.roster.seats.contains_key(&rooms.me());
+        let chain = rooms.host(room).chain(rooms.me()).await?;
+        let chain =
+            chain.filter(|it| is_seated(it) || (may_ask && it.roster.open)).ok_or(Error::NotIn(room))?;
+        let mut session = Self::new(rooms, Row::new(chain.roster.clone(), chain.head));
+        if let Some(former) = former {
+            (session.row.revision, session.row.items) = (former.row.revision, former.row.items);
+            (session.row.control, session.stored) = (former.row.control, former.stored);
+        }
+        session.row.file = chain.page.file;
+        session.forget_trail().await?;
+        if is_seated(&chain) && !session.start_at_invitation(&chain).await? {
+            session.note_missed(chain.page.seated + 1, chain.head)?;
+        }
+        session.note_fresh_keys();
+        session.txn.delete(&INVITATIONS, &room);
+        session.save().await?;
+        Ok(session)
+    }
+
+    /// Goes back to the entry that seated this agent, if its Welcome is still there.
+    async fn start_at_invitation(&mut self, chain: &Chain) -> Result<bool, Error> {
+        let ask =
+            Ask::Log { term: chain.head.term, after: chain.page.seated.saturating_sub(1), follow: None };
+        let first = self.host.ask::<LogPage>(&ask).await?.entries.into_iter().next();
+        let Some(Ok(entry)) = first.map(|value| Envelope::from_value(value).and_then(Entry::read)) else {
+            return Ok(false);
+        };
+        let (Some(change), Some(note)) = (&entry.change, entry.post.file) else { return Ok(false) };
+        let is_mine = matches!(&change.step.act, Act::Invite { guests } if guests.iter().any(|it| it.actor == self.me()));
+        let file = if is_mine { self.file_of(&entry, note).await? } else { None };
+        let Some(mut file) = file else { return Ok(false) };
+        // Of an earlier term there is only the inviter's word, which the charter then has to bear out.
+        let vouched = file
+            .roster
+            .take()
+            .filter(|_| entry.position.term < chain.head.term && chain.admins.contains(&change.author()));
+        let is_after_it = |roster: &Roster| {
+            (roster.room, roster.head, roster.term)
+                == (self.room(), Some(change.record.digest()), entry.position.term)
+        };
+        let Some(roster) = chain.invited.clone().or(vouched).filter(is_after_it) else { return Ok(false) };
+        if let Err(cause) = self.host.check_author(change).await {
+            return cause.into_verdict().map(|_| false);
+        }
+        self.row.roster = roster;
+        self.row.at = entry.position;
+        self.step_to(&entry)?;
+        self.take_welcome(Some(file)).await?;
+        self.report(&entry, Event::Change { act: change.step.act.clone() })?;
+        Ok(true)
+    }
+
+    /// Enters the group of `file`. Without a Welcome that works, this member enters by itself later.
+    pub(super) async fn take_welcome(&mut self, file: Option<File>) -> Result<(), Error> {
+        self.drop_keys(Keys::Lost);
+        let Some(File { info, welcome: Some(welcome), .. }) = file else { return Ok(()) };
+        let Ok(welcome) = Welcome::read(&welcome) else { return Ok(()) };
+        let names = welcome.package_names();
+        let packages = PACKAGES.scan(self.rooms.store(), Rows::first(usize::MAX)).await?;
+        let Some((name, package)) = packages.into_iter().find(|(name, _)| names.contains(name)) else {
+            return Ok(());
+        };
+        match welcome.enter(self.room(), &info, package.secrets, package.leaf) {
+            Ok(group) => self.hold(group),
+            Err(cause) => tracing::warn!("a Welcome to {} is of no use: {cause}", self.room()),
+        }
+        if !package.last_resort {
+            self.txn.delete(&PACKAGES, &name);
+        }
+        if let Some(stock) = self.txn.get(&STOCK, &()).await? {
+            self.txn.put(&STOCK, &(), &Stock { count_at: Timestamp::default(), ..stock })?;
+        }
+        Ok(())
+    }
+
+    /// Goes to the log's head, by the roster alone. The keys have to be won back.
+    pub(super) async fn resync(&mut self) -> Result<(), Error> {
+        let (me, at) = (self.me(), self.row.at);
+        let chain = match self.host.chain(me).await {
+            Ok(Some(chain)) => chain,
+            Ok(None) => return self.take_hosts_word(),
+            Err(cause) => return self.halt(cause.into_verdict()?),
+        };
+        let (held, head) = (&self.row.roster, chain.head);
+        let is_new_term = chain.roster.supersedes(held);
+        if !is_new_term && !held.head.is_some_and(|last| chain.digests.contains(&last)) {
+            return self.halt("its roster lacks changes that it had shown".into());
+        }
+        let since = |roster: &Roster| roster.seats.get(&me).map(|seat| seat.since);
+        let has_lost_seat = since(held).is_some() && since(held) != since(&chain.roster);
+        if is_new_term && chain.roster.is_admin(me) {
+            let earlier =
+                chain.roster.seats.iter().filter(|(_, seat)| seat.since <= at.epoch.min(chain.charter_epoch));
+            let revived = earlier.map(|(actor, _)| *actor).filter(|actor| !held.seats.contains_key(actor));
+            self.row.duties.remove_again.extend(revived);
+        }
+        let first = (at.seq + 1).min(if is_new_term { chain.page.charter } else { head.seq + 1 });
+        if is_new_term && first <= at.seq {
+            self.notice(Event::Rewound { first })?;
+        }
+        self.note_missed(first, head)?;
+        self.send_again_from(if is_new_term { chain.page.charter } else { head.seq + 1 });
+        self.forget_trail().await?;
+        self.drop_keys(Keys::Lost);
+        let row = &mut self.row;
+        (row.standing, row.roster, row.at, row.file) = (Standing::In, chain.roster, head, chain.page.file);
+        row.posts.pending = None;
+        if has_lost_seat { self.put_out() } else { Ok(()) }
+    }
+
+    /// The host says that this agent has no seat, and shows no change that took it away.
+    pub(super) fn take_hosts_word(&mut self) -> Result<(), Error> {
+        if self.row.control.is_some() {
+            self.halt("it shuts the room's controller out".into())
+        } else {
+            self.put_out()
+        }
+    }
+
+    pub(super) fn halt(&mut self, cause: String) -> Result<(), Error> {
+        self.note_fork(cause.clone())?;
+        (self.row.standing, self.row.posts.pending) = (Standing::Halted(cause), None);
+        Ok(())
+    }
+
+    /// Destroys the keys. What was read stays.
+    pub(super) fn put_out(&mut self) -> Result<(), Error> {
+        self.drop_keys(Keys::Lost);
+        (self.row.standing, self.row.succession) = (Standing::Out, None);
+        self.row.duties = Duties { following: self.row.duties.following, ..Duties::default() };
+        self.notice(Event::Out)?;
+        self.give_up_letters()
+    }
+
+    async fn forget_trail(&mut self) -> Result<(), Error> {
+        let trail: Vec<(_, (Position, _))> =
+            self.txn.scan(&TRAIL, Rows::first(usize::MAX).under(&self.room())).await?;
+        trail.iter().for_each(|(key, _)| self.txn.delete(&TRAIL, key));
+        Ok(())
+    }
+}

@@ -1,0 +1,212 @@
+//! Reading a room's entries, from the mailbox or from its log, and holding the host to one order.
+
+mod entry;
+
+use aep_protocol::room::{Act, Ask, Entry, LogPage, Position};
+use aep_protocol::{Code, Envelope, Problem};
+
+use super::Session;
+use crate::tables::{Standing, TRAIL};
+use crate::{Error, Event, Item};
+
+/// How many entries' places are remembered.
+pub(super) const TRAIL_LENGTH: u64 = 1024;
+/// One call reads no more, so that it ends even while entries keep coming.
+const MAX_PAGES: usize = 1000;
+
+/// How an entry stands to what this member has applied.
+enum Fit {
+    Next,
+    Known,
+    /// Entries before it are missing, though none that began an epoch.
+    AfterGap,
+    /// An epoch is missing, or the room has gone on from another place than this member's.
+    Astray,
+    /// The host has signed what cannot both be true.
+    Forked(String),
+}
+
+impl Session<'_> {
+    /// Applies the copies that have come by mail, as far as they follow each other. The log has the rest.
+    pub(super) async fn read_mail(&mut self) -> Result<(), Error> {
+        let (hooks, room) = (self.rooms.hooks(), self.room());
+        loop {
+            let mail = hooks.room_mail(room).await?;
+            if mail.is_empty() {
+                return Ok(());
+            }
+            let entries = mail.iter().map(|(_, text)| Envelope::parse(text.as_bytes()).and_then(Entry::read));
+            for entry in Vec::from_iter(entries.flatten()) {
+                let applied = match self.row.standing {
+                    Standing::In => self.apply_copy(&entry).await,
+                    Standing::Halted(_) => Ok(entry.position.term <= self.row.at.term),
+                    Standing::Out => break,
+                };
+                match applied {
+                    Ok(true) => {}
+                    Err(cause) if cause.is_local() => return Err(cause),
+                    _ => self.ask_soon(),
+                }
+            }
+            for (number, _) in mail {
+                hooks.drop_room_mail(&mut self.txn, room, number).await?;
+            }
+            self.save().await?;
+        }
+    }
+
+    /// It answers whether all is in order.
+    async fn apply_copy(&mut self, entry: &Entry) -> Result<bool, Error> {
+        match self.fit(entry).await? {
+            Fit::Next => self.apply(entry).await.map(|()| true),
+            Fit::Known => Ok(true),
+            Fit::Forked(cause) => self.note_fork(cause).map(|()| false),
+            Fit::AfterGap | Fit::Astray => Ok(false),
+        }
+    }
+
+    /// Reads the log to its end, and starts again from the roster if this member has lost the thread.
+    pub(super) async fn catch_up(&mut self) -> Result<(), Error> {
+        for _ in 0..MAX_PAGES {
+            if self.row.standing == Standing::Out {
+                return Ok(());
+            }
+            let page = self.read_log().await?;
+            let (head, more) = (page.head, page.more && !page.entries.is_empty());
+            let is_done = match head {
+                None => self.take_hosts_word().map(|()| true)?,
+                Some(head) if head.term < self.row.at.term => {
+                    return Err(Error::unavailable("the home still calls the room's former host"));
+                }
+                Some(head) => match self.apply_page(page).await {
+                    Ok(true) if more => false,
+                    Ok(true) if self.reach(head)? => true,
+                    Ok(_) => self.resync().await.map(|()| true)?,
+                    Err(cause) => match cause.into_verdict()? {
+                        // A charter vouches for all that was before it.
+                        _ if head.term > self.row.at.term => self.resync().await.map(|()| true)?,
+                        cause => self.halt(cause).map(|()| true)?,
+                    },
+                },
+            };
+            self.save().await?;
+            if is_done {
+                return Ok(());
+            }
+        }
+        Err(Error::Busy)
+    }
+
+    async fn read_log(&mut self) -> Result<LogPage, Error> {
+        let Position { term, seq: after, .. } = self.row.at;
+        self.host.ask(&Ask::Log { term, after, follow: None }).await
+    }
+
+    /// It answers whether this member could follow.
+    async fn apply_page(&mut self, page: LogPage) -> Result<bool, Error> {
+        for value in page.entries {
+            if self.row.standing == Standing::Out {
+                break;
+            }
+            if !self.apply_logged(&Entry::read(Envelope::from_value(value)?)?).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn apply_logged(&mut self, entry: &Entry) -> Result<bool, Error> {
+        match self.fit(entry).await? {
+            Fit::Next | Fit::AfterGap => self.apply(entry).await.map(|()| true),
+            Fit::Known => Ok(true),
+            Fit::Astray => Ok(false),
+            Fit::Forked(cause) => self.note_fork(cause).map(|()| false),
+        }
+    }
+
+    /// Goes on to `head`, which is all that is left if the last messages have expired.
+    fn reach(&mut self, head: Position) -> Result<bool, Error> {
+        let at = self.row.at;
+        if self.row.standing == Standing::Out {
+            return Ok(true);
+        }
+        if head == at {
+            self.row.standing = Standing::In;
+            return Ok(true);
+        }
+        if head.term == at.term && head.seq <= at.seq {
+            self.note_fork(format!(
+                "it had shown entry {}, and its log now ends at another, {}",
+                at.seq, head.seq
+            ))?;
+            return Ok(false);
+        }
+        if (head.term, head.epoch) != (at.term, at.epoch) {
+            return Ok(false);
+        }
+        self.note_missed(at.seq + 1, head)?;
+        self.row.at = head;
+        Ok(true)
+    }
+
+    async fn fit(&mut self, entry: &Entry) -> Result<Fit, Error> {
+        let (at, place, header) = (self.row.at, entry.position, entry.wrap.header());
+        let is_charter = matches!(entry.act(), Some(Act::Charter { .. }));
+        if place.term < at.term {
+            return Ok(Fit::Known);
+        }
+        if place.term > at.term && !is_charter {
+            return Ok(Fit::Astray);
+        }
+        // A charter names its own host, and the room's signature on it is checked when it is applied.
+        if header.to != self.room() || (place.term == at.term && header.from != self.row.roster.host) {
+            return Err(Problem::new(Code::NotPermitted, "an entry is not from the room's host").into());
+        }
+        self.host
+            .signer(header.from, entry.wrap.key())
+            .await?
+            .check_grant(entry.wrap.key(), header.created_at)?;
+        let fits_epoch = place.epoch == at.epoch + u64::from(entry.post.message.is_none());
+        let follows = place.seq == at.seq + 1;
+        if place.term > at.term {
+            let fits_roster = entry.change.as_ref().is_some_and(|it| it.step.prev == self.row.roster.head);
+            return Ok(match fits_epoch && fits_roster {
+                true if follows && entry.prev == at.digest => Fit::Next,
+                true if !follows => Fit::AfterGap,
+                _ => Fit::Astray,
+            });
+        }
+        Ok(if self.contradicts(place).await? {
+            Fit::Forked(format!("it has signed two entries as number {}", place.seq))
+        } else if place.seq <= at.seq {
+            Fit::Known
+        } else if self.contradicts(entry.post.seen).await? {
+            Fit::Forked(format!("{} was shown another entry {}", entry.author(), entry.post.seen.seq))
+        } else if follows && (entry.prev != at.digest || !fits_epoch) {
+            Fit::Forked(format!("entry {} does not follow the one that was shown here", place.seq))
+        } else if follows {
+            Fit::Next
+        } else if fits_epoch {
+            Fit::AfterGap
+        } else {
+            Fit::Astray
+        })
+    }
+
+    async fn contradicts(&mut self, place: Position) -> Result<bool, Error> {
+        let applied = self.txn.get(&TRAIL, &(self.host.room, place.seq)).await?;
+        Ok(applied.is_some_and(|(applied, _)| applied.term == place.term && applied != place))
+    }
+
+    pub(super) fn note_fork(&mut self, cause: String) -> Result<(), Error> {
+        // A member that is halted has been told.
+        if self.row.standing == Standing::In { self.notice(Event::Forked { cause }) } else { Ok(()) }
+    }
+
+    pub(super) fn note_missed(&mut self, first: u64, last: Position) -> Result<(), Error> {
+        if first > last.seq || !self.row.roster.seats.contains_key(&self.me()) {
+            return Ok(());
+        }
+        self.shelve(&Item::new(last, self.rooms.now(), None, Event::Missed { first }))
+    }
+}

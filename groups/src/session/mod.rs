@@ -1,0 +1,211 @@
+//! One room, loaded. Its keys, its place in the log and what was read there are stored in one commit, so a
+//! crash leaves them in step.
+
+mod charter;
+mod duties;
+mod enter;
+mod follow;
+mod letters;
+mod propose;
+mod submit;
+
+use std::collections::BTreeMap;
+
+use aep_ports::StoreError;
+use aep_protocol::room::{Act, Entry, Position, Roster};
+use aep_protocol::{ActorId, Digest, Record, json};
+use aep_store::{Rows, Transaction};
+use futures::FutureExt;
+
+use crate::host::Host;
+use crate::mls::{Group, Secrets};
+use crate::stock::Candidate;
+use crate::tables::{Duties, ITEMS, Keys, MESSAGE_IDS, MLS, Posts, ROOMS, Row, Standing};
+use crate::{Error, Event, Item, Rooms};
+
+/// How often a task starts again because another process of this agent changed the room.
+const MAX_CONFLICTS: usize = 64;
+
+/// What a call wants of a room. Each can be run again from the start.
+pub(crate) enum Task<'a> {
+    /// Applies the mail that has come, and does what is due.
+    Tend,
+    /// As `Tend`, and asks the host even if nothing seems to be missing.
+    CatchUp,
+    Join,
+    Send(&'a Record),
+    Invite(&'a [Candidate]),
+    Change(&'a Act),
+    /// Begins a new term, at the host that the room's Card names.
+    Charter,
+}
+
+pub(crate) struct Session<'a> {
+    rooms: &'a Rooms,
+    host: Host<'a>,
+    txn: Transaction<'a>,
+    pub(crate) row: Row,
+    /// There exactly when `row.keys` is `Held`.
+    group: Option<Group>,
+    /// The rows of `MLS`, as they are stored.
+    stored: BTreeMap<Vec<u8>, Vec<u8>>,
+}
+
+impl Rooms {
+    pub(crate) async fn run(&self, room: ActorId, task: Task<'_>) -> Result<(), Error> {
+        let turn = {
+            let mut turns = self.turns.lock();
+            turns.retain(|_, turn| std::sync::Arc::strong_count(turn) > 1);
+            turns.entry(room).or_default().clone()
+        };
+        let _turn = turn.lock().await;
+        for _ in 0..MAX_CONFLICTS {
+            match self.run_once(room, &task).boxed().await {
+                Err(error) if error.is_conflict() => {}
+                outcome => return outcome,
+            }
+        }
+        Err(Error::Busy)
+    }
+
+    async fn run_once(&self, room: ActorId, task: &Task<'_>) -> Result<(), Error> {
+        let held = Session::open(self, room).await?;
+        let mut session = match (held, task) {
+            (held, Task::Join) => return Session::join(self, room, held).await,
+            (Some(session), Task::Tend | Task::CatchUp) => session,
+            (Some(session), _) if session.row.standing != Standing::Out => session,
+            // To decline an invitation is to leave without ever having taken the room's mail.
+            (held, Task::Change(Act::Leave)) => Session::enter(self, room, held, false).await?,
+            _ => return Err(Error::NotIn(room)),
+        };
+        session.read_mail().await?;
+        match task {
+            Task::Tend | Task::Join => session.tend(false).await,
+            Task::CatchUp => session.tend(true).await,
+            Task::Send(record) => session.send(record).await,
+            Task::Invite(candidates) => session.invite(candidates).await,
+            Task::Change(act) => session.change(act).await,
+            Task::Charter => {
+                session.row.duties.charter = true;
+                session.save().await?;
+                session.flush().await?;
+                session.tend(false).await
+            }
+        }
+    }
+
+    /// Changes what is stored about a room, with no call to anyone.
+    pub(crate) async fn amend(&self, room: ActorId, change: impl Fn(&mut Row)) -> Result<Row, Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let mut row = txn.get(&ROOMS, &room).await?.ok_or(Error::NotIn(room))?;
+            change(&mut row);
+            row.revision += 1;
+            txn.put(&ROOMS, &room, &row)?;
+            if txn.commit().await? {
+                return Ok(row);
+            }
+        }
+    }
+}
+
+impl Row {
+    /// For a member that stands at `at`, and has no keys yet.
+    pub(crate) fn new(roster: Roster, at: Position) -> Self {
+        Self {
+            revision: 0,
+            standing: Standing::In,
+            roster,
+            at,
+            file: 0,
+            keys: Keys::Lost,
+            items: 0,
+            posts: Posts::default(),
+            duties: Duties::default(),
+            control: None,
+            succession: None,
+        }
+    }
+}
+
+impl<'a> Session<'a> {
+    async fn open(rooms: &'a Rooms, room: ActorId) -> Result<Option<Self>, Error> {
+        let view = rooms.store().snapshot().await?;
+        let Some(row) = ROOMS.get(&*view, &room).await? else { return Ok(None) };
+        let rows = MLS.scan(&*view, Rows::first(usize::MAX).under(&room)).await?;
+        let secrets: Secrets = rows.into_iter().map(|(_, pair)| pair).collect();
+        let mut session = Self::new(rooms, row);
+        if let Keys::Held(leaf) = &session.row.keys {
+            session.group = Some(Group::restore(room, secrets.clone(), leaf.clone())?);
+        }
+        session.stored = secrets.into_iter().collect();
+        Ok(Some(session))
+    }
+
+    pub(crate) fn new(rooms: &'a Rooms, row: Row) -> Self {
+        let (host, txn) = (rooms.host(row.roster.room), Transaction::new(rooms.store()));
+        Self { rooms, host, txn, row, group: None, stored: BTreeMap::new() }
+    }
+
+    fn room(&self) -> ActorId {
+        self.host.room
+    }
+
+    fn me(&self) -> ActorId {
+        self.rooms.me()
+    }
+
+    /// Commits all that has happened since the last time, unless another process has changed the room.
+    pub(crate) async fn save(&mut self) -> Result<(), Error> {
+        let room = self.room();
+        if self.txn.get(&ROOMS, &room).await?.map_or(0, |row| row.revision) != self.row.revision {
+            return Err(StoreError::Conflict.into());
+        }
+        self.row.revision += 1;
+        self.txn.put(&ROOMS, &room, &self.row)?;
+        let mut before = std::mem::take(&mut self.stored);
+        for pair in self.group.as_ref().map(Group::secrets).unwrap_or_default() {
+            if before.remove(&pair.0).as_ref() != Some(&pair.1) {
+                self.txn.put(&MLS, &(room, Digest::of_bytes(&pair.0)), &pair)?;
+            }
+            self.stored.insert(pair.0, pair.1);
+        }
+        before.keys().for_each(|key| self.txn.delete(&MLS, &(room, Digest::of_bytes(key))));
+        self.txn.commit().await?.then_some(()).ok_or_else(|| StoreError::Conflict.into())
+    }
+
+    fn hold(&mut self, group: Group) {
+        (self.row.keys, self.row.posts.in_epoch) = (Keys::Held(group.leaf.clone()), 0);
+        (self.group, self.row.duties.doubts_keys) = (Some(group), false);
+    }
+
+    fn drop_keys(&mut self, why: Keys) {
+        (self.row.keys, self.group) = (why, None);
+    }
+
+    /// Tells the application of something that has no author.
+    fn notice(&mut self, event: Event) -> Result<(), Error> {
+        self.shelve(&Item::new(self.row.at, self.rooms.now(), None, event))
+    }
+
+    fn report(&mut self, entry: &Entry, event: Event) -> Result<(), Error> {
+        self.shelve(&Item::new(entry.position, entry.wrap.header().created_at, Some(entry.author()), event))
+    }
+
+    fn shelve(&mut self, item: &Item) -> Result<(), Error> {
+        let (room, number) = (self.room(), self.row.items + 1);
+        self.row.items = number;
+        if let Some(record) = item.record() {
+            self.txn.put(&MESSAGE_IDS, &(room, record.id().clone(), record.issuer()), &number)?;
+        }
+        Ok(self.txn.put(&ITEMS, &(room, number), &json::encode(item))?)
+    }
+
+    fn check_standing(&self) -> Result<(), Error> {
+        match &self.row.standing {
+            Standing::In => Ok(()),
+            Standing::Halted(cause) => Err(Error::Halted(cause.clone())),
+            Standing::Out => Err(Error::NotIn(self.room())),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Getting posts into the log. The loser of a race catches up, and makes its post again.
+
+use std::time::Duration;
+
+use aep_protocol::room::{Act, Ask, FileNote, Position, Post};
+use aep_protocol::{Code, Digest, Envelope, Id, json};
+
+use super::Session;
+use crate::Error;
+use crate::mls::{Commit, MAX_SKIPPED};
+use crate::tables::{Keys, Pending, Row, Standing};
+
+/// How many races in a row one call may lose.
+pub(super) const MAX_RACES: u32 = 40;
+
+impl Session<'_> {
+    pub(super) fn new_post(&self) -> Post {
+        Post::new(self.row.at, self.row.posts.last)
+    }
+
+    /// Signs a post, and stores it with the keys that follow from it.
+    pub(super) async fn prepare(
+        &mut self,
+        mut post: Post,
+        id: Option<Id>,
+        keys: Option<Commit>,
+    ) -> Result<(), Error> {
+        let (mut file, mut next) = (None, None);
+        if let Some(Commit { commit, file: content, next: group }) = keys {
+            let text = file.insert(json::encode(&content));
+            post.file = Some(FileNote {
+                digest: Digest::of_bytes(text.as_bytes()),
+                welcome: content.welcome.is_some(),
+            });
+            (post.commit, next) = (commit, Some((group.secrets(), group.leaf)));
+        }
+        let room = self.room();
+        let envelope = self.rooms.hooks().sign(|signer| post.sign(signer, room, id)).await??;
+        self.row.posts.pending =
+            Some(Pending { envelope: envelope.as_str().into(), digest: envelope.digest(), file, next });
+        self.save().await
+    }
+
+    /// Posts all that is waiting or due.
+    pub(super) async fn flush(&mut self) -> Result<(), Error> {
+        let (mut races, mut in_vain) = (0, 0);
+        while self.row.posts.pending.is_some() || self.prepare_what_is_due().await? {
+            let work_left = |row: &Row| row.posts.waiting.len() + row.duties.remove_again.len();
+            let before = work_left(&self.row);
+            races = if self.submit().await? { 0 } else { races + 1 };
+            // A member that spoils every repair must not keep this call from returning.
+            in_vain = if work_left(&self.row) < before { 0 } else { in_vain + 1 };
+            self.give_way(if in_vain > MAX_RACES { in_vain } else { races }).await?;
+        }
+        Ok(())
+    }
+
+    /// Losers that all came back at once would only race again.
+    pub(super) async fn give_way(&self, races: u32) -> Result<(), Error> {
+        if races >= MAX_RACES {
+            return Err(Error::Busy);
+        }
+        if races > 1 {
+            let longest = 25 << races.min(6);
+            tokio::time::sleep(Duration::from_millis(self.rooms.random().number() % longest)).await;
+        }
+        Ok(())
+    }
+
+    /// It answers whether there was anything.
+    async fn prepare_what_is_due(&mut self) -> Result<bool, Error> {
+        if self.row.standing != Standing::Out && self.prepare_charter().await? {
+            return Ok(true);
+        }
+        if self.row.standing != Standing::In {
+            return Ok(false);
+        }
+        let (me, roster) = (self.me(), &self.row.roster);
+        let may_remove = |member: &_| {
+            roster.is_admin(me) && roster.seats.contains_key(member) && *member != roster.controller
+        };
+        self.row.duties.remove_again.retain(may_remove);
+        if let Some(&member) = self.row.duties.remove_again.first() {
+            return self.prepare_change(Act::Remove { member }).await.map(|()| true);
+        }
+        if self.prepare_repair().await? {
+            return Ok(true);
+        }
+        let letter = self.row.posts.waiting.front().cloned();
+        let is_unfit = || self.has_strangers() || self.row.posts.in_epoch >= MAX_SKIPPED;
+        if (letter.is_some() && is_unfit())
+            || self.row.duties.doubts_keys
+            || self.rooms.now() >= self.row.duties.refresh_at
+        {
+            return self.prepare_refresh().await.map(|()| true);
+        }
+        match letter {
+            Some(id) => self.prepare_letter(id).await.map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    /// Whether this member's keys are those that the roster and its Card call for.
+    pub(super) async fn has_sound_keys(&self) -> Result<bool, Error> {
+        let Keys::Held(leaf) = &self.row.keys else { return Ok(false) };
+        let seat = self.row.roster.seats.get(&self.me()).and_then(|seat| seat.leaf);
+        Ok(seat == Some(leaf.public()) && seat == Some(self.rooms.leaf_key().await?.public()))
+    }
+
+    pub(super) fn has_strangers(&self) -> bool {
+        self.group.as_ref().is_some_and(|group| group.has_strangers(&self.row.roster))
+    }
+
+    /// Offers the pending post, if there is one. It answers whether the host took it.
+    pub(super) async fn submit(&mut self) -> Result<bool, Error> {
+        let Some(Pending { envelope, file, digest, .. }) = self.row.posts.pending.clone() else {
+            return Ok(false);
+        };
+        let envelope = Envelope::parse(envelope.as_bytes()).map_err(Error::damaged)?;
+        let ((post, change), id) =
+            (Post::read(&envelope).map_err(Error::damaged)?, envelope.header().id.clone());
+        let act = change.map(|change| change.step.act);
+        let is_charter = matches!(act, Some(Act::Charter { .. }));
+        let answer: Result<Position, _> = match is_charter {
+            true => self.offer_charter(envelope, file, post.seen).await,
+            false => {
+                self.host.ask(&Ask::Post { envelope, file, tail: Vec::new(), tail_files: Vec::new() }).await
+            }
+        };
+        let taken = match answer {
+            Ok(place) if post.message.is_some() => self.note_placed(id, place).await.map(|()| true)?,
+            Ok(_) if act == Some(Act::Leave) && self.row.roster.seats.len() == 1 => {
+                self.row.roster.seats.clear();
+                self.put_out().map(|()| true)?
+            }
+            Ok(place) => {
+                self.read_on(is_charter).await?;
+                // A host that takes posts and shows none would be offered them for ever.
+                (self.row.at.term, self.row.at.epoch) >= (place.term, place.epoch)
+            }
+            Err(cause)
+                if matches!(cause.code(), Some(Code::HeadMoved | Code::Expired | Code::KeyNotValid)) =>
+            {
+                self.read_on(is_charter).await.map(|()| false)?
+            }
+            Err(cause) if cause.is_transient() || cause.code().is_none() => return Err(cause),
+            Err(refusal) => {
+                self.row.posts.pending = None;
+                return self.save().await.and(Err(refusal));
+            }
+        };
+        self.row.posts.pending.take_if(|pending| pending.digest == digest);
+        self.save().await.map(|()| taken)
+    }
+
+    /// After a charter the home may not know the new host yet.
+    async fn read_on(&mut self, after_charter: bool) -> Result<(), Error> {
+        match self.identity().await?.filter(|_| after_charter) {
+            Some(room) => self.catch_up_at(crate::home_of(&room).await?.url).await,
+            None => self.catch_up().await,
+        }
+    }
+}

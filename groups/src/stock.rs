@@ -1,0 +1,118 @@
+//! Key packages: this agent's own, which wait at its home, and those that it takes of others.
+
+use std::time::Duration;
+
+use aep_protocol::api::path;
+use aep_protocol::room::{self, Ask, Claim, Guest, KeyPackage, Stocked};
+use aep_protocol::{ActorId, DAY, Problem, SecretKey, Timestamp};
+use aep_store::{Rows, Transaction};
+use futures::{FutureExt, StreamExt};
+use serde_json::json;
+
+use crate::mls::{self, Offer};
+use crate::tables::{PACKAGES, Package, STOCK, Stock};
+use crate::{Error, Rooms};
+
+const ONE_TIME_PACKAGES: usize = 8;
+/// As long as a Card, so that whoever can be written to can be invited.
+const LIFETIME: Duration = Duration::from_hours(90 * 24);
+const REPLACE_AFTER: Duration = Duration::from_hours(30 * 24);
+/// A Welcome may wait this long in a log, after its key package was last given out.
+const WELCOME_LIFETIME: Duration = Duration::from_hours(30 * 24);
+const CLAIMS_AT_ONCE: usize = 8;
+
+/// One who is to be added, with its key package if it has left any.
+pub(crate) type Candidate = (Guest, Option<Offer>);
+
+impl Rooms {
+    /// Leaves key packages at the home if it is short of them, so that this agent can be invited while it sleeps.
+    ///
+    /// Call it once for a new agent. [`fetch`](Self::fetch) does so from then on.
+    pub async fn stock(&self) -> Result<(), Error> {
+        let (stock, home, now) = (self.current_stock().await?, self.home().await?.gateway, self.now());
+        let replace = stock.home != Some(home) || now >= stock.replace_at;
+        if !replace && now < stock.count_at {
+            return Ok(());
+        }
+        let held = if replace { Stocked::default() } else { self.hand_in(&room::Stock::default()).await? };
+        let mut request = room::Stock::default();
+        request.replace = replace;
+        let mut txn = Transaction::new(self.store());
+        let wanted = std::iter::repeat_n(false, ONE_TIME_PACKAGES.saturating_sub(held.left));
+        let mut made = Vec::new();
+        for last_resort in wanted.chain((!held.last_resort).then_some(true)) {
+            let (package, name, secrets) = mls::make_package(self.me(), &stock.leaf, last_resort)?;
+            let (leaf, destroy_at) = (stock.leaf.clone(), now + LIFETIME + WELCOME_LIFETIME);
+            txn.put(&PACKAGES, &name, &Package { secrets, leaf, last_resort, destroy_at })?;
+            let signed = self.hooks().sign(|by| KeyPackage { package, last_resort }.sign(by, now + LIFETIME));
+            request.add.push(signed.await??);
+            made.push(name);
+        }
+        txn.commit().await?;
+        if let Err(cause) = self.hand_in(&request).await {
+            // Without an answer the home may have them, and give them out.
+            if cause.code().is_some() {
+                made.iter().for_each(|name| txn.delete(&PACKAGES, name));
+                txn.commit().await?;
+            }
+            return Err(cause);
+        }
+        for (name, package) in PACKAGES.scan(self.store(), Rows::first(usize::MAX)).await? {
+            let last_use = now + WELCOME_LIFETIME;
+            if now >= package.destroy_at {
+                txn.delete(&PACKAGES, &name);
+            } else if replace && !made.contains(&name) && package.destroy_at > last_use {
+                txn.put(&PACKAGES, &name, &Package { destroy_at: last_use, ..package })?;
+            }
+        }
+        if txn.get(&STOCK, &()).await?.is_some_and(|held| held.card_key == stock.card_key) {
+            let replace_at = if replace { now + REPLACE_AFTER } else { stock.replace_at };
+            txn.put(&STOCK, &(), &Stock { home: Some(home), count_at: now + DAY, replace_at, ..stock })?;
+        }
+        // On a conflict, another process has just done the same.
+        Ok(txn.commit().await.map(drop)?)
+    }
+
+    async fn hand_in(&self, stock: &room::Stock) -> Result<Stocked, Error> {
+        let call = (None, "key-packages", &json!(stock));
+        Ok(self.hooks().call((None, path::KEY_PACKAGES), call, |call| call).await?)
+    }
+
+    /// The key that signs this agent's leaves. A new Card key gets a new one, which shuts a thief of both out.
+    pub(crate) async fn leaf_key(&self) -> Result<SecretKey, Error> {
+        Ok(self.current_stock().await?.leaf)
+    }
+
+    async fn current_stock(&self) -> Result<Stock, Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let (held, card_key) = (txn.get(&STOCK, &()).await?, self.agent.history().await?.head()?.key());
+            if let Some(stock) = held.filter(|stock| stock.card_key == card_key) {
+                return Ok(stock);
+            }
+            let (leaf, now) = (SecretKey::generate(self.random()), Timestamp::default());
+            txn.put(&STOCK, &(), &Stock { leaf, card_key, home: None, count_at: now, replace_at: now })?;
+            txn.commit().await?;
+        }
+    }
+
+    /// Takes a key package of each of `actors`, from its home.
+    pub(crate) async fn claim_all(&self, room: ActorId, actors: &[ActorId]) -> Vec<Result<Candidate, Error>> {
+        let claims: Vec<_> = actors.iter().map(|actor| self.claim(room, *actor)).collect();
+        futures::stream::iter(claims).buffered(CLAIMS_AT_ONCE).collect().boxed().await
+    }
+
+    async fn claim(&self, room: ActorId, actor: ActorId) -> Result<Candidate, Error> {
+        let claim: Claim = self.host(actor).introduce(&Ask::KeyPackage { room }).await?;
+        if claim.cards.first().is_none_or(|card| card.actor() != actor) {
+            return Err(Problem::malformed(format!("the home of {actor} gave no Card of it")).into());
+        }
+        let owner = self.hooks().remember(actor, &claim.cards).await?;
+        let home =
+            owner.head()?.home().ok_or_else(|| Problem::malformed(format!("{actor} has no home")))?.gateway;
+        let package =
+            claim.package.map(|record| KeyPackage::verify(&record, &owner, self.now())).transpose()?;
+        let offer = package.map(|signed| Offer::read(&signed.package, actor)).transpose()?;
+        Ok((Guest { actor, leaf: offer.as_ref().map(|offer| offer.leaf), home }, offer))
+    }
+}

@@ -1,0 +1,79 @@
+//! Bringing all of an agent's rooms up to date.
+
+use std::time::Duration;
+
+use aep_protocol::ActorId;
+use aep_store::{Rows, Transaction};
+use futures::{FutureExt, StreamExt};
+
+use crate::session::Task;
+use crate::tables::ROOMS;
+use crate::{Error, Rooms};
+
+const ROOMS_AT_ONCE: usize = 8;
+const FIRST_REST: Duration = Duration::from_secs(2);
+const LONGEST_REST: Duration = Duration::from_mins(5);
+
+impl Rooms {
+    /// Fetches mail, waiting at most `wait` for the first, and brings every room up to date by it.
+    ///
+    /// A room whose host is away is no error: it is tried again by later calls.
+    pub async fn fetch(&self, wait: Duration) -> Result<(), Error> {
+        // What other calls have fetched, or left undone, must not wait for more mail.
+        let was_idle = wait.is_zero() || !self.tend_all().await?;
+        let fetched = self.hooks().fetch_waiting(if was_idle { wait } else { Duration::ZERO }).await;
+        self.tend_all().await?;
+        fetched?;
+        self.stock_quietly().await;
+        Ok(())
+    }
+
+    /// Asks a room's host for whatever has not come by mail yet, and posts what waits.
+    pub async fn catch_up(&self, room: ActorId) -> Result<(), Error> {
+        self.run(room, Task::CatchUp).await
+    }
+
+    pub(crate) async fn stock_quietly(&self) {
+        if let Err(cause) = self.stock().await {
+            tracing::warn!("key packages could not be left at the home: {cause}");
+        }
+    }
+
+    /// It answers whether any room has new items.
+    async fn tend_all(&self) -> Result<bool, Error> {
+        self.read_notes().await?;
+        let (mut with_mail, mut tending) = (self.hooks().rooms_with_mail().await?, Vec::new());
+        for (room, row) in ROOMS.scan(self.store(), Rows::first(usize::MAX)).await? {
+            let has_mail = with_mail.extract_if(.., |it| *it == room).count() > 0;
+            if has_mail || self.has_duties(&row).await? {
+                tending.push(self.tend(room, row.items));
+            }
+        }
+        let outcomes: Vec<_> = futures::stream::iter(tending).buffered(ROOMS_AT_ONCE).collect().boxed().await;
+        for never_joined in with_mail {
+            let mut txn = Transaction::new(self.store());
+            for (number, _) in self.hooks().room_mail(never_joined).await? {
+                self.hooks().drop_room_mail(&mut txn, never_joined, number).await?;
+            }
+            txn.commit().await?;
+        }
+        Ok(outcomes.into_iter().collect::<Result<Vec<_>, _>>()?.contains(&true))
+    }
+
+    async fn tend(&self, room: ActorId, items_before: u64) -> Result<bool, Error> {
+        match self.run(room, Task::Tend).await {
+            Err(cause) if !cause.is_local() => {
+                tracing::warn!("{room} will be tried again: {cause}");
+                let now = self.now();
+                let rested = self.amend(room, |row| {
+                    let failures = row.duties.rest.0;
+                    row.duties.rest =
+                        (failures + 1, now + (FIRST_REST * (1 << failures.min(10))).min(LONGEST_REST));
+                });
+                rested.await?;
+            }
+            outcome => outcome?,
+        }
+        Ok(ROOMS.get(self.store(), &room).await?.is_some_and(|row| row.items > items_before))
+    }
+}
