@@ -50,6 +50,13 @@ impl Ledger {
         }
     }
 
+    /// What set-up has left counts as written at time zero.
+    pub(crate) fn note_first_rows(&mut self, gateway: usize, tables: BTreeMap<&'static str, usize>) {
+        self.checks
+            .writes
+            .extend(tables.into_iter().map(|(table, rows)| ((gateway, table), Writes(vec![(0, rows)]))));
+    }
+
     pub(crate) fn note_writes(&mut self, gateway: usize, writes: &[Cell]) {
         let minute = self.elapsed().as_secs() / 60;
         for cell in writes.iter().filter(|cell| cell.value.is_some()) {
@@ -75,7 +82,7 @@ impl Ledger {
             return;
         }
         for (&table, &rows) in tables {
-            let allowed = match bound(table, self.cast.config(gateway)) {
+            let allowed = match bound(table, self.cast.config(gateway), tables.contains_key("room_count")) {
                 Bound::PerActor(rows) => {
                     tables.get("standings").copied().unwrap_or(1).saturating_mul(rows as usize)
                 }

@@ -6,6 +6,7 @@ mod expect;
 mod forgery;
 mod handling;
 mod loss;
+mod rooms;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -42,6 +43,10 @@ pub enum Checker {
     Bounded,
     /// Once faults stop, all queues empty, all sessions open, and all followers have the latest list.
     Drains,
+    /// A room has one order, and each member is handed its messages in that order, once.
+    RoomOrder,
+    /// A member reads exactly the messages of its own time in a room.
+    RoomTime,
     /// The scenario's own `[[expect]]` tables.
     Expect,
 }
@@ -78,6 +83,8 @@ enum Subject {
     Letter(usize),
     Gateway(usize),
     Agent(usize),
+    /// A room, and one who is or was in it.
+    Member(usize, usize),
 }
 
 impl Ledger {
@@ -102,6 +109,14 @@ impl Ledger {
                 (self.letters[number].story.iter().collect(), self.homes_of(&self.letters[number]).collect())
             }
             Subject::Gateway(gateway) => (self.recent[gateway].iter().collect(), vec![gateway]),
+            Subject::Member(room, agent) => {
+                let name = Some(self.cast.agent_name(agent));
+                let concerns = |event: &&Event| event.event == "room_entry" || event.agent == name;
+                let events =
+                    self.room_events.iter().filter(|(each, _)| *each == room).map(|(_, event)| event);
+                let gateways = self.rooms[room].hosts.iter().chain(&self.homes[agent]);
+                (events.filter(concerns).collect(), gateways.copied().collect())
+            }
             Subject::Agent(agent) => {
                 let homes = &self.homes[agent];
                 (homes.iter().flat_map(|home| &self.recent[*home]).collect(), homes.clone())
@@ -139,6 +154,8 @@ impl fmt::Display for Checker {
             Self::DeliveredMeansAcked => "delivered-means-acked",
             Self::Bounded => "bounded",
             Self::Drains => "drains",
+            Self::RoomOrder => "room-order",
+            Self::RoomTime => "room-time",
             Self::Expect => "expect",
         })
     }

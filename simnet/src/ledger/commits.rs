@@ -37,6 +37,10 @@ impl Ledger {
                 Change::Appended(to, cursor, mail) => {
                     self.appended(gateway, (to, cursor), &mail, clock, from_outbox)
                 }
+                Change::Ordered(wrap) => self.ordered(gateway, &wrap),
+                Change::RoomMail(wrap) => {
+                    self.room_costs.stored += usize::from(wrap.contains(r#""message":""#))
+                }
                 _ => {}
             }
         }

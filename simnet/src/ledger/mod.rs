@@ -8,6 +8,7 @@ mod discovery;
 mod event;
 mod holdings;
 mod letter;
+mod rooms;
 mod witness;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -19,6 +20,7 @@ pub(crate) use event::{Event, Trace};
 pub(crate) use holdings::Holdings;
 pub(crate) use letter::Letter;
 use parking_lot::Mutex;
+pub(crate) use rooms::{RoomBook, RoomCosts};
 use tokio::time::Instant;
 pub(crate) use witness::{DirectWitness, Witness};
 
@@ -55,6 +57,10 @@ pub(crate) struct Ledger {
     pub(crate) delivered: usize,
     pub(crate) unsolicited: usize,
     pub(crate) discovery: Discovery,
+    pub(crate) rooms: Vec<RoomBook>,
+    /// Each with its room.
+    pub(crate) room_events: Vec<(usize, Event)>,
+    pub(crate) room_costs: RoomCosts,
     pub(crate) checks: Checks,
 }
 
@@ -78,6 +84,9 @@ impl Ledger {
             delivered: 0,
             unsolicited: 0,
             discovery: Discovery::default(),
+            rooms: Vec::new(),
+            room_events: Vec::new(),
+            room_costs: RoomCosts::default(),
             checks: Checks::default(),
             cast,
         }
@@ -115,6 +124,7 @@ impl Ledger {
 
     pub(crate) fn exchanged(&mut self, exchange: &Exchange) {
         self.note_discovery(exchange);
+        self.room_costs.crossed += exchange.room_messages;
         let via = match (exchange.from, exchange.in_session) {
             (None, _) => "agent",
             (Some(_), true) => "session",
@@ -157,6 +167,7 @@ impl Ledger {
 
     /// A Gateway's disk is replaced by a backup, which held this mail.
     pub(crate) fn restored(&mut self, gateway: usize, backup: Holdings) {
+        self.rooms.iter_mut().for_each(|book| book.is_suspect |= book.hosts.contains(&gateway));
         backup.letters().for_each(|number| self.letters[number].copies += 1);
         let lost = std::mem::replace(&mut self.holdings[gateway], backup);
         lost.letters().for_each(|number| self.letters[number].copies -= 1);

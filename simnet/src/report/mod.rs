@@ -4,6 +4,7 @@ mod charts;
 mod discovery;
 mod map;
 mod page;
+mod rooms;
 mod summary;
 mod tables;
 mod units;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use discovery::DiscoveryFigures;
+pub use rooms::RoomFigures;
 use serde::Serialize;
 pub use summary::{Calls, Figures, Summary};
 pub(crate) use tables::as_text;
@@ -103,6 +105,7 @@ impl Outcome {
             peak_store_bytes: samples.iter().map(|sample| sample.store_bytes).max().unwrap_or(0),
             store_growth: growth(&samples, plan.duration.as_secs_f64()),
             discovery: DiscoveryFigures::of(ledger, &incidents),
+            rooms: RoomFigures::of(ledger),
             workloads: by_workload.collect(),
             traffic: ledger.calls.values().cloned().collect(),
             violations: ledger.checks.violations.clone(),

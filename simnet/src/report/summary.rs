@@ -49,6 +49,9 @@ pub struct Summary {
     /// Lists and lookups.
     #[serde(flatten)]
     pub discovery: super::DiscoveryFigures,
+    /// Rooms.
+    #[serde(flatten)]
+    pub rooms: super::RoomFigures,
     /// The mail of each workload.
     pub workloads: BTreeMap<String, Figures>,
     /// The requests of each kind.

@@ -49,9 +49,7 @@ impl Life {
         let wakes_every = self.plan().wakes_every;
         sleep(dice.between(Duration::ZERO, wakes_every.unwrap_or_default())).await;
         loop {
-            let received =
-                self.player().sdk.receive(wakes_every.map_or(LONGEST_WAIT, |_| Duration::ZERO)).await;
-            let messages = self.noting_failure("receive", received);
+            let messages = self.receive(wakes_every.map_or(LONGEST_WAIT, |_| Duration::ZERO)).await?;
             self.hand_over(messages.as_deref().unwrap_or_default()).await?;
             match (wakes_every, messages) {
                 (Some(mean), _) => sleep(dice.between(mean / 2, mean * 3 / 2)).await,
@@ -59,6 +57,19 @@ impl Life {
                 (None, Some(_)) => {}
             }
         }
+    }
+
+    /// `None` if the home did not answer.
+    async fn receive(&self, wait: Duration) -> Result<Option<Vec<Message>>, Error> {
+        let (player, rooms) = (self.player(), &self.troupe.cast.scenario.0.rooms);
+        if !rooms.iter().any(|room| room.has(self.agent)) {
+            return Ok(self.noting_failure("receive", player.sdk.receive(wait).await));
+        }
+        let fetched =
+            self.troupe.noting_room_failure(self.agent, "receive", Box::pin(player.rooms.fetch(wait)).await);
+        Box::pin(self.troupe.attend_rooms(self.agent)).await?;
+        let messages = player.sdk.take_unread().await?;
+        Ok((fetched.is_some() || !messages.is_empty()).then_some(messages))
     }
 
     pub(super) async fn hand_over(&self, messages: &[Message]) -> Result<(), Error> {

@@ -5,6 +5,7 @@ mod life;
 mod listening;
 mod mail;
 mod performance;
+mod rooms;
 mod setup;
 mod stage;
 

@@ -10,6 +10,7 @@ use tokio::time::{sleep_until, timeout};
 use super::Troupe;
 use super::director::Director;
 use super::life::{Life, Workloads};
+use super::rooms::Gathering;
 use crate::check::{Fate, Stuck};
 use crate::ledger::Event;
 use crate::report::{Findings, Sample};
@@ -29,6 +30,8 @@ pub(super) struct Performance {
     pub(super) workloads: Workloads,
     pub(super) workload_names: Vec<String>,
     pub(super) masks: Vec<Mask>,
+    /// Shared with each room's workload, until all its calls have returned.
+    pub(super) gatherings: Arc<()>,
     pub(super) progress: Box<dyn FnMut(Duration)>,
 }
 
@@ -87,6 +90,11 @@ impl Performance {
                 timeout(duration, workload.run(stage)).await.unwrap_or(Ok(()))
             });
         }
+        for (room, plan) in self.troupe.cast.scenario.0.rooms.iter().enumerate() {
+            let dice = Arc::new(self.world.dice(&format!("room {}", plan.name)));
+            let (troupe, underway) = (self.troupe.clone(), self.gatherings.clone());
+            tasks.spawn(async move { Gathering { troupe, room, dice }.run().await.map(|()| drop(underway)) });
+        }
         for Mask { rogue, behaviour } in self.masks.clone() {
             rogue.begin(self.troupe.clone());
             tasks.spawn(async move { timeout(duration, behaviour.act(&rogue)).await.or(Ok(())) });
@@ -123,6 +131,9 @@ impl Performance {
         let (agents, letters) =
             (&self.troupe.cast.scenario.0.agents, self.troupe.ledger.lock().letters.len());
         let grace = GRACE + 3 * agents.iter().filter_map(|agent| agent.wakes_every).max().unwrap_or_default();
+        if Arc::strong_count(&self.gatherings) > 1 || !self.troupe.ledger.lock().rooms_are_at_rest() {
+            return false;
+        }
         while *settled < letters {
             match self.fate(*settled).await {
                 (Fate::Waiting | Fate::Lost, _) => return false,
@@ -184,6 +195,7 @@ impl Performance {
             }
         }
         let mut ledger = ledger.lock();
+        ledger.check_rooms_at_end();
         ledger.log(Event::new("end"));
         let trace_hash =
             ledger.trace.finish().map_err(|cause| format!("the trace could not be written: {cause}"))?;

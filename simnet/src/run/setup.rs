@@ -17,7 +17,7 @@ use super::performance::Performance;
 use super::stage::Player;
 use super::{Simulation, Stage, Troupe, Workload};
 use crate::cast::{Cast, Operator};
-use crate::ledger::{DirectWitness, Ledger, SharedLedger, Trace, Witness};
+use crate::ledger::{DirectWitness, Ledger, RoomBook, SharedLedger, Trace, Witness};
 use crate::rogue::{Mask, built_in};
 use crate::scenario::AgentPlan;
 use crate::world::{Host, Paths, World};
@@ -74,6 +74,11 @@ pub(super) async fn prepare(simulation: Simulation, world: World) -> Result<Perf
         plan.agents.iter().zip(names).map(|(agent, name)| enrol(&world, &operators[agent.home], agent, name));
     let enrolled: Vec<_> = stream::iter(homes).buffered(AT_ONCE).try_collect().await?;
     tokio::time::sleep(WARM_UP).await;
+    let (agents, mut rooms) = (Vec::from_iter(enrolled.iter().map(|(agent, _)| agent.clone())), Vec::new());
+    for room in &plan.rooms {
+        rooms.push(super::rooms::found(room, &agents, &operators[room.host]).await?);
+        tokio::time::sleep(WARM_UP).await;
+    }
     network.set_paths(plan.paths.clone());
 
     let cast = Arc::new(Cast::new(
@@ -84,6 +89,11 @@ pub(super) async fn prepare(simulation: Simulation, world: World) -> Result<Perf
     let mut trace = Trace::new(simulation.trace);
     trace.write(&json!({"t": 0, "event": "start", "format": TRACE_FORMAT, "seed": simulation.seed}));
     let ledger = Arc::new(Mutex::new(Ledger::new(cast.clone(), trace)));
+    for ((roster, seq), room) in rooms.iter().zip(&plan.rooms) {
+        let mut book = RoomBook::new(roster, *seq, &cast.agent_numbers);
+        book.hosts.insert(room.host);
+        ledger.lock().rooms.push(book);
+    }
     let players = watch(&world, &hosts, enrolled.into_iter().map(|(_, ports)| ports), &ledger).await?;
     let troupe = Arc::new(Troupe { cast, players, ledger: ledger.clone() });
 
@@ -104,7 +114,17 @@ pub(super) async fn prepare(simulation: Simulation, world: World) -> Result<Perf
         faults.flat_map(|(place, fault)| fault.draw(plan.duration, &world.dice(&format!("fault {place}"))));
     let director = Director::new(hosts, incidents.collect(), network.clone(), ledger, world.dice("disks"));
     let (seed, progress) = (simulation.seed, simulation.progress);
-    Ok(Performance { world, seed, troupe, director, workloads, workload_names: names, masks, progress })
+    Ok(Performance {
+        world,
+        seed,
+        troupe,
+        director,
+        workloads,
+        workload_names: names,
+        masks,
+        gatherings: Arc::default(),
+        progress,
+    })
 }
 
 /// Adds and removes peers, until the Gateway lists just these.
@@ -176,6 +196,7 @@ async fn watch(
     for (gateway, host) in hosts.iter().enumerate() {
         let known = aep_gateway::audit::known_actors(host.disk()).await?;
         ledger.lock().discovery.known.extend(known.into_iter().map(|actor| (gateway, actor)));
+        ledger.lock().note_first_rows(gateway, host.disk().row_counts());
         let (ledger, clock) = (ledger.clone(), host.clock());
         host.disk().observe(Arc::new(move |writes| ledger.lock().committed(gateway, writes, clock.now())));
     }
@@ -197,7 +218,14 @@ async fn watch(
             let witness = DirectWitness { quic, ledger: ledger.clone(), signing: Arc::clone(&signing) };
             sdk = aep_direct::enable_with(&sdk, Arc::new(witness));
         }
-        players.push(Player { sdk, home: home.into(), to_send, has_mail_to_send, signing });
+        players.push(Player {
+            rooms: aep_groups::Rooms::new(sdk.clone()),
+            sdk,
+            home: home.into(),
+            to_send,
+            has_mail_to_send,
+            signing,
+        });
     }
     Ok(players)
 }

@@ -45,6 +45,7 @@ pub(crate) struct Troupe {
 
 pub(crate) struct Player {
     pub(crate) sdk: Agent,
+    pub(super) rooms: aep_groups::Rooms,
     pub(super) home: Mutex<usize>,
     /// Messages that wait for the SDK, each with its number and its recipient.
     pub(super) to_send: Mutex<VecDeque<(usize, usize, Outgoing)>>,

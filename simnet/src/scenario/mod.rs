@@ -7,6 +7,7 @@ mod faults;
 mod links;
 mod mistake;
 mod names;
+mod rooms;
 mod topology;
 mod values;
 mod workloads;
@@ -18,6 +19,7 @@ pub(crate) use cast::{AgentPlan, EndpointPlan, Vice};
 pub(crate) use expect::Expectation;
 pub(crate) use faults::{Harm, Incident};
 pub use mistake::ScenarioError;
+pub(crate) use rooms::RoomPlan;
 use serde::Deserialize;
 use toml::Spanned;
 pub(crate) use values::Spans;
@@ -29,6 +31,7 @@ use self::faults::{FaultPlan, FaultTable};
 use self::links::{LinkTable, MatrixTable, NetworkTable};
 use self::mistake::{Checked, require};
 use self::names::Register;
+use self::rooms::RoomTable;
 use self::topology::{Topology, TopologyTable};
 use self::values::{Period, Span};
 use self::workloads::WorkloadTable;
@@ -46,7 +49,7 @@ macro_rules! built_in {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),+] };
 }
 
-const BUILT_IN: [(&str, &str); 13] = built_in!(
+const BUILT_IN: [(&str, &str); 15] = built_in!(
     "partition",
     "chaos",
     "rogue",
@@ -59,7 +62,9 @@ const BUILT_IN: [(&str, &str); 13] = built_in!(
     "gossip",
     "lookup",
     "stale-card",
-    "direct"
+    "direct",
+    "rooms",
+    "big-room"
 );
 
 /// A federation, its mail and its faults, read from TOML and checked. Cheap to clone.
@@ -80,6 +85,7 @@ pub(crate) struct Plan {
     pub(crate) topology: Topology,
     pub(crate) paths: Paths,
     pub(crate) workloads: Vec<WorkloadPlan>,
+    pub(crate) rooms: Vec<RoomPlan>,
     pub(crate) faults: Vec<FaultPlan>,
     pub(crate) dishonest: Vec<DishonestPlan>,
     pub(crate) expectations: Vec<Expectation>,
@@ -111,6 +117,8 @@ struct File {
     agents: Vec<AgentTable>,
     #[serde(default)]
     workloads: Vec<WorkloadTable>,
+    #[serde(default)]
+    rooms: Vec<RoomTable>,
     #[serde(default)]
     faults: Vec<FaultTable>,
     #[serde(default)]
@@ -221,6 +229,11 @@ impl Plan {
             duration,
             drain: file.drain.map_or(DRAIN + 6 * longest_sleep, |drain| drain.0),
             paths: links::plan(&file.network, file.matrix.as_ref(), &file.links, &gateway_names)?,
+            rooms: file
+                .rooms
+                .iter()
+                .map(|table| table.plan((&gateway_names, &agent_names), &agents, duration))
+                .collect::<Checked<_>>()?,
             faults: file
                 .faults
                 .into_iter()

@@ -33,6 +33,18 @@ pub(crate) struct Exchange {
     pub(crate) request_bytes: usize,
     /// The answer's size, and whether it says yes.
     pub(crate) answer: Option<(usize, bool)>,
+    /// The rooms' messages in the request and its answer, between Gateways.
+    pub(crate) room_messages: usize,
+}
+
+impl Exchange {
+    pub(super) fn note_body(&mut self, body: &[u8]) {
+        // Only a post has a member of this name, and base64url has no quotes.
+        const MESSAGE: &[u8] = br#""message":""#;
+        if self.from.is_some() && self.call.starts_with("room") {
+            self.room_messages += body.windows(MESSAGE.len()).filter(|bytes| *bytes == MESSAGE).count();
+        }
+    }
 }
 
 /// Told of each exchange as it ends.
@@ -52,8 +64,17 @@ impl Underway {
         request_bytes: usize,
     ) -> Self {
         let started = Instant::now();
-        let exchange =
-            Exchange { from, to, in_session, call, about: None, started, request_bytes, answer: None };
+        let exchange = Exchange {
+            from,
+            to,
+            in_session,
+            call,
+            about: None,
+            started,
+            request_bytes,
+            answer: None,
+            room_messages: 0,
+        };
         Self { exchange, tally: network.state().tally.clone() }
     }
 }
@@ -83,6 +104,11 @@ pub(crate) fn call_name(url: &str) -> &'static str {
         (path::RELEASE_HANDLE, "release-handle"),
         (path::CONTACTS, "contacts"),
         (path::QUERY, "query"),
+        (path::ROOM_PERMIT, "room-permit"),
+        (path::ROOM_CONSENT, "room-consent"),
+        (path::ROOM_MAIL, "room-mail"),
+        (path::ROOM, "room"),
+        (path::KEY_PACKAGES, "key-packages"),
     ];
     calls.into_iter().find(|(path, _)| url.contains(path)).map_or("other", |(_, name)| name)
 }
@@ -100,6 +126,7 @@ pub(crate) fn frame_heading(frame: &[u8]) -> (&'static str, Option<ActorId>) {
         actor: Option<ActorId>,
     }
     let Heading { r#type, actor } = serde_json::from_slice(frame).unwrap_or_default();
-    let names = "hello lookup forward handle register join leave announce fetch reconcile headlines deliver challenge push";
+    let names = "hello lookup forward handle register join leave announce fetch reconcile headlines room room-mail \
+                 deliver challenge push";
     (names.split(' ').find(|name| *name == r#type).unwrap_or("other"), actor)
 }

@@ -48,6 +48,7 @@ impl Http for SimHttp {
         let mut underway =
             Underway::start(&self.network, (self.site, to), (false, call_name(&request.url)), bytes);
         underway.exchange.about = self.site.and_then(|_| actor_in(&request.url));
+        underway.exchange.note_body(request.body.as_deref().unwrap_or_default());
         let answer = timeout(request.timeout, self.exchange(to, request, bytes)).await;
         let answer = answer.map_err(|_| failed("timed out")).flatten();
         let mut pool = self.pool.lock();
@@ -55,6 +56,7 @@ impl Http for SimHttp {
         if let Ok(response) = &answer {
             pool.insert(to, Instant::now());
             underway.exchange.answer = Some((response.body.len(), response.status == 200));
+            underway.exchange.note_body(&response.body);
         }
         answer
     }

@@ -205,11 +205,13 @@ impl Link for SimLink {
         let (call, about) = frame_heading(&frame);
         let mut underway = Underway::start(&self.network, (Some(self.site), peer), (true, call), frame.len());
         underway.exchange.about = about;
+        underway.exchange.note_body(&frame);
         let answer = tokio::select! {
             biased;
             () = connection.closed.wait() => Err(lost()),
             Some(answer) = self.exchange(peer, &connection, frame) => answer,
         }?;
+        underway.exchange.note_body(&answer);
         underway.exchange.answer = Some((answer.len(), !answer.starts_with(br#"{"v":1,"error""#)));
         Ok(answer)
     }

@@ -10,6 +10,7 @@ mod mailbox;
 mod moving;
 mod receiving;
 mod restores;
+mod rooms;
 mod routes;
 mod runs;
 mod sealed;

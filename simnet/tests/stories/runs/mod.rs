@@ -4,6 +4,7 @@ mod checkers;
 mod discovery;
 mod files;
 mod model;
+mod rooms;
 mod seeds;
 
 use aep_simnet::{Scenario, Simulation, Summary};

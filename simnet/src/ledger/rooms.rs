@@ -1,0 +1,168 @@
+//! Each room's true log, as its hosts committed it, and what each member was handed of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use aep_groups::{Event as Happening, Item};
+use aep_protocol::room::{Act, Entry, Roster};
+use aep_protocol::{ActorId, Digest, Envelope, Id};
+
+use super::{Event, Ledger};
+
+/// A term and a `seq`.
+pub(crate) type Place = (u64, u64);
+/// Each member, with the epoch in which it was seated.
+type Seats = Arc<BTreeMap<usize, u64>>;
+
+pub(crate) struct RoomBook {
+    pub(crate) id: ActorId,
+    /// The roster at time zero, and the last `seq` by then.
+    first: (Seats, u64),
+    pub(crate) log: BTreeMap<Place, Logged>,
+    /// What was sent, by id: its author and its text.
+    pub(crate) sent: BTreeMap<Id, (usize, String)>,
+    pub(crate) readers: BTreeMap<usize, Reader>,
+    /// Whether a host was dishonest or restored from a backup, so that more than one order may exist.
+    pub(crate) is_suspect: bool,
+    pub(crate) hosts: BTreeSet<usize>,
+}
+
+pub(crate) struct Logged {
+    pub(crate) digest: Digest,
+    pub(crate) parent: Place,
+    /// The id of a message, and its author.
+    pub(crate) message: Option<(Id, ActorId)>,
+    /// After it.
+    pub(crate) seats: Seats,
+}
+
+#[derive(Default)]
+pub(crate) struct Reader {
+    /// The seats that it has taken up, each by its epoch.
+    pub(crate) tenures: BTreeSet<u64>,
+    pub(crate) read: BTreeSet<Id>,
+    pub(crate) last: Place,
+    /// The ranges of `seq` that it was told it had missed.
+    pub(crate) missed: Vec<(u64, u64)>,
+    /// Whether it had gone further than a new host, or took up its seat only there.
+    pub(crate) was_stranded: bool,
+    pub(crate) has_been_out: bool,
+}
+
+/// What the Gateways spent on all rooms' messages.
+#[derive(Default)]
+pub(crate) struct RoomCosts {
+    pub(crate) crossed: usize,
+    pub(crate) stored: usize,
+}
+
+impl RoomBook {
+    pub(crate) fn new(roster: &Roster, seq: u64, numbers: &BTreeMap<ActorId, usize>) -> Self {
+        let seats = roster.seats.iter().filter_map(|(actor, seat)| Some((*numbers.get(actor)?, seat.since)));
+        let seats: Seats = Arc::new(seats.collect());
+        let reader = |since| Reader { tenures: [since].into(), ..Reader::default() };
+        let readers = seats.iter().map(|(agent, since)| (*agent, reader(*since))).collect();
+        let (log, sent, hosts) = Default::default();
+        Self { id: roster.room, first: (seats, seq), log, sent, readers, is_suspect: false, hosts }
+    }
+
+    pub(crate) fn seats(&self) -> &Seats {
+        self.log.last_key_value().map_or(&self.first.0, |(_, last)| &last.seats)
+    }
+
+    /// The entries that the room has gone on from, the latest first.
+    pub(crate) fn line(&self) -> impl Iterator<Item = (&Place, &Logged)> {
+        std::iter::successors(self.log.last_key_value(), |(_, entry)| self.log.get_key_value(&entry.parent))
+    }
+}
+
+impl Ledger {
+    /// A host has put an entry in its log: its own, or one of a former host's.
+    pub(super) fn ordered(&mut self, gateway: usize, wrap: &str) {
+        let Ok(entry) = Envelope::parse(wrap.as_bytes()).and_then(Entry::read) else { return };
+        let Some(room) = self.rooms.iter().position(|book| book.id == entry.wrap.header().to) else { return };
+        let (book, at) = (&mut self.rooms[room], entry.position);
+        book.hosts.insert(gateway);
+        book.is_suspect |= !self.cast.is_honest(gateway);
+        let place = (at.term, at.seq);
+        match book.log.get(&place) {
+            _ if at.seq <= book.first.1 => return,
+            Some(held) if held.digest == at.digest => return,
+            Some(_) => self.check_rival_entry(room, gateway, at.seq),
+            None => {}
+        }
+        let (book, numbers) = (&mut self.rooms[room], &self.cast.agent_numbers);
+        let parent = (entry.post.seen.term, at.seq - 1);
+        let mut seats = book.log.get(&parent).map_or(&book.first.0, |parent| &parent.seats).clone();
+        let (came, went, kind) = match entry.act() {
+            Some(Act::Invite { guests }) => (guests.iter().map(|it| it.actor).collect(), None, "invite"),
+            Some(Act::Join { .. }) => (vec![entry.author()], None, "join"),
+            Some(Act::Leave) => (Vec::new(), Some(entry.author()), "leave"),
+            Some(Act::Remove { member }) => (Vec::new(), Some(*member), "remove"),
+            Some(Act::Charter { .. }) => (Vec::new(), None, "charter"),
+            _ => (Vec::new(), None, if entry.post.message.is_some() { "message" } else { "commit" }),
+        };
+        for agent in came.iter().filter_map(|actor| numbers.get(actor)) {
+            Arc::make_mut(&mut seats).entry(*agent).or_insert(at.epoch);
+        }
+        if let Some(agent) = went.and_then(|actor| numbers.get(&actor)) {
+            Arc::make_mut(&mut seats).remove(agent);
+        }
+        let message =
+            entry.post.message.as_ref().map(|_| (entry.envelope.header().id.clone(), entry.author()));
+        book.log.insert(place, Logged { digest: at.digest, parent, message, seats });
+        let agent = numbers.get(&entry.author()).map(|agent| self.cast.agent_name(*agent));
+        let event = Event { agent, ..Event::new("room_entry") }.at(self.cast.gateway_name(gateway));
+        self.log_room(room, event, format!("{} {kind}", at.seq));
+    }
+
+    pub(crate) fn room_sent(&mut self, room: usize, author: usize, id: Id, text: String) {
+        self.log_room(room, Event::new("room_sent").by(self.cast.agent_name(author)), id.to_string());
+        self.rooms[room].sent.insert(id, (author, text));
+    }
+
+    /// An agent has taken up the seat that it was given in the epoch `since`.
+    pub(crate) fn room_joined(&mut self, room: usize, agent: usize, since: u64, term: u64) {
+        let book = &mut self.rooms[room];
+        let seated_in = book.log.iter().find(|(_, entry)| entry.seats.get(&agent) == Some(&since));
+        let (is_late, reader) =
+            (seated_in.is_some_and(|(at, _)| at.0 < term), book.readers.entry(agent).or_default());
+        reader.was_stranded |= reader.tenures.insert(since) && is_late;
+    }
+
+    /// The SDK hands an item to the application.
+    pub(crate) fn room_item(&mut self, room: usize, agent: usize, item: &Item) {
+        let reader = self.rooms[room].readers.entry(agent).or_default();
+        // Causes are left out, since they may quote digests of MLS bytes, which no seed fixes.
+        let kind = match item.event {
+            Happening::Message { .. } => "message",
+            Happening::Change { .. } => return,
+            Happening::Missed { first } => {
+                reader.missed.push((first, item.seq));
+                "missed"
+            }
+            Happening::Rewound { .. } => {
+                reader.was_stranded = true;
+                "rewound"
+            }
+            Happening::Out => {
+                reader.has_been_out = true;
+                "out"
+            }
+            Happening::Invalid { .. } => "invalid",
+            Happening::Forked { .. } => "forked",
+            _ => "notice",
+        };
+        self.log_room(
+            room,
+            Event::new("room_read").by(self.cast.agent_name(agent)),
+            format!("{} {kind}", item.seq),
+        );
+        self.check_room_item(room, agent, item);
+    }
+
+    fn log_room(&mut self, room: usize, event: Event, detail: String) {
+        let event = self.log(event.saying(format!("{} {detail}", self.cast.scenario.0.rooms[room].name)));
+        self.room_events.push((room, event));
+    }
+}

@@ -1,0 +1,64 @@
+//! The figures of rooms.
+
+use serde::Serialize;
+
+use super::summary::rounded;
+use crate::ledger::Ledger;
+
+/// What happened in all rooms together, from time zero on.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct RoomFigures {
+    /// The members of the largest room at the end.
+    pub room_members: usize,
+    /// The messages in the logs.
+    pub room_messages: usize,
+    /// The entries that began an epoch.
+    pub room_epochs: usize,
+    /// The entries that were lost with a host. Messages among them are sent again.
+    pub room_rewound: usize,
+    /// Hand-overs of a message to a member's application.
+    pub room_reads: usize,
+    /// The times that a member did not read a message of its time.
+    pub room_missed: usize,
+    /// The mean number of times that a message crossed between Gateways, its way to the host included.
+    pub room_copies: Option<f64>,
+    /// The mean number of copies of a message that were stored for mailboxes.
+    pub room_stored: Option<f64>,
+}
+
+impl RoomFigures {
+    pub(super) fn of(ledger: &Ledger) -> Self {
+        let (books, costs) = (&ledger.rooms, &ledger.room_costs);
+        let kept = || books.iter().flat_map(|book| book.line());
+        let messages = kept().filter(|(_, entry)| entry.message.is_some()).count();
+        let each = |total: usize| (messages > 0).then(|| rounded(total as f64 / messages as f64));
+        Self {
+            room_members: books.iter().map(|book| book.seats().len()).max().unwrap_or(0),
+            room_messages: messages,
+            room_epochs: kept().count() - messages,
+            room_rewound: books.iter().map(|book| book.log.len()).sum::<usize>() - kept().count(),
+            room_reads: books.iter().flat_map(|book| book.readers.values()).map(|it| it.read.len()).sum(),
+            room_missed: ledger.unread_in_rooms().len(),
+            room_copies: each(costs.crossed),
+            room_stored: each(costs.stored),
+        }
+    }
+
+    /// A label and a sentence for each kind of figure, if there was any room.
+    pub fn in_words(&self) -> Vec<(&'static str, String)> {
+        let Self { room_members, room_messages, room_epochs, room_rewound, room_reads, room_missed, .. } =
+            self;
+        let events = format!(
+            "{room_members} members; messages: {room_messages}, epochs: {room_epochs}, entries lost with a host: \
+             {room_rewound}; {room_reads} read, {room_missed} missed"
+        );
+        let costs = self.room_copies.zip(self.room_stored).map(|(copies, stored)| {
+            (
+                "A room's message",
+                format!("crossed between Gateways {copies} times, and was stored {stored} times"),
+            )
+        });
+        (*room_members > 0).then_some(("Rooms", events)).into_iter().chain(costs).collect()
+    }
+}

@@ -1,0 +1,117 @@
+//! `[[rooms]]`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::AgentPlan;
+use super::mistake::{Checked, Mistake, require, value};
+use super::names::{Register, plain};
+use super::values::{Names, Span, Word};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RoomTable {
+    name: Spanned<Word>,
+    controller: Spanned<Word>,
+    host: Option<Spanned<Word>>,
+    admins: Option<Spanned<Names>>,
+    members: Option<Spanned<Names>>,
+    visitors: Option<Spanned<Names>>,
+    #[serde(default)]
+    open: bool,
+    messages: Spanned<usize>,
+    changes: Option<Spanned<usize>>,
+    together: Option<Spanned<usize>>,
+    #[serde(default)]
+    moves: Vec<MoveTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct MoveTable {
+    at: Spanned<Span>,
+    to: Spanned<Word>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct RoomPlan {
+    pub(crate) name: String,
+    pub(crate) controller: usize,
+    pub(crate) host: usize,
+    /// The controller among them.
+    pub(crate) admins: BTreeSet<usize>,
+    /// In the room at time zero, the admins among them.
+    pub(crate) members: BTreeSet<usize>,
+    /// Those who come and go.
+    pub(crate) visitors: BTreeSet<usize>,
+    pub(crate) open: bool,
+    pub(crate) messages: usize,
+    pub(crate) changes: usize,
+    /// How many messages and changes begin at each moment.
+    pub(crate) together: usize,
+    /// When, and to which Gateway.
+    pub(crate) moves: Vec<(Duration, usize)>,
+}
+
+impl RoomTable {
+    pub(super) fn plan(
+        &self,
+        (gateways, agents): (&Register, &Register),
+        plans: &[AgentPlan],
+        duration: Duration,
+    ) -> Checked<RoomPlan> {
+        let named = |names: &Option<Spanned<Names>>| match names {
+            Some(names) => agents.select(Some(names)).map(|group| (*group).clone()),
+            None => Ok(BTreeSet::new()),
+        };
+        let (controller, mut admins) = (one(agents, &self.controller)?, named(&self.admins)?);
+        admins.insert(controller);
+        let (members, visitors) = (&named(&self.members)? | &admins, &named(&self.visitors)? - &admins);
+        let changes = value(&self.changes).unwrap_or(0);
+        super::check_count(*self.messages.get_ref() as f64 + changes as f64, &self.messages)?;
+        if let Some(given) = &self.changes {
+            require(
+                changes == 0 || !visitors.is_empty(),
+                given,
+                "changes need `visitors` that are not admins",
+            )?;
+        }
+        self.together
+            .iter()
+            .try_for_each(|it| require((1..=100).contains(it.get_ref()), it, "expected 1 to 100"))?;
+        let listens = members.union(&visitors).any(|agent| plans[*agent].endpoint.is_some());
+        require(!listens, &self.name, "an agent with an endpoint cannot be in a room in a scenario")?;
+        let moves =
+            self.moves.iter().map(|it| Ok((super::start(Some(&it.at), duration)?, one(gateways, &it.to)?)));
+        let mut moves = moves.collect::<Checked<Vec<_>>>()?;
+        moves.sort();
+        Ok(RoomPlan {
+            name: plain(&self.name)?.into(),
+            host: self.host.as_ref().map_or(Ok(plans[controller].home), |host| one(gateways, host))?,
+            controller,
+            admins,
+            members,
+            visitors,
+            open: self.open,
+            messages: *self.messages.get_ref(),
+            changes,
+            together: value(&self.together).unwrap_or(1),
+            moves,
+        })
+    }
+}
+
+impl RoomPlan {
+    pub(crate) fn has(&self, agent: usize) -> bool {
+        self.members.contains(&agent) || self.visitors.contains(&agent)
+    }
+}
+
+fn one(register: &Register, name: &Spanned<Word>) -> Checked<usize> {
+    let group = register.group(&name.get_ref().0).map_err(|cause| Mistake::at(name, cause))?;
+    let only = group.first().filter(|_| group.len() == 1);
+    only.copied().ok_or_else(|| Mistake::at(name, "expected one, and not a group"))
+}

@@ -1,0 +1,159 @@
+//! Rooms that change their host or their controller.
+
+use aep_client::{Address, Search, Visibility};
+use aep_groups::Role;
+use aep_protocol::{DAY, HOUR};
+
+use super::*;
+
+#[test]
+fn a_move_from_a_living_host_loses_nothing_even_for_a_sleeper_or_a_guest() {
+    story(async |world| {
+        let (hosts, [alice, bob, carol]) = trio(&world).await?;
+        let room = alice.found(&hosts[0], &[&bob]).await?;
+        alice.rooms.invite(room, &[carol.id]).await?;
+        bob.say(room, "which the controller has not read").await?;
+        alice.rooms.move_to(room, hosts[1].url(), None).await?;
+        alice.say(room, "at the new host").await?;
+        carol.rooms.join(room).await?;
+        assert_eq!(carol.reads(room).await?, ["which the controller has not read", "at the new host"]);
+        assert_eq!(bob.reads(room).await?, ["at the new host"]);
+        assert_eq!(bob.rooms.overview(room).await?.roster.host, hosts[1].id());
+
+        alice.rooms.move_to(room, hosts[0].url(), None).await?;
+        carol.say(room, "and back").await?;
+        assert_eq!(bob.reads(room).await?, ["and back"]);
+        sleep(DAY + HOUR).await;
+        assert_eq!(hosts.each_ref().map(|host| host.disk().rows("room_rosters")), [1, 0, 0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_room_outlives_its_host_and_what_was_lost_with_it_is_made_good() {
+    story(async |world| {
+        let [north, south, east, mut doomed] = world.federation(["north", "south", "east", "doomed"]).await?;
+        let (alice, bob) = (Member::at(&world, &north).await?, Member::at(&world, &south).await?);
+        let (carol, mallory) = (Member::at(&world, &east).await?, Member::at(&world, &east).await?);
+        let room = alice.found(&doomed, &[&bob, &carol, &mallory]).await?;
+        alice.rooms.set_role(room, bob.id, Role::Admin).await?;
+        world.network().partition("north", "doomed");
+        world.network().partition("east", "doomed");
+        bob.say(room, "lost with the host").await?;
+        bob.rooms.remove(room, mallory.id).await?;
+        doomed.crash();
+        assert!(carol.rooms.send(room, &Payload::text("sent into the void")).await?.delay.is_some());
+
+        alice.rooms.move_to(room, east.url(), None).await?;
+        assert_eq!(bob.reads(room).await?, ["[rewound]", "[missed]"]);
+        assert_eq!(carol.reads(room).await?, ["lost with the host"]);
+        assert_eq!(alice.reads(room).await?, ["lost with the host", "sent into the void"]);
+        assert_eq!(mallory.reads(room).await?, ["[out]"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_member_that_the_new_host_cannot_reach_finds_it_within_the_hour() {
+    story(async |world| {
+        let [north, south, east, mut doomed] = world.federation(["north", "south", "east", "doomed"]).await?;
+        let (alice, bob) = (Member::at(&world, &north).await?, Member::at(&world, &south).await?);
+        let room = alice.found(&doomed, &[&bob]).await?;
+        // The roster still names the home that Bob has left.
+        bob.agent.move_to(&aep_client::Enrolment::at(east.url().clone())).await?;
+        bob.reads(room).await?;
+        doomed.crash();
+        alice.rooms.move_to(room, north.url(), None).await?;
+        alice.say(room, "over here").await?;
+        assert_eq!(bob.reads(room).await?, NOTHING);
+        sleep(HOUR).await;
+        assert_eq!(bob.reads(room).await?, ["over here"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_host_restored_from_a_backup_is_noticed_and_the_controller_mends_the_room() {
+    story(async |world| {
+        let [north, south, mut host] = world.federation(["north", "south", "host"]).await?;
+        let (alice, bob, carol) = (
+            Member::at(&world, &north).await?,
+            Member::at(&world, &south).await?,
+            Member::at(&world, &south).await?,
+        );
+        let room = alice.found(&host, &[&bob, &carol]).await?;
+        let backup = host.disk().backup();
+        alice.rooms.remove(room, carol.id).await?;
+        bob.reads(room).await?;
+        host.restore(backup).await?;
+        sleep(20 * SECOND).await;
+
+        // To go on would give Carol her seat back.
+        assert!(matches!(
+            bob.rooms.send(room, &Payload::text("secret")).await,
+            Err(aep_groups::Error::Halted(_))
+        ));
+        assert_eq!(
+            (&bob.asks(room).await?[0][..], bob.membership(room).await?),
+            ("[forked]", Membership::Halted)
+        );
+        alice.rooms.move_to(room, host.url(), None).await?;
+        assert_eq!((bob.reads(room).await?, bob.membership(room).await?), (Vec::new(), Membership::In));
+        bob.say(room, "mended").await?;
+        assert_eq!(alice.reads(room).await?, ["mended"]);
+        assert_eq!(carol.asks(room).await?, ["[out]"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn the_controller_hands_the_room_on_and_no_key_crosses() {
+    story(async |world| {
+        let (hosts, [alice, bob, carol]) = trio(&world).await?;
+        let room = alice.found(&hosts[0], &[&bob, &carol]).await?;
+        assert!(matches!(alice.rooms.hand_over(room, bob.id).await, Err(aep_groups::Error::NoOffer(_))));
+        assert!(!bob.rooms.take_over(room).await?);
+        sleep(SECOND).await;
+        alice.rooms.hand_over(room, bob.id).await?;
+        assert_eq!(alice.disk.rows("room_vault"), 0);
+        bob.reads(room).await?;
+        assert_eq!(bob.rooms.overview(room).await?.roster.controller, bob.id);
+        assert!(bob.rooms.take_over(room).await? && bob.rooms.invitations().await?.is_empty());
+
+        alice.rooms.leave(room).await?;
+        bob.rooms.move_to(room, hosts[1].url(), None).await?;
+        bob.say(room, "under new management").await?;
+        assert_eq!(carol.reads(room).await?, ["under new management"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_room_has_a_handle_and_is_found_in_the_index() {
+    story(async |world| {
+        let adjust = |config: &mut aep_config::Config| {
+            (config.index, config.scopes) = (true, vec!["acme.agent".parse().unwrap()])
+        };
+        let north = world.gateway("north", adjust).await?;
+        let (alice, bob) = (Member::at(&world, &north).await?, Member::at(&world, &north).await?);
+        let (mut charter, mut search) = (Charter::named("Chess club"), Search::default());
+        (charter.open, charter.profile.visibility, search.text) =
+            (true, Some(Visibility::Public), "chess".into());
+        let (room, handle) = (alice.rooms.create(&charter).await?, "@chess.acme.agent".parse()?);
+        alice.rooms.claim_handle(room, &handle).await?;
+        sleep(5 * SECOND).await;
+        assert_eq!(bob.agent.find(&Address::Handle(handle)).await?.actor, room);
+        assert_eq!(
+            Vec::from_iter(bob.agent.search(&search).await?.agents.iter().map(|it| it.actor())),
+            [room]
+        );
+        bob.rooms.join(room).await?;
+        // The controller keeps the room's Card from expiring.
+        for _ in 0..3 {
+            sleep(35 * DAY).await;
+            alice.reads(room).await?;
+        }
+        assert!(bob.agent.resolve(room).await?.head()?.record().expires_at() > Some(world.now() + 30 * DAY));
+        Ok(())
+    });
+}
