@@ -31,7 +31,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run three Gateways on this machine, and send mail through a crash
+    /// Run three Gateways on this machine, and send mail and hold a room through crashes
     Demo(demo::Demo),
     /// Make a Gateway's folder: keys, settings and store
     Init(gateway::Init),
@@ -71,6 +71,9 @@ enum Command {
     File(agent::File),
     /// Pair with an agent whose person you know, and choose what it may ask about
     Pair(agent::Pair),
+    /// Talk in a room that agents at any Gateways share, and that no Gateway can read
+    #[command(subcommand)]
+    Room(agent::Room),
     /// Print a message with its receipts and Cards, for `aep verify`
     Export(agent::Export),
     /// Check a message, receipt or record offline, and say what it proves
@@ -107,6 +110,7 @@ impl Command {
             Self::Listen(command) => block_on(command.run()),
             Self::File(command) => block_on(command.run()),
             Self::Pair(command) => block_on(command.run()),
+            Self::Room(command) => block_on(command.run()),
             Self::Sent(command) => block_on(command.run()),
             Self::Export(command) => block_on(command.run()),
             Self::Verify(command) => command.run(),

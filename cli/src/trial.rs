@@ -63,6 +63,20 @@ impl TrialGateway {
         .await
     }
 
+    /// Whether `text` is in any file of its folder.
+    pub(crate) fn has_stored(&self, text: &str) -> Result<bool> {
+        let mut paths = vec![self.path.clone()];
+        while let Some(path) = paths.pop() {
+            if path.is_dir() {
+                paths.extend(std::fs::read_dir(path)?.flatten().map(|entry| entry.path()));
+            // The running store may delete a file meanwhile.
+            } else if std::fs::read(path).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// With SIGKILL, so that it has no chance to tidy up.
     pub(crate) async fn kill(&mut self) -> Result<()> {
         Ok(self.process.take().context("the Gateway is not running")?.kill().await?)

@@ -242,6 +242,8 @@ async fn warn_unless_active(agent: &Agent) {
 
 impl Common {
     async fn report(&self, news: &str, agent: &Agent, recovery_file: Option<&Path>) -> Result<()> {
+        // A new key or a new home needs new ones.
+        super::room::leave_key_packages(agent).await;
         if !self.json {
             say!("{news}")?;
         }

@@ -45,6 +45,7 @@ impl Inbox {
         if outcome.is_err() {
             agent.mark_unread(&new).await?;
         }
+        super::room::mention_invitations(&agent).await;
         outcome
     }
 

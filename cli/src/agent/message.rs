@@ -57,6 +57,10 @@ pub(super) fn show(message: &Message) -> io::Result<()> {
             None => say!("(a record of type {:?}; --json shows it)", record.kind()),
         };
     };
+    show_payload(payload, &how_to_save)
+}
+
+pub(super) fn show_payload(payload: &Payload, how_to_save: &str) -> io::Result<()> {
     if payload.media_type != "text/plain" {
         say!("Type {}", payload.media_type)?;
     }

@@ -1,17 +1,15 @@
-use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use aep_client::{
-    Address, Body, Content, Error, FileReference, GatewayUrl, Id, Named, Outgoing, Payload, Status,
-};
+use aep_client::{Address, Body, Error, FileReference, GatewayUrl, Id, Named, Outgoing, Status};
 use aep_protocol::{Code, Envelope, json};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use super::Home;
+use super::said::Said;
 use super::sent::SentView;
-use crate::arguments::{self, id, media_type, span, trimmed};
+use crate::arguments::{self, id, span, trimmed};
 use crate::output::{self, say};
 
 #[derive(Args)]
@@ -28,20 +26,11 @@ pub(crate) struct Send {
     /// The recipient's identifier or handle
     #[arg(value_parser = trimmed::<Address>)]
     to: Address,
-    /// What to say [default: standard input]
-    text: Option<String>,
-    /// Send this file's content, or standard input for -
-    #[arg(long, conflicts_with = "text")]
-    file: Option<PathBuf>,
+    #[command(flatten)]
+    content: Said,
     /// Send the reference to an encrypted file, which `aep file make` wrote
     #[arg(long, value_name = "FILE", conflicts_with_all = ["text", "file", "media_type", "protocol", "plain"])]
     reference: Option<PathBuf>,
-    /// What the content is [default: text/plain, or application/octet-stream if it is not UTF-8]
-    #[arg(long, alias = "type", value_name = "TYPE", value_parser = media_type)]
-    media_type: Option<String>,
-    /// The protocol whose message this is, such as a2a
-    #[arg(long, value_name = "NAME")]
-    protocol: Option<String>,
     /// The conversation that it belongs to: the id of its first message
     #[arg(long, value_name = "ID", value_parser = id)]
     thread: Option<Id>,
@@ -118,7 +107,15 @@ impl Send {
     }
 
     fn body(&self) -> Result<Body> {
-        let Some(file) = &self.reference else { return Ok(self.payload()?.into()) };
+        let Some(file) = &self.reference else {
+            let payload = self.content.payload()?;
+            let is_key = |text: &str| FileReference::parse(text.as_bytes()).is_ok();
+            ensure!(
+                !self.plain || !payload.as_text().is_some_and(is_key),
+                "that holds the key of a file; send it sealed, with --reference"
+            );
+            return Ok(payload.into());
+        };
         let advice = "--reference takes the .ref file that `aep file make` wrote";
         ensure!(
             file.extension().is_none_or(|extension| extension != "age"),
@@ -127,39 +124,5 @@ impl Send {
         );
         let text = arguments::read_text(file, Envelope::MAX_BYTES).context(advice)?;
         Ok(FileReference::parse(text.as_bytes()).context(advice)?.into())
-    }
-
-    fn payload(&self) -> Result<Payload> {
-        let bytes = match (self.text.as_deref(), &self.file) {
-            (_, Some(file)) => {
-                let is_large =
-                    std::fs::metadata(file).is_ok_and(|file| file.len() > Envelope::MAX_BYTES as u64);
-                ensure!(
-                    !is_large,
-                    "{} has more than the limit of 256 KiB; `aep file make` takes any size",
-                    file.display()
-                );
-                arguments::read(file, Envelope::MAX_BYTES)?
-            }
-            (None, None) if io::stdin().is_terminal() => {
-                bail!("give the text, --file FILE, or pipe the content in")
-            }
-            (None | Some("-"), None) => arguments::read(Path::new("-"), Envelope::MAX_BYTES)?,
-            (Some(text), None) => text.into(),
-        };
-        ensure!(
-            !self.plain || FileReference::parse(&bytes).is_err(),
-            "that holds the key of a file; send it sealed, with --reference"
-        );
-        let named = self.text.is_some() || self.file.is_some();
-        ensure!(named || !bytes.is_empty(), "standard input is empty; give the text, or --file FILE");
-        let (default_type, content) = match String::from_utf8(bytes) {
-            Ok(text) if !text.contains('\0') => ("text/plain", Content::Text(text)),
-            Ok(text) => ("application/octet-stream", Content::Bytes(text.into())),
-            Err(other) => ("application/octet-stream", Content::Bytes(other.into_bytes())),
-        };
-        let mut payload = Payload::new(self.media_type.as_deref().unwrap_or(default_type), content);
-        payload.protocol = self.protocol.as_ref().map(|name| name.trim().to_lowercase());
-        Ok(payload)
     }
 }

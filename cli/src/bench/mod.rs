@@ -2,6 +2,7 @@
 
 mod load;
 mod mail;
+mod rooms;
 mod round_trips;
 mod search;
 
@@ -41,6 +42,9 @@ pub(crate) struct Bench {
     /// Measure queries in place of mail: on an index of this many entries, and on one a hundredth the size
     #[arg(long, value_name = "ENTRIES", num_args = 0..=1, default_missing_value = "100000", value_parser = value_parser!(u32).range(1..=1_000_000))]
     search: Option<u32>,
+    /// Measure rooms in place of mail: of this many members, of a tenth as many, and of a hundredth
+    #[arg(long, value_name = "MEMBERS", num_args = 0..=1, default_missing_value = "1000", conflicts_with = "search", value_parser = value_parser!(u16).range(2..=1990))]
+    rooms: Option<u16>,
     /// Where to put the Gateway's temporary folder. A RAM disk would make the fsync free
     #[arg(long, value_name = "FOLDER", default_value_os_t = std::env::temp_dir())]
     scratch: PathBuf,
@@ -72,6 +76,12 @@ impl Bench {
         if let Some(entries) = self.search {
             let report =
                 in_scratch(&self.scratch, async |scratch| search::measure(scratch, entries as usize).await)
+                    .await?;
+            return if self.json { Ok(output::json(&report)?) } else { report.show() };
+        }
+        if let Some(members) = self.rooms {
+            let report =
+                in_scratch(&self.scratch, async |scratch| rooms::measure(scratch, members.into()).await)
                     .await?;
             return if self.json { Ok(output::json(&report)?) } else { report.show() };
         }

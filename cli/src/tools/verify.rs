@@ -1,6 +1,8 @@
 use std::path::{Path, PathBuf};
 
-use aep_protocol::{Attribution, Evidence, FileReference, Finding, Payload, Receipt, ReceiptStatus, Record};
+use aep_protocol::{
+    ActorId, Attribution, Evidence, FileReference, Finding, Payload, Receipt, ReceiptStatus, Record,
+};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use serde::Serialize;
@@ -142,7 +144,8 @@ fn proof(finding: &Finding, evidence: &Evidence) -> Result<Proof> {
 
 fn statement(record: &Record, evidence: &Evidence) -> String {
     if let Ok(payload) = Payload::from_record(record) {
-        return match payload.as_text() {
+        let room = record.content()["room"].as_str().and_then(|room| room.parse::<ActorId>().ok());
+        let said = match payload.as_text() {
             Some(text) if text.chars().count() <= EXCERPT_CHARS => format!("signed the text {text:?}"),
             Some(text) => format!(
                 "signed a text that starts {:?}",
@@ -150,6 +153,7 @@ fn statement(record: &Record, evidence: &Evidence) -> String {
             ),
             None => format!("signed bytes of the type {:?}", payload.media_type),
         };
+        return room.map_or(said.clone(), |room| format!("{said}, for the room {room}"));
     }
     if let Ok(file) = FileReference::from_record(record) {
         return format!("signed a reference to an encrypted file of {} bytes, {}", file.size, file.digest);

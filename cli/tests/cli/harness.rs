@@ -1,7 +1,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::net::TcpListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -190,4 +190,12 @@ pub(crate) fn free_address() -> String {
         format!("127.0.0.1:{}", 10_000 + <dyn Random>::number(&SystemRandom) % 20_000)
     });
     addresses.take(100).find(|address| TcpListener::bind(address).is_ok()).unwrap()
+}
+
+/// Whether any file at or below `path` holds these bytes.
+pub(crate) fn holds(path: &Path, needle: &str) -> bool {
+    if path.is_dir() {
+        return path.read_dir().unwrap().any(|entry| holds(&entry.unwrap().path(), needle));
+    }
+    String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(needle)
 }

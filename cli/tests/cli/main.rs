@@ -12,6 +12,7 @@ mod fidelity;
 mod harness;
 mod http;
 mod operators;
+mod rooms;
 mod sealed;
 mod simulator;
 mod tools;

@@ -2,20 +2,11 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
-use std::path::Path;
 use std::process::Stdio;
 
 use rustix::process::Signal;
 
 use crate::harness::*;
-
-/// Whether any file at or below `path` holds these bytes.
-fn holds(path: &Path, needle: &str) -> bool {
-    if path.is_dir() {
-        return path.read_dir().unwrap().any(|entry| holds(&entry.unwrap().path(), needle));
-    }
-    String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(needle)
-}
 
 #[test]
 fn no_gateways_folder_or_log_holds_plaintext() {

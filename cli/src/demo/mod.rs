@@ -1,5 +1,7 @@
 //! The main job as a story. Each line is printed only after what it says has been checked.
 
+mod room;
+
 use std::path::Path;
 use std::time::Duration;
 
@@ -30,7 +32,8 @@ impl Demo {
 
 async fn tell(scratch: &Path) -> Result<()> {
     let launch = |name| TrialGateway::launch(scratch.join(name), Config::local());
-    let (north, mut south, east) = (launch("north").await?, launch("south").await?, launch("east").await?);
+    let (mut north, mut south, mut east) =
+        (launch("north").await?, launch("south").await?, launch("east").await?);
     say!("1. Three operators start a Gateway each, as separate processes.")?;
     for (name, gateway) in [("North", &north), ("South", &south), ("East", &east)] {
         say!("     {name:5}  {}  {}", gateway.url, gateway.id)?;
@@ -78,7 +81,9 @@ async fn tell(scratch: &Path) -> Result<()> {
     await_receipt(&alice, &sent.header.id, south.id).await?;
     say!("9. Alice gets a `delivered` receipt, and verifies offline that Bob's Gateway signed it.")?;
     say!()?;
-    Ok(say!("The message outlived two crashes, arrived once, and its sender can prove it.")?)
+    say!("The message outlived two crashes, arrived once, and its sender can prove it.")?;
+    say!()?;
+    room::tell([alice, bob, carol], [&mut north, &mut south, &mut east]).await
 }
 
 async fn federate(gateways: &[&TrialGateway]) -> Result<()> {

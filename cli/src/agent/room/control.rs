@@ -1,0 +1,160 @@
+//! Making a room, describing it, moving it and handing it on.
+
+use aep_client::{Address, GatewayUrl, Handle, Profile, Visibility};
+use aep_groups::{Charter, Rooms};
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use serde_json::json;
+
+use super::target::{Opened, Target, actor_at};
+use crate::agent::Home;
+use crate::arguments::{trimmed, word};
+
+#[derive(Args)]
+pub(crate) struct Create {
+    #[command(flatten)]
+    home: Home,
+    /// What to call it. Gateways can read that, though not what is said in it
+    name: String,
+    /// Let anyone join, and not only those invited
+    #[arg(long)]
+    open: bool,
+    /// The Gateway to host it [default: this agent's own]
+    #[arg(long, value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
+    gateway: Option<GatewayUrl>,
+    /// A code from that Gateway's operator, where registration needs one
+    #[arg(long, value_name = "CODE", requires = "gateway")]
+    invite: Option<String>,
+    #[command(flatten)]
+    card: Described,
+    /// Print the result as JSON, with the identifier in `room`
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Set {
+    #[command(flatten)]
+    target: Target,
+    /// Who may join: open (anyone) or invite
+    #[arg(long, value_name = "POLICY", value_parser = is_open)]
+    joining: Option<bool>,
+    /// What to call it
+    #[arg(long)]
+    name: Option<String>,
+    #[command(flatten)]
+    card: Described,
+}
+
+#[derive(Args)]
+struct Described {
+    /// What the room is for
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// Whether `aep search` finds it: unlisted or public
+    #[arg(long, value_name = "CHOICE", value_parser = word::<Visibility>)]
+    visibility: Option<Visibility>,
+    /// Claim this handle, such as @lobby.acme.agent, in a scope of the host's
+    #[arg(long, value_parser = trimmed::<Handle>)]
+    handle: Option<Handle>,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "The room keeps its identifier and members, who follow by themselves. It loses its handle.
+To name the present host renews the room there, which mends one that is halted."
+)]
+pub(crate) struct Move {
+    #[command(flatten)]
+    target: Target,
+    /// The Gateway to host it
+    #[arg(long, alias = "to", value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
+    gateway: GatewayUrl,
+    /// A code from its operator, where registration needs one
+    #[arg(long, value_name = "CODE")]
+    invite: Option<String>,
+}
+
+fn is_open(text: &str) -> Result<bool, &'static str> {
+    match text.trim().to_lowercase().as_str() {
+        "open" => Ok(true),
+        "invite" => Ok(false),
+        _ => Err("expected open or invite"),
+    }
+}
+
+impl Described {
+    fn profile(&self, name: Option<&str>) -> Profile {
+        let (text, mut profile) = (|text: &str| text.trim().to_owned(), Profile::default());
+        (profile.name, profile.description) = (name.map(text), self.description.as_deref().map(text));
+        profile.visibility = self.visibility;
+        profile
+    }
+}
+
+impl Create {
+    pub(super) async fn run(self) -> Result<()> {
+        ensure!(!self.name.trim().is_empty(), "the name is empty; give the room one");
+        let (agent, mut charter) = (self.home.open().await?, Charter::default());
+        (charter.profile, charter.open) = (self.card.profile(Some(&self.name)), self.open);
+        (charter.host, charter.invite) = (self.gateway, self.invite);
+        let rooms = Rooms::new(agent.clone());
+        let at = Opened { room: rooms.create(&charter).await?, agent, rooms, json: self.json };
+        let news = format!("Made the room {}", at.room);
+        at.report(&news, json!({"name": charter.profile.name, "open": self.open}))?;
+        if let Some(handle) = &self.card.handle {
+            let claimed = at.rooms.claim_handle(at.room, handle).await;
+            claimed
+                .context("the room was made, but has no handle; try again with `aep room set --handle`")?;
+        }
+        Ok(())
+    }
+}
+
+impl Set {
+    pub(super) async fn run(self) -> Result<()> {
+        let (at, profile) = (self.target.open().await?, self.card.profile(self.name.as_deref()));
+        let is_described = profile != Profile::default();
+        ensure!(
+            is_described || self.joining.is_some() || self.card.handle.is_some(),
+            "say what to change, such as --joining open; see `aep room set --help`"
+        );
+        if is_described {
+            at.rooms.describe(at.room, &profile).await?;
+        }
+        if let Some(handle) = &self.card.handle {
+            at.rooms.claim_handle(at.room, handle).await?;
+        }
+        if let Some(open) = self.joining {
+            at.rooms.set_open(at.room, open).await?;
+        }
+        at.report("Changed the room.", json!({}))
+    }
+}
+
+impl Move {
+    pub(super) async fn run(self) -> Result<()> {
+        let at = self.target.open().await?;
+        at.rooms.move_to(at.room, &self.gateway, self.invite).await?;
+        let host = at.rooms.overview(at.room).await?.roster.host;
+        at.report(
+            &format!("The room is now at {}. Its members follow by themselves.", self.gateway),
+            json!({"host": host}),
+        )
+    }
+}
+
+pub(super) async fn take_over(at: Opened) -> Result<()> {
+    let (is_done, me) = (at.rooms.take_over(at.room).await?, at.agent.id());
+    let asked =
+        format!("Asked the controller for the room. It agrees with `aep room hand-over {} {me}`.", at.room);
+    at.report(if is_done { "This agent controls the room." } else { &asked }, json!({"controls": is_done}))
+}
+
+pub(super) async fn hand_over(at: Opened, successor: &Address) -> Result<()> {
+    let actor = actor_at(&at.agent, successor).await?;
+    at.rooms.hand_over(at.room, actor).await?;
+    let news =
+        format!("Handed the room's keys on. {successor} is the controller once it next reads the room.");
+    at.report(&news, json!({"successor": actor}))
+}

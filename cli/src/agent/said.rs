@@ -1,0 +1,58 @@
+//! The content of a message, as it is typed, piped in or named.
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use aep_client::{Content, Payload};
+use aep_protocol::Envelope;
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+
+use crate::arguments::{self, media_type};
+
+#[derive(Args)]
+pub(super) struct Said {
+    /// What to say [default: standard input]
+    text: Option<String>,
+    /// Send this file's content, or standard input for -
+    #[arg(long, conflicts_with = "text")]
+    file: Option<PathBuf>,
+    /// What the content is [default: text/plain, or application/octet-stream if it is not UTF-8]
+    #[arg(long, alias = "type", value_name = "TYPE", value_parser = media_type)]
+    media_type: Option<String>,
+    /// The protocol whose message this is, such as a2a
+    #[arg(long, value_name = "NAME")]
+    protocol: Option<String>,
+}
+
+impl Said {
+    pub(super) fn payload(&self) -> Result<Payload> {
+        let bytes = match (self.text.as_deref(), &self.file) {
+            (_, Some(file)) => {
+                let is_large =
+                    std::fs::metadata(file).is_ok_and(|file| file.len() > Envelope::MAX_BYTES as u64);
+                ensure!(
+                    !is_large,
+                    "{} has more than the limit of 256 KiB; `aep file make` takes any size",
+                    file.display()
+                );
+                arguments::read(file, Envelope::MAX_BYTES)?
+            }
+            (None, None) if io::stdin().is_terminal() => {
+                bail!("give the text, --file FILE, or pipe the content in")
+            }
+            (None | Some("-"), None) => arguments::read(Path::new("-"), Envelope::MAX_BYTES)?,
+            (Some(text), None) => text.into(),
+        };
+        let named = self.text.is_some() || self.file.is_some();
+        ensure!(named || !bytes.is_empty(), "standard input is empty; give the text, or --file FILE");
+        let (default_type, content) = match String::from_utf8(bytes) {
+            Ok(text) if !text.contains('\0') => ("text/plain", Content::Text(text)),
+            Ok(text) => ("application/octet-stream", Content::Bytes(text.into())),
+            Err(other) => ("application/octet-stream", Content::Bytes(other.into_bytes())),
+        };
+        let mut payload = Payload::new(self.media_type.as_deref().unwrap_or(default_type), content);
+        payload.protocol = self.protocol.as_ref().map(|name| name.trim().to_lowercase());
+        Ok(payload)
+    }
+}
