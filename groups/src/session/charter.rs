@@ -42,12 +42,18 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// Whether this agent controls the room, and has moved or renewed it without the host's having heard.
+    pub(super) async fn owes_charter(&self) -> Result<bool, Error> {
+        let Some(room) = self.identity().await? else { return Ok(false) };
+        Ok(self.row.duties.charter || self.row.roster.host != home_of(&room).await?.gateway)
+    }
+
     /// It answers whether a charter was due.
     pub(super) async fn prepare_charter(&mut self) -> Result<bool, Error> {
         let Some(room) = self.identity().await? else { return Ok(false) };
         let (host, me, roster) = (home_of(&room).await?.gateway, self.me(), &self.row.roster);
         let is_long = roster.length > Roster::MAX_LENGTH / 2;
-        if !(self.row.duties.charter || roster.host != host || roster.controller != me || is_long) {
+        if !(roster.controller != me || is_long || self.owes_charter().await?) {
             return Ok(false);
         }
         room.hooks().keep_current().await?;

@@ -143,6 +143,10 @@ impl Session<'_> {
             {
                 self.read_on(is_charter).await.map(|()| false)?
             }
+            // A new host takes nothing before its charter. A message is encrypted again after that.
+            Err(cause) if cause.is_transient() && !is_charter && self.owes_charter().await? => {
+                return self.prepare_charter().await.map(|_| false);
+            }
             Err(cause) if cause.is_transient() || cause.code().is_none() => return Err(cause),
             Err(refusal) => {
                 self.row.posts.pending = None;

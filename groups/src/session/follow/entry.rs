@@ -37,7 +37,10 @@ impl Session<'_> {
             ),
             None => None,
         };
-        let new_group = match entry.post.file.filter(|_| entry.post.commit.is_none() && author != self.me()) {
+        // One who stands at an open door may be invited before its own joining is taken.
+        let is_let_in = matches!(entry.act(), Some(Act::Invite { guests }) if guests.iter().any(|it| it.actor == self.me()));
+        let has_welcome = is_let_in || (entry.post.commit.is_none() && author != self.me());
+        let new_group = match entry.post.file.filter(|_| has_welcome) {
             Some(note) => self.file_of(entry, note).await?,
             None => None,
         };
@@ -53,6 +56,7 @@ impl Session<'_> {
         match signer {
             _ if self.row.standing == Standing::Out => Ok(()),
             _ if author == self.me() => self.apply_own(entry).await,
+            None if is_let_in => self.take_welcome(new_group).await,
             None => self.apply_keys(entry, new_group).await,
             Some(Ok(signer)) => self.apply_message(entry, &signer).await,
             Some(Err(cause)) => self.report(entry, Event::Invalid { cause }),

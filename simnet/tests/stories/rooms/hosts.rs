@@ -157,3 +157,16 @@ fn a_room_has_a_handle_and_is_found_in_the_index() {
         Ok(())
     });
 }
+
+#[test]
+fn a_controller_whose_own_post_is_stuck_at_a_dead_host_can_move() {
+    story(async |world| {
+        let (mut hosts, [alice, bob, _]) = trio(&world).await?;
+        let room = alice.found(&hosts[2], &[&bob]).await?;
+        hosts[2].crash();
+        assert!(alice.rooms.send(room, &Payload::text("stuck")).await?.delay.is_some());
+        alice.rooms.move_to(room, hosts[0].url(), None).await?;
+        assert_eq!(bob.reads(room).await?, ["stuck"]);
+        Ok(())
+    });
+}

@@ -226,3 +226,20 @@ fn a_room_works_between_gateways_that_list_nobody() {
         Ok(())
     });
 }
+
+#[test]
+fn one_who_is_invited_while_it_knocks_reads_from_the_invitation_on() {
+    story(async |world| {
+        let (hosts, [alice, bob, _]) = trio(&world).await?;
+        let room = alice.found(&hosts[0], &[]).await?;
+        alice.rooms.set_open(room, true).await?;
+        hosts[0].disk().set_short(true);
+        assert_eq!(code(bob.rooms.join(room).await), Some(Code::Unavailable));
+        hosts[0].disk().set_short(false);
+        alice.rooms.invite(room, &[bob.id]).await?;
+        alice.say(room, "before its own joining").await?;
+        bob.rooms.join(room).await?;
+        assert_eq!(bob.reads(room).await?, ["before its own joining"]);
+        Ok(())
+    });
+}
