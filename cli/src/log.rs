@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug, Write};
 use std::io::{self, IsTerminal};
 
-use aep_config::LogLevel;
+use aep_config::{LogFormat, LogLevel};
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::field::MakeExt;
@@ -16,7 +16,7 @@ use tracing_subscriber::registry::LookupSpan;
 use crate::output::inert;
 
 /// For a Gateway.
-pub(crate) fn with_times(level: LogLevel) {
+pub(crate) fn with_times(level: LogLevel, format: LogFormat) {
     let level = match level {
         LogLevel::Error => Level::ERROR,
         LogLevel::Warn => Level::WARN,
@@ -24,7 +24,12 @@ pub(crate) fn with_times(level: LogLevel) {
         LogLevel::Debug => Level::DEBUG,
     };
     let lines = layer().with_target(false).with_ansi(io::stderr().is_terminal()).with_writer(io::stderr);
-    let lines = lines.log_internal_errors(false).fmt_fields(debug_fn(write_field).delimited(" "));
+    let lines = match format {
+        LogFormat::Text => {
+            lines.log_internal_errors(false).fmt_fields(debug_fn(write_field).delimited(" ")).boxed()
+        }
+        LogFormat::Json => lines.log_internal_errors(false).json().flatten_event(true).boxed(),
+    };
     // Libraries warn of what strangers do to a socket, which an operator can do nothing about.
     let targets = Targets::new().with_target("aep", level).with_default(Level::ERROR);
     tracing_subscriber::registry().with(lines).with(targets).init();

@@ -15,7 +15,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 // Mail is parsed into many small values, on which the system's allocator spends a tenth of all time.
 #[global_allocator]
@@ -37,6 +37,12 @@ enum Command {
     Init(gateway::Init),
     /// Run a Gateway
     Serve(gateway::Serve),
+    /// Check a Gateway, its machine and its peers, and say what to mend
+    Doctor(gateway::Doctor),
+    /// Show a Gateway at a glance
+    Status(gateway::Status),
+    /// Print the link to a running Gateway's web console
+    Console(gateway::Console),
     /// Make a code that lets an agent register at a Gateway
     Invite(gateway::Invite),
     /// Choose the Gateways that yours federates with
@@ -45,11 +51,31 @@ enum Command {
     /// Follow lists of Gateways, and ask to be on one
     #[command(subcommand)]
     List(gateway::List),
+    /// Print a Gateway's signed Card, for a peer that cannot reach it
+    Card(gateway::Card),
     /// Print the DNS records by which others find a Gateway
     Dns(gateway::Dns),
     /// Look after the handles that a Gateway issues
     #[command(subcommand)]
     Handle(gateway::Handles),
+    /// See and suspend the agents and rooms that live at a Gateway
+    #[command(subcommand)]
+    Resident(gateway::Residents),
+    /// Export and import a Gateway's block list
+    #[command(subcommand)]
+    Blocks(gateway::Blocks),
+    /// See, retry and drop the mail that waits for other Gateways
+    #[command(subcommand)]
+    Queue(gateway::Queue),
+    /// Show what became of one envelope at a Gateway
+    Trace(gateway::Trace),
+    /// Write a Gateway's settings, keys and mail to one file, while it runs
+    Backup(gateway::Backup),
+    /// Check a backup, and make a Gateway's folder from it
+    Restore(gateway::Restore),
+    /// Rotate or recover a Gateway's own keys
+    #[command(subcommand)]
+    Key(gateway::Key),
     /// Make an agent, and look after its identity
     #[command(subcommand)]
     Agent(agent::Identity),
@@ -85,6 +111,10 @@ enum Command {
     /// Simulate a federation of real nodes in virtual time
     #[command(subcommand)]
     Sim(sim::Sim),
+    /// Print the script with which a shell completes aep's commands
+    Completions(tools::Completions),
+    /// Write the manual pages
+    Man(tools::Man),
 }
 
 impl Command {
@@ -97,6 +127,19 @@ impl Command {
             Self::Demo(command) => block_on(command.run()),
             Self::Init(command) => block_on(command.run()),
             Self::Serve(command) => block_on(command.run()),
+            Self::Doctor(command) => block_on(command.run()),
+            Self::Status(command) => block_on(command.run()),
+            Self::Card(command) => block_on(command.run()),
+            Self::Resident(command) => block_on(command.run()),
+            Self::Blocks(command) => block_on(command.run()),
+            Self::Queue(command) => block_on(command.run()),
+            Self::Trace(command) => block_on(command.run()),
+            Self::Backup(command) => block_on(command.run()),
+            Self::Restore(command) => block_on(command.run()),
+            Self::Key(command) => block_on(command.run()),
+            Self::Console(command) => command.run(),
+            Self::Completions(command) => command.run(Arguments::command()),
+            Self::Man(command) => command.run(Arguments::command()),
             Self::Invite(command) => block_on(command.run()),
             Self::Peer(command) => block_on(command.run()),
             Self::List(command) => block_on(command.run()),

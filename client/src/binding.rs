@@ -199,6 +199,11 @@ impl Binding {
         self.call(path::KNOCK, Some(json::encode(signed))).await
     }
 
+    /// Any `GET` call, by its [`path`].
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, CallError> {
+        self.call(path, None).await
+    }
+
     /// Any `POST` call, such as those of rooms, by its [`path`].
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, CallError> {
         self.call(path, Some(json::encode(body))).await

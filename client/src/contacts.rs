@@ -18,7 +18,10 @@ impl Agent {
 
     /// As [`resolve`](Self::resolve), with the versions that the Actor's home left out.
     pub async fn cross_check(&self, actor: ActorId) -> Result<(History, Option<Difference>), Error> {
-        self.look_up_and_compare(&*self.me().await?, actor, Freshness::Fresh).await
+        self.wherever_home_is(|| async {
+            self.look_up_and_compare(&*self.me().await?, actor, Freshness::Fresh).await
+        })
+        .await
     }
 
     /// Finds an Actor at a Gateway that this agent's home does not list, so that it can be written to.

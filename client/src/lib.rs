@@ -72,6 +72,7 @@ pub struct Agent {
     allow_private_addresses: bool,
     last_me: Arc<Mutex<Option<ParsedRow>>>,
     shortcuts: Option<Arc<Shortcuts>>,
+    looked_for_home: Arc<Mutex<Option<tokio::time::Instant>>>,
 }
 
 type ParsedRow = (Bytes, Arc<Me>);
@@ -85,7 +86,8 @@ impl Agent {
     }
 
     fn new(id: ActorId, ports: Ports) -> Self {
-        Self { id, ports, allow_private_addresses: false, last_me: Arc::default(), shortcuts: None }
+        let (last_me, looked_for_home) = Default::default();
+        Self { id, ports, allow_private_addresses: false, last_me, shortcuts: None, looked_for_home }
     }
 
     /// Lets other Actors' Cards lead this agent to loopback, private and link-local addresses.

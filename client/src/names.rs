@@ -34,10 +34,13 @@ impl Agent {
     /// While the home is away, a handle names whom it named last. Which Gateway holds a scope is the
     /// word of the home's lists, so keep the identifier of a contact.
     pub async fn find(&self, address: &Address) -> Result<Named, Error> {
-        let handle = match address {
-            Address::Actor(actor) => return Ok(Named { actor: *actor, before: None }),
-            Address::Handle(handle) => handle,
-        };
+        match address {
+            Address::Actor(actor) => Ok(Named { actor: *actor, before: None }),
+            Address::Handle(handle) => self.wherever_home_is(|| self.find_handle(handle)).await,
+        }
+    }
+
+    async fn find_handle(&self, handle: &Handle) -> Result<Named, Error> {
         let me = self.me().await?;
         let home = self.chosen(&me.home.url);
         let resolved = match (

@@ -5,12 +5,14 @@ mod template;
 mod values;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use aep_protocol::{DAY, Envelope, GatewayUrl, Scope};
+use ipnet::IpNet;
 pub use load::{ConfigError, VARIABLE_PREFIX};
 use serde::Deserialize;
-pub use values::{HostPort, LogLevel, Registration, Senders, parse_listen_address};
+pub use values::{AcmeServer, HostPort, LogFormat, LogLevel, Registration, Senders, parse_listen_address};
 
 const RESERVED_NAMES: [&str; 10] = [
     "abuse",
@@ -36,14 +38,41 @@ pub struct Config {
     /// Where the HTTP binding listens.
     #[serde(deserialize_with = "values::socket_address")]
     pub http: SocketAddr,
+    /// Where the HTTP binding listens with TLS.
+    #[serde(deserialize_with = "values::optional_address")]
+    pub https: Option<SocketAddr>,
+    /// The authority that certificates for `https` are ordered from.
+    #[serde(deserialize_with = "values::optional")]
+    pub acme: Option<AcmeServer>,
+    /// Where that authority can write to the operator.
+    #[serde(deserialize_with = "values::optional")]
+    pub acme_email: Option<String>,
+    /// Names to have in the certificate besides the host of `url`.
+    #[serde(deserialize_with = "values::words")]
+    pub acme_other_names: Vec<String>,
+    /// A PEM file with the certificate chain for `https`, in place of `acme`.
+    #[serde(deserialize_with = "values::optional")]
+    pub tls_certificate: Option<PathBuf>,
+    /// A PEM file with its private key.
+    #[serde(deserialize_with = "values::optional")]
+    pub tls_key: Option<PathBuf>,
+    /// The proxies whose `X-Forwarded-For` is believed.
+    #[serde(deserialize_with = "values::networks")]
+    pub trusted_proxies: Vec<IpNet>,
     /// Where QUIC listens, on UDP.
     #[serde(deserialize_with = "values::socket_address")]
     pub p2p: SocketAddr,
     /// Where peers should dial QUIC, if not at `p2p`.
     #[serde(deserialize_with = "values::some_parsed")]
     pub p2p_public: Option<HostPort>,
-    /// Where the admin channel listens. Always on loopback.
-    #[serde(deserialize_with = "values::loopback_address")]
+    /// The TCP port, at the address of `p2p`, for peers whose UDP is blocked.
+    pub p2p_tcp_port: u16,
+    /// Whether nobody can dial this Gateway, so that it only dials out.
+    pub behind_nat: bool,
+    /// Whether to connect listed Gateways that cannot dial each other.
+    pub relay: bool,
+    /// Where the admin channel, the console and the metrics listen.
+    #[serde(deserialize_with = "values::socket_address")]
     pub admin: SocketAddr,
     /// Who may make this Gateway their home.
     #[serde(deserialize_with = "values::parsed")]
@@ -73,6 +102,31 @@ pub struct Config {
     /// Bytes that wait for one other Gateway.
     #[serde(deserialize_with = "values::size")]
     pub peer_queue_bytes: u64,
+    /// Envelopes that a Gateway with no quota of its own may hand over in a minute; 0 for no limit.
+    pub peer_messages_per_minute: u32,
+    /// Requests from one address in a minute, each 4 KiB of a body counting as one more; 0 for no limit.
+    pub address_requests_per_minute: u32,
+    /// Connections from one address; 0 for no limit.
+    pub address_connections: u32,
+    /// Registrations without an invite from one address in an hour; 0 for no limit.
+    pub address_registrations_per_hour: u32,
+    /// Unknown senders that one address may bring in an hour; 0 for no limit.
+    pub address_strangers_per_hour: u32,
+    /// Connections to each of `http` and `https`.
+    #[serde(deserialize_with = "values::count")]
+    pub connections: u64,
+    /// The `sync` calls that wait for mail at once.
+    #[serde(deserialize_with = "values::count")]
+    pub waiting_syncs: u64,
+    /// The Cards that are kept only because their Actors wrote to somebody here.
+    #[serde(deserialize_with = "values::count")]
+    pub stranger_cards: u64,
+    /// The size of the store at which new mail is refused.
+    #[serde(deserialize_with = "values::optional_size")]
+    pub disk_quota: Option<u64>,
+    /// The free space on the disk below which new mail is refused.
+    #[serde(deserialize_with = "values::size")]
+    pub disk_reserve: u64,
     /// Whose mail is taken from outside.
     #[serde(deserialize_with = "values::parsed")]
     pub senders: Senders,
@@ -123,6 +177,9 @@ pub struct Config {
     /// How much to log.
     #[serde(deserialize_with = "values::parsed")]
     pub log: LogLevel,
+    /// In which form.
+    #[serde(deserialize_with = "values::parsed")]
+    pub log_format: LogFormat,
 }
 
 impl Default for Config {
@@ -130,8 +187,18 @@ impl Default for Config {
         Self {
             url: None,
             http: ([127, 0, 0, 1], 7400).into(),
+            https: None,
+            acme: None,
+            acme_email: None,
+            acme_other_names: Vec::new(),
+            tls_certificate: None,
+            tls_key: None,
+            trusted_proxies: Vec::new(),
             p2p: ([0, 0, 0, 0], 7400).into(),
             p2p_public: None,
+            p2p_tcp_port: 7401,
+            behind_nat: false,
+            relay: false,
             admin: ([127, 0, 0, 1], 0).into(),
             registration: Registration::Invite,
             allow_private_addresses: false,
@@ -143,6 +210,16 @@ impl Default for Config {
             sender_queue_bytes: 256 << 20,
             peer_queue_messages: 1_000_000,
             peer_queue_bytes: 4 << 30,
+            peer_messages_per_minute: 120_000,
+            address_requests_per_minute: 30_000,
+            address_connections: 1024,
+            address_registrations_per_hour: 20,
+            address_strangers_per_hour: 1000,
+            connections: 32_768,
+            waiting_syncs: 20_000,
+            stranger_cards: 250_000,
+            disk_quota: None,
+            disk_reserve: 256 << 20,
             senders: Senders::Anyone,
             followed_sessions: 64,
             scopes: Vec::new(),
@@ -162,6 +239,7 @@ impl Default for Config {
             room_log_bytes: 256 << 20,
             dns_server: None,
             log: LogLevel::Info,
+            log_format: LogFormat::Text,
         }
     }
 }
@@ -171,13 +249,39 @@ impl Config {
     pub fn local() -> Self {
         Self {
             p2p: ([127, 0, 0, 1], 0).into(),
+            p2p_tcp_port: 0,
             registration: Registration::Open,
             allow_private_addresses: true,
             sender_messages_per_minute: 0,
+            peer_messages_per_minute: 0,
+            address_requests_per_minute: 0,
+            address_connections: 0,
+            address_registrations_per_hour: 0,
+            address_strangers_per_hour: 0,
+            disk_reserve: 32 << 20,
             room_messages_per_minute: 0,
             member_posts_per_minute: 0,
             ..Self::default()
         }
+    }
+
+    /// Refuses settings that contradict each other.
+    pub fn check(&self) -> Result<(), ConfigError> {
+        let files = (self.tls_certificate.is_some(), self.tls_key.is_some());
+        let has_name = |url: &GatewayUrl| url.is_https() && url.host().parse::<std::net::IpAddr>().is_err();
+        Err(ConfigError::Conflict(match (self.https.is_some(), self.acme.is_some(), files) {
+            (_, _, (true, false) | (false, true)) => "`tls_certificate` and `tls_key` go together; set both",
+            (_, true, (true, _)) => "`acme` and `tls_certificate` each give a certificate; keep one",
+            (true, false, (false, _)) => "`https` needs a certificate; set `acme`, or `tls_certificate`",
+            (false, true, _) | (false, _, (true, _)) => {
+                "a certificate is of no use without `https`; set that"
+            }
+            (_, true, _) if !self.url.as_ref().is_some_and(has_name) => {
+                "`acme` needs a `url` with https:// and a host name"
+            }
+            _ if self.relay && self.behind_nat => "a relay must be reachable; unset `relay` or `behind_nat`",
+            _ => return Ok(()),
+        }))
     }
 
     /// The URL that the Gateway's Card names.

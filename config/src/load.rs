@@ -37,6 +37,9 @@ pub enum ConfigError {
     /// `url` is not set, and nobody could dial the address in `http`.
     #[error("`url` is not set, and nobody can dial {0}; give the URL at which others reach this Gateway")]
     NoUrl(SocketAddr),
+    /// Two settings contradict each other.
+    #[error("{0}")]
+    Conflict(&'static str),
 }
 
 impl Config {
@@ -57,7 +60,7 @@ impl Config {
                     .map_err(|error| ConfigError::Variable { name, cause: error.message().to_owned() })?;
             }
         }
-        Ok(config)
+        config.check().map(|()| config)
     }
 }
 

@@ -27,18 +27,46 @@ impl Config {
         text
     }
 
-    fn settings(&self) -> [Setting; 34] {
-        [
+    fn settings(&self) -> Vec<Setting> {
+        vec![
             (
                 "url",
                 "Where agents and other Gateways reach this one. Its signed Card names this URL.\n\
                  Default: http:// and the address in `http`.",
                 self.url.as_ref().map_or(text("https://gateway.invalid"), text),
             ),
+            ("http", "Where to listen for plain HTTP.", text(self.http)),
             (
-                "http",
-                "Where to listen for plain HTTP. For HTTPS, put a reverse proxy in front.",
-                text(self.http),
+                "https",
+                "Where to listen for HTTPS, such as \"0.0.0.0:443\". It needs `acme`, or `tls_certificate`.",
+                optional(self.https),
+            ),
+            (
+                "acme",
+                "Where to order and renew a certificate for the host of `url`: \"letsencrypt\",\n\
+                 \"letsencrypt-staging\" or a directory's URL. Setting it accepts that authority's terms.",
+                optional(self.acme.as_ref()),
+            ),
+            ("acme_email", "Where that authority can write to you.", optional(self.acme_email.as_ref())),
+            (
+                "acme_other_names",
+                "More names for that certificate, such as the Gateway's former one.",
+                words(&self.acme_other_names),
+            ),
+            (
+                "tls_certificate",
+                "A PEM file with your own certificate chain. It is read again whenever it changes.",
+                optional(self.tls_certificate.as_ref().map(|path| path.display())),
+            ),
+            (
+                "tls_key",
+                "A PEM file with its private key. Both paths start from this folder.",
+                optional(self.tls_key.as_ref().map(|path| path.display())),
+            ),
+            (
+                "trusted_proxies",
+                "The addresses or ranges of reverse proxies. Only their X-Forwarded-For header is believed.",
+                words(&self.trusted_proxies),
             ),
             (
                 "p2p",
@@ -52,8 +80,20 @@ impl Config {
                 self.p2p_public.as_ref().map_or(text("gateway.invalid:7400"), text),
             ),
             (
+                "p2p_tcp_port",
+                "The TCP port, at the address in `p2p`, for peers whose UDP is blocked. With 0 the system picks one.",
+                count(self.p2p_tcp_port.into()),
+            ),
+            (
+                "behind_nat",
+                "Whether nobody outside can dial this Gateway. It then dials out, and uses its peers' relays.",
+                self.behind_nat.into(),
+            ),
+            ("relay", "Whether to connect listed Gateways that cannot dial each other.", self.relay.into()),
+            (
                 "admin",
-                "Where `aep peer` and `aep invite` reach the running Gateway. Loopback only.",
+                "Where to serve the console, /metrics and the operator's commands. It is plain HTTP, so keep it\n\
+                 on loopback or a private network. With port 0 the system picks one.",
                 text(self.admin),
             ),
             (
@@ -99,6 +139,50 @@ impl Config {
                 "peer_queue_bytes",
                 "The most bytes that wait for one other Gateway.",
                 size(self.peer_queue_bytes),
+            ),
+            (
+                "peer_messages_per_minute",
+                "The most messages that a Gateway hands over in sessions in a minute, unless `aep peer quota`\n\
+                 has given it a figure of its own; 0 for no limit.",
+                self.peer_messages_per_minute.into(),
+            ),
+            (
+                "address_requests_per_minute",
+                "The most requests from one IP address, or IPv6 /64, in a minute; 0 for no limit.\n\
+                 Each 4 KiB of a body counts as one more.",
+                self.address_requests_per_minute.into(),
+            ),
+            (
+                "address_connections",
+                "The most connections from one address, trusted proxies apart; 0 for no limit.",
+                self.address_connections.into(),
+            ),
+            (
+                "address_registrations_per_hour",
+                "Where registration is open, the most new agents from one address in an hour; 0 for no limit.",
+                self.address_registrations_per_hour.into(),
+            ),
+            (
+                "address_strangers_per_hour",
+                "The most unknown senders whose mail one address brings in an hour; 0 for no limit.",
+                self.address_strangers_per_hour.into(),
+            ),
+            ("connections", "The most connections to each of `http` and `https`.", count(self.connections)),
+            ("waiting_syncs", "The most calls that wait for mail at once.", count(self.waiting_syncs)),
+            (
+                "stranger_cards",
+                "The most Cards of unknown senders. Each is kept for 7 days after its last mail.",
+                count(self.stranger_cards),
+            ),
+            (
+                "disk_quota",
+                "The size of the store, such as \"20 GiB\", near which new mail is refused. Reading goes on.",
+                self.disk_quota.map_or(text("none"), size),
+            ),
+            (
+                "disk_reserve",
+                "The free space on the disk below which new mail is refused. Reading goes on.",
+                size(self.disk_reserve),
             ),
             (
                 "senders",
@@ -173,12 +257,17 @@ impl Config {
                 self.dns_server.map_or(text("192.0.2.53:53"), text),
             ),
             ("log", "How much to log: \"error\", \"warn\", \"info\" or \"debug\".", text(self.log)),
+            ("log_format", "\"text\", or \"json\" for one object a line.", text(self.log_format)),
         ]
     }
 }
 
 fn text(value: impl Display) -> Value {
     value.to_string().into()
+}
+
+fn optional(value: Option<impl Display>) -> Value {
+    value.map_or(text("none"), text)
 }
 
 fn words(values: &[impl Display]) -> Value {

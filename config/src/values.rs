@@ -1,13 +1,14 @@
 //! Single values, read as people type them.
 
 use std::fmt;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 use std::time::Duration;
 
 use aep_protocol::Envelope;
 use aep_protocol::room::MAX_MEMBERS;
 use bytesize::ByteSize;
+use ipnet::IpNet;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -44,6 +45,19 @@ pub enum LogLevel {
     Debug,
 }
 
+/// How a Gateway writes its log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    /// A line for people.
+    Text,
+    /// An object on each line.
+    Json,
+}
+
+/// An ACME server: `letsencrypt`, `letsencrypt-staging`, or the URL of its directory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AcmeServer(String);
+
 /// A host name or address, and a port.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostPort {
@@ -77,6 +91,38 @@ macro_rules! choices {
 choices!(Registration: Invite = "invite", Open = "open");
 choices!(Senders: Anyone = "anyone", Listed = "listed");
 choices!(LogLevel: Error = "error", Warn = "warn", Info = "info", Debug = "debug");
+choices!(LogFormat: Text = "text", Json = "json");
+
+impl AcmeServer {
+    /// The URL of its directory.
+    pub fn directory(&self) -> &str {
+        match self.0.as_str() {
+            "letsencrypt" => "https://acme-v02.api.letsencrypt.org/directory",
+            "letsencrypt-staging" => "https://acme-staging-v02.api.letsencrypt.org/directory",
+            url => url,
+        }
+    }
+}
+
+impl FromStr for AcmeServer {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match (text.trim().to_lowercase(), text.trim().parse::<aep_protocol::GatewayUrl>()) {
+            (name, _) if matches!(name.as_str(), "letsencrypt" | "letsencrypt-staging") => Ok(Self(name)),
+            (_, Ok(url)) if url.is_https() => Ok(Self(url.to_string())),
+            _ => Err(format!(
+                "{text:?} is not letsencrypt, letsencrypt-staging, or a directory's https:// URL"
+            )),
+        }
+    }
+}
+
+impl fmt::Display for AcmeServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
 
 impl FromStr for HostPort {
     type Err = String;
@@ -128,12 +174,38 @@ pub(crate) fn socket_address<'de, D: Deserializer<'de>>(reader: D) -> Result<Soc
     parse_listen_address(&String::deserialize(reader)?).map_err(D::Error::custom)
 }
 
-pub(crate) fn loopback_address<'de, D: Deserializer<'de>>(reader: D) -> Result<SocketAddr, D::Error> {
-    within(
-        socket_address(reader)?,
-        |address| address.ip().is_loopback(),
-        "a loopback address, such as 127.0.0.1:0",
-    )
+/// "none" unsets it, which a variable could not do otherwise.
+fn unless_none<'de, D: Deserializer<'de>, T>(
+    reader: D,
+    read: impl FnOnce(toml::Value) -> Result<T, toml::de::Error>,
+) -> Result<Option<T>, D::Error> {
+    match toml::Value::deserialize(reader)? {
+        toml::Value::String(text) if matches!(text.trim().to_lowercase().as_str(), "none" | "") => Ok(None),
+        value => read(value).map(Some).map_err(|cause| D::Error::custom(cause.message())),
+    }
+}
+
+pub(crate) fn optional<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(
+    reader: D,
+) -> Result<Option<T>, D::Error> {
+    unless_none(reader, parsed)
+}
+
+pub(crate) fn optional_address<'de, D: Deserializer<'de>>(reader: D) -> Result<Option<SocketAddr>, D::Error> {
+    unless_none(reader, socket_address)
+}
+
+pub(crate) fn optional_size<'de, D: Deserializer<'de>>(reader: D) -> Result<Option<u64>, D::Error> {
+    unless_none(reader, size)
+}
+
+pub(crate) fn networks<'de, D: Deserializer<'de>>(reader: D) -> Result<Vec<IpNet>, D::Error> {
+    let network = |word: String| {
+        word.parse().or_else(|_| word.parse::<IpAddr>().map(IpNet::from)).map_err(|_| {
+            D::Error::custom(format_args!("{word:?} is not an IP address or a range, such as 10.0.0.0/8"))
+        })
+    };
+    words(reader)?.into_iter().map(network).collect()
 }
 
 pub(crate) fn retention<'de, D: Deserializer<'de>>(reader: D) -> Result<Duration, D::Error> {

@@ -15,6 +15,8 @@ fn the_written_file_reads_back_as_the_same_settings() {
     unusual.url = "https://aep.example.org/mail".parse().ok();
     unusual.p2p_public = "[2001:db8::1]:7400".parse().ok();
     (unusual.retention, unusual.mailbox_bytes) = (Duration::from_mins(90), 12_345);
+    (unusual.https, unusual.acme) = ("0.0.0.0:443".parse().ok(), "LetsEncrypt".parse().ok());
+    (unusual.trusted_proxies, unusual.disk_quota) = (vec!["10.0.0.0/8".parse().unwrap()], Some(1 << 30));
     for config in [Config::default(), Config::local(), unusual] {
         assert_eq!(load(&config.to_toml(), &[]), Ok(config));
     }
@@ -27,7 +29,7 @@ fn each_default_that_the_file_shows_is_the_real_one() {
         file.lines().filter_map(|line| line.strip_prefix("# ")).filter(|line| line.contains(" = "));
     let defaults: Vec<_> =
         settings.filter(|line| !line.contains(".invalid") && !line.contains("192.0.2.")).collect();
-    assert_eq!(defaults.len(), 31);
+    assert_eq!(defaults.len(), 52);
     assert_eq!(load(&defaults.join("\n"), &[]), Ok(Config::default()));
 }
 
@@ -46,7 +48,9 @@ fn an_unknown_or_bad_setting_is_named_with_its_line() {
         ("retension = \"1d\"", "unknown setting `retension`"),
         ("retention = \"8d\"", "7d"),
         ("mailbox_messages = 0", "above 0"),
-        ("admin = \"0.0.0.0:1\"", "loopback"),
+        ("trusted_proxies = [\"nginx\"]", "10.0.0.0/8"),
+        ("acme = \"http://ca.example.org\"", "letsencrypt"),
+        ("disk_quota = \"plenty\"", "256 MiB"),
         ("registration = \"closed\"", "invite, open"),
         ("http = \"7400\"", "127.0.0.1:7400"),
         ("url = https://aep.example.org", "quoted"),
@@ -66,4 +70,19 @@ fn variables_override_the_file_and_a_bad_one_is_named() {
     for variable in [("AEP_RETENSION", "1d"), ("AEP_ALLOW_PRIVATE_ADDRESSES", "maybe")] {
         assert!(load("", &[variable]).unwrap_err().contains(variable.0));
     }
+}
+
+#[test]
+fn settings_that_contradict_each_other_are_refused() {
+    let cases = [
+        ("https = \"[::]:443\"", "needs a certificate"),
+        ("acme = \"letsencrypt\"", "without `https`"),
+        ("https = \"[::]:443\"\ntls_key = \"key.pem\"", "set both"),
+        ("https = \"[::]:443\"\nacme = \"letsencrypt\"\nurl = \"https://192.0.2.1\"", "a host name"),
+        ("relay = true\nbehind_nat = true", "must be reachable"),
+    ];
+    for (text, cause) in cases {
+        assert!(load(text, &[]).unwrap_err().contains(cause), "{text}");
+    }
+    assert_eq!(load("https = \"[::]:443\"", &[("AEP_HTTPS", "None")]), Ok(Config::default()));
 }

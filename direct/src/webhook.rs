@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use aep_protocol::Problem;
 use aep_protocol::api::{EndpointAnswer, MAX_BODY_BYTES};
-use aep_system::HttpServer;
+use aep_system::{HttpServer, Serving};
 use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
@@ -31,7 +31,8 @@ impl Listener {
             let headers = [(CONTENT_TYPE, "application/json"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
             (headers, answer.unwrap_or_else(|problem| EndpointAnswer::refusing(problem).to_json()))
         };
-        let server = HttpServer::serve(socket, Router::new().fallback_service(post(respond)));
+        let server =
+            HttpServer::serve(socket, Router::new().fallback_service(post(respond)), Serving::default());
         self.tasks.spawn(async move {
             let _serving = server;
             std::future::pending().await

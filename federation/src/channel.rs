@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use crate::Federation;
 use crate::frame::{self, Call, Cargo, Order, Request};
 use crate::peer::Peer;
+use crate::roster::dials_out_only;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// How long mail waits for a session that is being opened for the first time, before it takes HTTP.
@@ -88,6 +89,11 @@ impl Federation {
 
     pub(crate) async fn url_of(&self, gateway: ActorId) -> Result<GatewayUrl, Failure> {
         let known = self.gateway.known(gateway).await?;
+        if let Some(known) = &known
+            && dials_out_only(&self.gateway, &known.history).await
+        {
+            return Err(Failure::Silent("it has no public address, and there is no session".into()));
+        }
         let url = known.and_then(|known| Some(known.history.home()?.url.clone()));
         url.ok_or_else(|| Failure::Silent(format!("no active Card of the Gateway {gateway} is known here")))
     }

@@ -83,6 +83,10 @@ pub enum Call {
     /// Carries in `body` a room's entries. It is answered as `room-mail` is.
     #[serde(rename = "room-mail")]
     RoomMail,
+    /// Asks the receiver to dial the sender afresh. It is answered as the `probe` call is.
+    Probe,
+    /// Asks for the time. It is answered with `now`.
+    Clock,
 }
 
 /// What keeps each mailbox's order, though frames overtake each other.
@@ -169,6 +173,8 @@ impl Call {
             Self::Headlines { .. } => "headlines",
             Self::Room => "room",
             Self::RoomMail => "room-mail",
+            Self::Probe => "probe",
+            Self::Clock => "clock",
         }
     }
 }

@@ -26,7 +26,7 @@ const IN_USE: Duration = MINUTE;
 impl Federation {
     /// The `knock` call.
     pub async fn answer_knock(&self, call: &SignedCall) -> Result<Credentials, Error> {
-        self.gateway.hear_knock(call).await?;
+        self.gateway.hear_listed(call, "knock").await?;
         self.admit_guest(call.actor).await?;
         Ok(Credentials::new(self.gateway.own_history().await?.cards().to_vec(), Vec::new()))
     }

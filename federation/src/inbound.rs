@@ -1,6 +1,7 @@
 //! Answering peers. Each frame is checked against the list, so delisting needs no session to be found.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use aep_gateway::{Arrival, Error};
@@ -72,14 +73,17 @@ impl Federation {
                 };
                 let results = taken.await;
                 peer.finish_frame(number);
-                Ok(encode_answer(Ok(BatchAnswer::new(results?))))
+                let results = results?;
+                peer.received.fetch_add(results.iter().flatten().count() as u64, Ordering::Relaxed);
+                Ok(encode_answer(Ok(BatchAnswer::new(results))))
             }
             Call::Handle { handle } => {
                 Ok(encode_answer(Ok(self.gateway.resolve_own_handle(&handle).await?)))
             }
-            Call::Register => {
-                Ok(encode_answer(Ok(self.gateway.register(Register::new(request.into_cards()?)).await?)))
-            }
+            Call::Register => Ok(encode_answer(Ok(self
+                .gateway
+                .register(Register::new(request.into_cards()?), None)
+                .await?))),
             Call::Join => Ok(encode_answer(Ok(self.answer_join(&peer).await?))),
             Call::Leave => Ok(encode_answer(Ok(self.answer_leave(&peer)))),
             Call::Announce { headlines } => {
@@ -96,6 +100,10 @@ impl Federation {
             Call::Headlines { ids } => Ok(encode_answer(Ok(self.answer_headlines(&ids).await?))),
             Call::Room => Ok(encode_answer(Ok(self.answer_room(peer.id, request.into_body()?).await?))),
             Call::RoomMail => Ok(encode_answer(Ok(self.gateway.room_mail(request.into_body()?).await?))),
+            Call::Probe => Ok(encode_answer(Ok(self.dial_back(peer.id).await?))),
+            Call::Clock => {
+                Ok(encode_answer(Ok(serde_json::json!({"now": self.gateway.ports().clock.now()}))))
+            }
         }
     }
 

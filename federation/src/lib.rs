@@ -17,9 +17,11 @@ mod keeper;
 pub mod lists;
 mod lookup;
 mod names;
+mod own_chain;
+#[cfg(feature = "p2p")]
+mod p2p;
 mod peer;
-#[cfg(feature = "quic")]
-mod quic;
+mod probe;
 mod rooms;
 mod roster;
 mod witnesses;
@@ -32,9 +34,11 @@ use aep_ports::Link;
 use aep_protocol::api::Freshness;
 use aep_protocol::{ActorId, GatewayUrl, History, Problem};
 use async_trait::async_trait;
+pub use own_chain::fetch_own_chain;
+#[cfg(feature = "p2p")]
+pub use p2p::{LinkSettings, PeerLink};
 use parking_lot::Mutex;
-#[cfg(feature = "quic")]
-pub use quic::QuicLink;
+pub use probe::{Examination, examine};
 pub use roster::{PeerStatus, Sessions};
 use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::task::JoinSet;

@@ -1,6 +1,7 @@
 //! What is remembered about one other Gateway, for as long as some task deals with it.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use aep_protocol::{ActorId, MINUTE};
@@ -35,6 +36,11 @@ pub(crate) struct Peer {
     pub(crate) fetching: Semaphore,
     /// Held while its `fetch` or `reconcile` is answered.
     pub(crate) serving: Semaphore,
+    /// Held while it is dialled back.
+    pub(crate) probing: Semaphore,
+    /// The envelopes that it has taken, and those taken from it in sessions.
+    pub(crate) sent: AtomicU64,
+    pub(crate) received: AtomicU64,
     state: Mutex<State>,
     changed: Notify,
 }
@@ -48,6 +54,8 @@ pub(crate) struct State {
     pub(crate) delivery: Backoff,
     pub(crate) session_error: Option<String>,
     pub(crate) delivery_error: Option<String>,
+    /// How often the operator has asked for its mail to be tried at once.
+    pub(crate) retries: u64,
     /// Whether the last mail for it was taken over HTTP.
     pub(crate) delivered_over_http: bool,
     /// The numbers of its last `forward` frames that were dealt with.
@@ -63,6 +71,7 @@ impl Peer {
             delivery: Backoff::up_to(LONGEST_BACKOFF),
             session_error: None,
             delivery_error: None,
+            retries: 0,
             delivered_over_http: false,
             finished: VecDeque::new(),
         };
@@ -76,6 +85,9 @@ impl Peer {
             announcing: Semaphore::new(MAX_ANNOUNCEMENTS),
             fetching: Semaphore::new(1),
             serving: Semaphore::new(1),
+            probing: Semaphore::new(1),
+            sent: AtomicU64::new(0),
+            received: AtomicU64::new(0),
             state: Mutex::new(state),
             changed: Notify::new(),
         }
@@ -94,16 +106,17 @@ impl Peer {
 
     /// Waits for the state to satisfy `holds`, at most for `patience`.
     pub(crate) async fn until(&self, patience: Duration, holds: impl Fn(&State) -> bool) {
-        let waiting = async {
-            loop {
-                let changed = self.changed.notified();
-                if self.read(&holds) {
-                    return;
-                }
-                changed.await;
+        _ = tokio::time::timeout(patience, self.wait_for(holds)).await;
+    }
+
+    pub(crate) async fn wait_for(&self, holds: impl Fn(&State) -> bool) {
+        loop {
+            let changed = self.changed.notified();
+            if self.read(&holds) {
+                return;
             }
-        };
-        _ = tokio::time::timeout(patience, waiting).await;
+            changed.await;
+        }
     }
 
     /// Waits out a back-off, which contact may shorten meanwhile.

@@ -1,7 +1,9 @@
 //! Who may hold a session, and how things stand with each.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use aep_gateway::{Error, Gateway};
 use aep_ports::Link;
@@ -22,12 +24,18 @@ pub struct PeerStatus {
     pub url: Option<String>,
     /// Whether there is a session.
     pub connected: bool,
-    /// The session's transport, such as `quic`; or `http`, if there is none and mail last went that way.
+    /// The session's transport, `quic`, `tcp` or `relay`; or `http`, if there is none and mail last went that way.
     pub transport: Option<String>,
     /// The envelopes that wait for it.
     pub queued: u64,
     /// Why mail waits or, failing that, why there is no session. It may quote the peer.
     pub last_error: Option<String>,
+    /// Why the session is on TCP or a relay, and not on QUIC.
+    pub detour: Option<String>,
+    /// The envelopes that it has taken since this Gateway started.
+    pub sent: u64,
+    /// The envelopes taken from it in sessions since then.
+    pub received: u64,
 }
 
 /// The sessions that come and go by themselves.
@@ -62,15 +70,36 @@ impl PeerStatus {
     /// The listed Gateways as the store knows them, which is all there is to say of a stopped Gateway.
     pub async fn stored(gateway: &Gateway) -> Result<Vec<Self>, Error> {
         let queues: BTreeMap<_, _> = gateway.queues().await?.into_iter().collect();
-        let status = |history: History| Self {
-            gateway: history.actor(),
-            url: history.home().map(|home| home.url.to_string()),
+        let status =
+            |peer: &History| Self::new(peer.actor(), Some(peer), *queues.get(&peer.actor()).unwrap_or(&0));
+        Ok(gateway.peers().await?.iter().map(status).collect())
+    }
+
+    /// As [`stored`](Self::stored), for the Gateways that mail waits for, listed or not.
+    pub async fn awaited(gateway: &Gateway) -> Result<Vec<Self>, Error> {
+        let mut all = Vec::new();
+        for (other, queued) in gateway.queues().await? {
+            all.push(Self::new(
+                other,
+                gateway.known(other).await?.map(|known| known.history).as_ref(),
+                queued,
+            ));
+        }
+        Ok(all)
+    }
+
+    fn new(gateway: ActorId, history: Option<&History>, queued: u64) -> Self {
+        Self {
+            gateway,
+            url: history.and_then(History::home).map(|home| home.url.to_string()),
             connected: false,
             transport: None,
-            queued: queues.get(&history.actor()).copied().unwrap_or(0),
+            queued,
             last_error: None,
-        };
-        Ok(gateway.peers().await?.into_iter().map(status).collect())
+            detour: None,
+            sent: 0,
+            received: 0,
+        }
     }
 }
 
@@ -102,17 +131,33 @@ impl Roster {
 impl Federation {
     /// The listed Gateways.
     pub async fn peers(&self) -> Result<Vec<PeerStatus>, Error> {
-        let mut peers = PeerStatus::stored(&self.gateway).await?;
+        Ok(self.with_sessions(PeerStatus::stored(&self.gateway).await?))
+    }
+
+    /// Adds to what the store knows of these Gateways how things stand with them now.
+    pub fn with_sessions(&self, mut peers: Vec<PeerStatus>) -> Vec<PeerStatus> {
         for status in &mut peers {
             let Some(peer) = self.peer_in_use(status.gateway) else { continue };
-            let session = self.session(&peer).and_then(|peer_id| self.link.transport(&peer_id));
+            let peer_id = self.session(&peer);
+            let session = peer_id.as_ref().and_then(|peer_id| self.link.transport(peer_id));
+            status.detour = peer_id.and_then(|peer_id| self.link.detour(&peer_id));
+            (status.sent, status.received) = (peer.sent.load(Relaxed), peer.received.load(Relaxed));
             status.connected = session.is_some();
             peer.read(|state| {
                 status.transport = session.or(state.delivered_over_http.then_some("http")).map(String::from);
                 status.last_error = state.delivery_error.clone().or(state.session_error.clone());
             });
         }
-        Ok(peers)
+        peers
+    }
+
+    /// Ends every back-off towards a Gateway, so that its session and its mail are tried at once.
+    pub fn retry(&self, gateway: ActorId) {
+        self.peer(gateway).change(|state| {
+            state.dialling.reset();
+            state.delivery.reset();
+            state.retries += 1;
+        });
     }
 
     /// Its sessions on demand, and its neighbours in the overlay.
@@ -194,6 +239,14 @@ impl Federation {
         if peer.session_opened(peer_id) {
             self.gossip.stir();
             self.poll_if_publisher(peer.id);
+            if self.gateway.config().behind_nat {
+                // It may be the relay that the others were waiting for.
+                let others =
+                    self.all_kept().into_iter().filter(|other| has_no_address(other.address.as_ref()));
+                others.for_each(|other| {
+                    _ = other.peer.change(|state| state.dialling.hurry(Duration::from_secs(1)))
+                });
+            }
         }
     }
 
@@ -218,4 +271,16 @@ impl Listed {
 
 pub(crate) fn address_in(gateway: &History) -> Option<LinkAddress> {
     gateway.head().ok()?.link_address()
+}
+
+/// Whether a Gateway's URL is for its own network. Dialled from here, it would be somebody else's, or this one's.
+pub(crate) async fn dials_out_only(own: &Gateway, other: &History) -> bool {
+    match other.home().filter(|_| has_no_address(address_in(other).as_ref())) {
+        Some(home) => own.ports().http.is_private(&home.url).await,
+        None => false,
+    }
+}
+
+fn has_no_address(link: Option<&LinkAddress>) -> bool {
+    link.is_some_and(|link| link.addresses.is_empty())
 }

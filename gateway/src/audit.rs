@@ -135,6 +135,11 @@ pub fn bound(table: &str, config: &Config, has_rooms: bool) -> Bound {
         OUTBOX_TOTALS.name(),
         ROLL_VERSION.name(),
         LAST_ITEM.name(),
+        SUSPENDED.name(),
+        STRANGERS.name(),
+        STRANGER_COUNT.name(),
+        RESTORED.name(),
+        NEW_KEY.name(),
     ];
     let is = |names: &[&str]| names.contains(&table);
     if let Some(bound) = bound_for_rooms(table, config) {

@@ -1,6 +1,6 @@
 //! Who may make a signed call, and that each is made once.
 
-use aep_protocol::{ActorId, Code, Digest, Nonce, SKEW, SignedCall, Timestamp};
+use aep_protocol::{ActorId, Code, Digest, GatewayUrl, Nonce, SKEW, SignedCall, Timestamp};
 use aep_store::{Key, Transaction};
 
 use crate::tables::{Chore, NONCES};
@@ -14,6 +14,8 @@ pub(crate) struct Spend {
     stale_at: Timestamp,
     /// The name of the caller's head.
     pub(crate) head: Digest,
+    /// Where that says this Gateway is, if the caller lives here.
+    pub(crate) url: Option<GatewayUrl>,
 }
 
 impl Gateway {
@@ -31,7 +33,11 @@ impl Gateway {
                 format!("{actor} has no mailbox here; call its home"),
             ));
         }
+        if matches!(action, "claim-handle" | "room-permit") {
+            self.roll().await?.check_not_suspended(actor)?;
+        }
         Ok(Spend {
+            url: known.history.home().filter(|home| home.gateway == self.id()).map(|home| home.url.clone()),
             actor,
             nonce: call.nonce,
             stale_at: (call.created_at + SKEW).next(),

@@ -6,9 +6,9 @@ use aep_protocol::api::{Description, Limits};
 use aep_protocol::{Draft, GatewayUrl, Genesis, History, Home, Kind, LinkAddress};
 use aep_store::Transaction;
 
-use crate::tables::{self, CHAINS, STANDINGS, Standing};
+use crate::tables::{self, CHAINS, RESTORED, STANDINGS, Standing};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, directory, gossip};
+use crate::{Core, Error, Gateway, directory, gossip, keys};
 
 const PROFILES: [&str; 5] = ["core.v1", "federation.v1", "discovery.v1", "direct.v1", "groups.v1"];
 /// In the `profiles` of a Gateway that answers searches itself.
@@ -28,7 +28,8 @@ impl Gateway {
         Ok(genesis)
     }
 
-    /// Publishes a new Card version, unless the head already says all this.
+    /// Publishes a new Card version, unless the head already says all this, or the store
+    /// [is restored](Self::is_restored).
     pub async fn publish_addresses(&self, url: GatewayUrl, link: LinkAddress) -> Result<(), Error> {
         self.write(Publish { url, link }).await
     }
@@ -77,14 +78,19 @@ impl Operation for Publish {
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
         let history = directory::history_in(core, txn, core.id).await?;
         let head = history.head()?;
+        keys::check_current(core, head)?;
         let current = head.home().is_some_and(|home| home.url == self.url)
             && head.link_address().as_ref() == Some(&self.link)
             && head.list("profiles") == profiles(&core.config)
             && head.scopes() == core.config.scopes;
-        if let Some(old) = head.home().filter(|home| home.url != self.url) {
-            tracing::warn!(old = %old.url, new = %self.url, "the URL has changed; each agent here must run `aep agent move` with the new one");
-        }
-        if !current {
+        if !current && txn.get(&RESTORED, &()).await?.is_some() {
+            tracing::warn!(
+                "the Card is out of date, and stays so until peers have said which version they hold; if none can, start with --assume-latest"
+            );
+        } else if !current {
+            if let Some(old) = head.home().filter(|home| home.url != self.url) {
+                tracing::info!(old = %old.url, new = %self.url, "the URL has changed; agents and peers will follow");
+            }
             let draft = located(Draft::after(head), &self.url).set(LinkAddress::MEMBER, &self.link);
             let draft = match &core.config.scopes[..] {
                 [] => draft.remove("scopes"),

@@ -16,29 +16,35 @@ mod handles;
 mod identity;
 mod index;
 mod invites;
+mod keys;
 mod lists;
 mod mailbox;
+mod migrations;
+pub mod operator;
 mod outbox;
 mod pushes;
 mod receipts;
 mod remote;
 mod rooms;
 mod send;
+mod strangers;
 mod sweeper;
 mod tables;
 mod witnessing;
 mod writer;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use aep_config::Config;
 use aep_ports::{Ports, Store};
-use aep_protocol::{ActorId, Digest, RateLimiter, Record, SecretKey, Signer, Timestamp};
+use aep_protocol::{ActorId, Digest, HOUR, Problem, RateLimiter, Record, SecretKey, Signer, Timestamp};
 pub use directory::Known;
 pub use error::Error;
 pub use handles::IssuedHandle;
 use hashlink::LruCache;
 pub use identity::INDEX_PROFILE;
+pub use keys::Recovery;
 pub use lists::{Application, FollowedList, Overview, Roll, ScopeConflict};
 pub use outbox::{Fate, LaneChange, Queued};
 use parking_lot::Mutex;
@@ -49,6 +55,8 @@ pub use send::{Arrival, EnvelopeName};
 pub use witnessing::Deposit;
 
 use crate::directory::ChainCache;
+use crate::mailbox::Waiters;
+use crate::operator::Tally;
 use crate::writer::{Operation, Writer};
 
 const LEASES_KEPT: usize = 2048;
@@ -74,6 +82,27 @@ struct Core {
     gateway_rates: Mutex<RateLimiter<tokio::time::Instant>>,
     /// Of rooms and of their members.
     room_rates: Mutex<RateLimiter<tokio::time::Instant>>,
+    registration_rates: AddressRates,
+    stranger_rates: AddressRates,
+    waiters: Mutex<Waiters>,
+    tally: Mutex<Tally>,
+}
+
+/// What each address may do in an hour.
+struct AddressRates(Mutex<RateLimiter<tokio::time::Instant, IpAddr>>);
+
+impl AddressRates {
+    fn new() -> Self {
+        Self(Mutex::new(RateLimiter::per(HOUR)))
+    }
+
+    fn admit(&self, source: Option<IpAddr>, per_hour: u32, what: &str) -> Result<(), Problem> {
+        let Some(source) = source.filter(|_| per_hour > 0) else { return Ok(()) };
+        self.0.lock().admit(source, per_hour, tokio::time::Instant::now()).map_err(|wait| {
+            let detail = format!("one address may bring {per_hour} {what} an hour here");
+            Problem::new(aep_protocol::Code::RateLimited, detail).retry_after(wait)
+        })
+    }
 }
 
 impl Gateway {
@@ -86,7 +115,7 @@ impl Gateway {
         id: ActorId,
         key: SecretKey,
     ) -> Result<(Self, impl Future<Output = ()> + Send + use<>), Error> {
-        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
+        migrations::migrate(&*ports.store).await?;
         let (chains, roll, sender_rates, gateway_rates, room_rates) = Default::default();
         let leases = Mutex::new(LruCache::new(LEASES_KEPT));
         let core = Arc::new(Core {
@@ -100,6 +129,10 @@ impl Gateway {
             sender_rates,
             gateway_rates,
             room_rates,
+            registration_rates: AddressRates::new(),
+            stranger_rates: AddressRates::new(),
+            waiters: Mutex::default(),
+            tally: Mutex::default(),
         });
         let (writer, writing) = Writer::new(core.clone());
         let gateway = Self { core, writer };
@@ -138,6 +171,15 @@ impl Gateway {
 impl Core {
     fn now(&self) -> Timestamp {
         self.ports.clock.now()
+    }
+
+    /// Refuses what would only add to a store that is nearly full.
+    fn check_space(&self) -> Result<(), Problem> {
+        if self.ports.store.is_full() {
+            let full = Problem::unavailable("this Gateway is short of disk space; try again later");
+            return Err(full.retry_after(std::time::Duration::from_secs(10)));
+        }
+        Ok(())
     }
 
     fn signer(&self) -> Signer<'_> {

@@ -6,9 +6,9 @@ use aep_protocol::{Code, Digest, MINUTE, Timestamp};
 use aep_store::{Rows, Transaction};
 
 use crate::receipts::Receipts;
-use crate::tables::{CHORES, Chore, ChoreKey, INVITES, NONCES, SEEN, SeenKey, Topic};
+use crate::tables::{CHORES, Chore, ChoreKey, INVITES, NONCES, REJECTIONS, SEEN, SeenKey, Topic, by_id};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, gossip, handles, lists, mailbox, outbox, rooms};
+use crate::{Core, Error, Gateway, gossip, handles, lists, mailbox, outbox, rooms, strangers};
 
 const CHORES_PER_COMMIT: usize = 512;
 /// Chores that fall due within this of each other share a commit.
@@ -91,7 +91,7 @@ impl Operation for Sweep {
                     }
                 }
                 Chore::ExpireQueued { seen, seq } => {
-                    outbox::reject(txn, seen.1, seq, Code::Expired, &mut receipts).await?;
+                    outbox::reject(core, txn, seen.1, seq, Code::Expired, &mut receipts).await?;
                     forget_once_expired(core, txn, seen, *subject).await?;
                 }
                 Chore::ForgetSeen(seen) => forget_once_expired(core, txn, seen, *subject).await?,
@@ -102,6 +102,8 @@ impl Operation for Sweep {
                 Chore::ForgetHandle(handle) => handles::forget_handle(core, txn, &handle).await?,
                 Chore::ForgetApplication(gateway) => lists::forget_application(core, txn, gateway).await?,
                 Chore::Room(chore) => rooms::do_chore(core, txn, chore).await?,
+                Chore::ForgetStranger(actor) => strangers::forget(core, txn, actor).await?,
+                Chore::ForgetRejection(key) => txn.delete(&REJECTIONS, &key),
             }
         }
         receipts.post(core, txn).await
@@ -115,11 +117,11 @@ async fn forget_once_expired(
     key: SeenKey,
     digest: Digest,
 ) -> Result<(), Error> {
-    match txn.get(&SEEN, &key).await?.filter(|seen| seen.digest == digest) {
+    match txn.get(&SEEN, &by_id(key.clone())).await?.filter(|seen| seen.digest == digest) {
         Some(seen) if core.now() < seen.expires_at => {
             schedule(core, txn, seen.expires_at, digest, &Chore::ForgetSeen(key))?
         }
-        Some(_) => txn.delete(&SEEN, &key),
+        Some(_) => txn.delete(&SEEN, &by_id(key)),
         None => {}
     }
     Ok(())

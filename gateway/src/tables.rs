@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::gossip::{Headline, Slot};
 
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 /// What is decided about each known Actor: small, since every envelope reads it.
 pub(crate) const STANDINGS: Table<ActorId, Standing> = Table::new("standings");
@@ -28,8 +28,20 @@ pub(crate) const SIGNED_LIST: Table<(), SignedList> = Table::new("signed_list");
 pub(crate) const INVITES: Table<Digest, Invite> = Table::new("invites");
 pub(crate) const NONCES: Table<(ActorId, Nonce), ()> = Table::new("nonces");
 
-/// Deduplication, by `from`, `to` and `id`.
-pub(crate) const SEEN: Table<SeenKey, Seen> = Table::new("seen");
+/// The agents that may not send.
+pub(crate) const SUSPENDED: Table<ActorId, ()> = Table::new("suspended");
+/// The Actors whose Cards are held only for mail that they sent, each with when the last of it is gone.
+pub(crate) const STRANGERS: Table<ActorId, Timestamp> = Table::new("strangers");
+pub(crate) const STRANGER_COUNT: Table<(), u64> = Table::new("stranger_count");
+/// Set while others may hold a version of this Gateway's Card that a restore has erased here.
+pub(crate) const RESTORED: Table<(), ()> = Table::new("restored");
+/// Set while some of what waits to go out bears a former key of this Gateway.
+pub(crate) const NEW_KEY: Table<(), ()> = Table::new("new_key");
+
+/// Deduplication.
+pub(crate) const SEEN: Table<ById, Seen> = Table::new("seen_by_id");
+/// What left the outbox with a `rejected` receipt, for the operator: when, and with which code.
+pub(crate) const REJECTIONS: Table<ById, (Timestamp, String)> = Table::new("rejections");
 pub(crate) const MAILBOXES: Table<ActorId, Mailbox> = Table::new("mailboxes");
 /// By recipient and cursor.
 pub(crate) const ENTRIES: Table<(ActorId, u64), Entry> = Table::new("entries");
@@ -179,7 +191,14 @@ pub(crate) struct Invite {
     pub(crate) expires_at: Timestamp,
 }
 
+/// An envelope's `from`, `to` and `id`.
 pub(crate) type SeenKey = (ActorId, ActorId, Id);
+/// The same with the id first, so that an operator can look an envelope up by that alone.
+pub(crate) type ById = (Id, ActorId, ActorId);
+
+pub(crate) fn by_id((from, to, id): SeenKey) -> ById {
+    (id, from, to)
+}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Seen {
@@ -275,11 +294,17 @@ pub(crate) enum Chore {
     ForgetHandle(Handle),
     ForgetApplication(ActorId),
     Room(crate::rooms::Chore),
+    ForgetStranger(ActorId),
+    ForgetRejection(ById),
 }
 
 impl Label {
     pub(crate) fn seen_key(&self) -> SeenKey {
         (self.from, self.to, self.id.clone())
+    }
+
+    pub(crate) fn by_id(&self) -> ById {
+        by_id(self.seen_key())
     }
 
     pub(crate) fn usage(&self) -> Usage {

@@ -2,44 +2,63 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use aep_config::Config;
-use aep_federation::QuicLink;
+use aep_federation::{LinkSettings, PeerLink};
 use aep_gateway::Gateway;
 use aep_ports::{Ports, Reach};
+use aep_system::{HttpServer, Serving};
+use futures::future::join_all;
+use rustix::process::{Resource, getrlimit};
 use tokio::net::TcpListener;
 
-use crate::folder::Keys;
+use crate::keys::Keys;
+use crate::monitor::Monitor;
 use crate::resolver::Resolver;
 use crate::search::Tantivy;
-use crate::{Error, Folder, Node, admin};
-use aep_system::HttpServer;
+use crate::tls::Tls;
+use crate::{Error, Folder, Node, admin, front};
 
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+/// The descriptors that callers cannot take from the store and the peers.
+const SPARE_FILES: u64 = 512;
 
-/// A Gateway that serves HTTP, QUIC and its admin channel. Dropping it is a crash, which loses nothing.
+/// A Gateway that serves HTTP, its peers and its admin listener. Dropping it is a crash, which loses nothing.
 pub struct Daemon {
-    http: HttpServer,
-    admin: HttpServer,
+    servers: Vec<HttpServer>,
     node: Node,
-    link: Arc<QuicLink>,
+    link: Arc<PeerLink>,
     folder: Folder,
 }
 
 impl Daemon {
     /// Starts the Gateway in `folder`. It refuses a folder that is in use, or of a newer format.
     pub async fn start(folder: &Folder) -> Result<Self, Error> {
-        let (keys, config) = (folder.keys()?, folder.config()?);
-        let mut ports = folder.ports(folder.lock(LOCK_PATIENCE).await?, &config)?;
+        let config = folder.config()?;
+        let (mut ports, store) = folder.ports(folder.lock().await?, &config)?;
+        let keys = folder.keys()?.settled(folder, &ports, &config).await?;
         if config.index {
             ports.search = Some(Arc::new(Tantivy::new()?));
         }
-        let (http, admin) = (bind("http", config.http)?, bind("admin", config.admin)?);
+        let (tls, admin) = (Tls::new(folder, &config)?, bind("admin", config.admin)?);
+        let mut sockets = vec![(bind("http", config.http)?, None)];
+        if let Some((address, tls)) = config.https.zip(tls.as_ref()) {
+            sockets.push((bind("https", address)?, Some(tls.server.clone())));
+        }
         let link = Arc::new(listen_for_peers(&ports, &config, &keys).await?);
-        let node = Node::start(ports, link.clone(), config, keys.gateway, keys.key).await?;
-        let admin = admin::serve(admin, &node, folder)?;
-        Ok(Self { http: HttpServer::serve(http, node.router()), admin, node, link, folder: folder.clone() })
+        let serving = serving(&config, sockets.len());
+        let mut node = Node::start(ports, link.clone(), config, keys.gateway, keys.key).await?;
+        let monitor = Arc::new(Monitor::new(&node, store, tls.as_ref().map(|tls| tls.expiry.clone())));
+        node.tasks.spawn(monitor.clone().keep_history());
+        tls.map(|tls| node.tasks.spawn(tls.renewing));
+        let (router, mut servers) = (front::router(&node, &monitor)?, Vec::new());
+        for (socket, tls) in sockets {
+            let mut serving = serving.clone();
+            serving.tls = tls;
+            servers.push(HttpServer::serve(socket, router.clone(), serving));
+        }
+        monitor.count_connections(servers.iter().map(HttpServer::connections).collect());
+        servers.push(admin::serve(admin, monitor, folder)?);
+        Ok(Self { servers, node, link, folder: folder.clone() })
     }
 
     /// The node that it runs.
@@ -56,7 +75,7 @@ impl Daemon {
         };
         _ = std::fs::remove_file(self.folder.admin_file());
         self.node.api.end_waits();
-        tokio::join!(self.http.stop(), self.admin.stop());
+        join_all(self.servers.into_iter().map(HttpServer::stop)).await;
         self.node.tasks.shutdown().await;
         self.link.close().await;
         outcome
@@ -67,32 +86,35 @@ fn bind(setting: &'static str, address: SocketAddr) -> Result<TcpListener, Error
     HttpServer::bind(address).map_err(|cause| Error::Listen { setting, address, cause })
 }
 
-async fn listen_for_peers(ports: &Ports, config: &Config, keys: &Keys) -> Result<QuicLink, Error> {
+fn serving(config: &Config, sockets: usize) -> Serving {
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let affordable = (files - SPARE_FILES.min(files / 2)) / sockets as u64;
+    let mut serving = Serving::default();
+    serving.connections = config.connections.min(affordable).try_into().unwrap_or(usize::MAX);
+    serving.proxies.clone_from(&config.trusted_proxies);
+    if config.address_connections > 0 {
+        serving.connections_per_address = config.address_connections as usize;
+    }
+    serving
+}
+
+async fn listen_for_peers(ports: &Ports, config: &Config, keys: &Keys) -> Result<PeerLink, Error> {
     let reach = if config.allow_private_addresses { Reach::Any } else { Reach::Public };
-    let listen = |address| QuicLink::listen(&keys.link, address, reach);
-    // Where any port will do, the last one is best: peers know it, and the Card need not change.
-    let mut link = None;
-    if config.p2p.port() == 0 {
-        let (gateway, _) =
-            Gateway::open(ports.clone(), config.clone(), keys.gateway, keys.key.clone()).await?;
-        let published = gateway.own_history().await?.head().ok().and_then(|head| head.link_address());
-        if let Some(port) = published.as_ref().and_then(QuicLink::port_in) {
-            link = listen(SocketAddr::new(config.p2p.ip(), port)).await.ok();
-        }
-    }
-    let mut link = match link {
-        Some(link) => link,
-        None => listen(config.p2p).await.map_err(|cause| Error::Listen {
-            setting: "p2p",
-            address: config.p2p,
-            cause,
-        })?,
+    let (gateway, _) = Gateway::open(ports.clone(), config.clone(), keys.gateway, keys.key.clone()).await?;
+    let mut settings = LinkSettings::new(config.p2p, reach);
+    settings.last = gateway.own_history().await?.head().ok().and_then(|head| head.link_address());
+    (settings.tcp_port, settings.behind_nat, settings.relay) =
+        (config.p2p_tcp_port, config.behind_nat, config.relay);
+    settings.dns = Resolver::for_hosts(config).map_err(Error::Dns)?;
+    settings.public = match &config.p2p_public {
+        Some(public) => (Some(public.host.clone()), Some(public.port)),
+        None if config.p2p.ip().is_unspecified() => (Some(config.public_url()?.host().into()), None),
+        None => (None, None),
     };
-    link.use_dns(Resolver::for_hosts(config).map_err(Error::Dns)?);
-    match &config.p2p_public {
-        Some(public) => link.advertise(&public.host, public.port),
-        None if config.p2p.ip().is_unspecified() => link.advertise(config.public_url()?.host(), link.port()),
-        None => {}
-    }
-    Ok(link)
+    PeerLink::listen(&keys.link, settings).await.map_err(|(cause, tcp_port)| match tcp_port {
+        Some(port) => {
+            Error::Listen { setting: "p2p_tcp_port", address: (config.p2p.ip(), port).into(), cause }
+        }
+        None => Error::Listen { setting: "p2p", address: config.p2p, cause },
+    })
 }

@@ -44,7 +44,7 @@ pub enum Error {
         supported: u32,
     },
     /// A socket could not be opened.
-    #[error("cannot listen at {address}: {cause}; free that address, or change `{setting}` in aep.toml")]
+    #[error("cannot listen at {address}: {cause}; {}, or change `{setting}` in aep.toml", remedy(cause))]
     Listen {
         /// The setting that names the address.
         setting: &'static str,
@@ -56,6 +56,12 @@ pub enum Error {
     /// The running Gateway's admin channel did not answer.
     #[error("the folder is in use, and its Gateway does not answer: {0}")]
     AdminUnreachable(String),
+    /// The command changes the Gateway's keys, which a running one would not notice.
+    #[error("the Gateway in {} is running; stop it, run this again, and start it", .0.display())]
+    Running(PathBuf),
+    /// The certificate for `https` cannot be used.
+    #[error("{0}")]
+    Certificate(String),
     /// A task that should run for ever has ended.
     #[error("a task of the Gateway ended ({0}); this is a bug, and a restart loses nothing")]
     TaskEnded(String),
@@ -69,4 +75,11 @@ impl From<StoreError> for Error {
 
 pub(crate) fn at<E: Into<io::Error>>(path: &Path) -> impl FnOnce(E) -> Error {
     move |cause| Error::File { path: path.to_owned(), cause: cause.into() }
+}
+
+fn remedy(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::PermissionDenied => "give the process CAP_NET_BIND_SERVICE, as the systemd unit does",
+        _ => "free that address",
+    }
 }

@@ -10,18 +10,18 @@ use aep_config::{Config, ConfigError};
 use aep_direct::QuicDialler;
 use aep_gateway::Gateway;
 use aep_ports::Ports;
-use aep_protocol::{ActorId, SecretKey};
-use aep_store::FjallStore;
-use aep_system::{RecoveryFile, SystemHttp, SystemRandom, private_file};
-use serde::{Deserialize, Serialize};
+use aep_protocol::ActorId;
+use aep_store::{DiskLimits, FjallStore};
+use aep_system::{RecoveryFile, SystemHttp, private_file};
 use tokio::time::{Instant, sleep};
 
 use crate::Error;
 use crate::error::at;
+use crate::keys::Keys;
 use crate::resolver::Resolver;
 
-/// Of the folder's layout and of `keys.json`. The store has a version of its own.
-const FORMAT: u32 = 1;
+/// For a short command, or a Gateway that is stopping, to let go.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 pub(crate) const LOCK_POLL: Duration = Duration::from_millis(25);
 
 /// The folder that holds one Gateway.
@@ -29,17 +29,6 @@ pub(crate) const LOCK_POLL: Duration = Duration::from_millis(25);
 pub struct Folder {
     path: PathBuf,
     variables: Vec<(String, String)>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Keys {
-    format: u32,
-    pub(crate) gateway: ActorId,
-    pub(crate) key: SecretKey,
-    /// The key that the Card commits to for its next rotation.
-    next: SecretKey,
-    /// Behind the peer id. It is not the Card's key, so that it signs nothing but handshakes.
-    pub(crate) link: SecretKey,
 }
 
 /// Held by the one process that has the store open. The system lets go of it when that process ends.
@@ -69,25 +58,20 @@ impl Folder {
     /// Makes a new Gateway here. It overwrites nothing.
     pub async fn create(&self, config: &Config) -> Result<ActorId, Error> {
         let url = config.public_url()?;
-        private_file::create_folder(&self.path).map_err(at(&self.path))?;
-        let lock = self.try_lock()?;
-        let files = [self.keys_file(), self.config_file(), self.recovery_file(), self.store_folder()];
-        if let Some(existing) = files.into_iter().find(|file| file.exists()) {
-            return Err(Error::Occupied(existing));
+        config.check()?;
+        let lock = self.claim()?;
+        if self.recovery_file().exists() {
+            return Err(Error::Occupied(self.recovery_file()));
         }
-        let lock = lock.ok_or_else(|| Error::InUse(self.path.clone()))?;
         private_file::create_folder(&self.store_folder()).map_err(at(&self.store_folder()))?;
-        let ports = self.ports(lock, config)?;
+        let (ports, _) = self.ports(lock, config)?;
         let genesis = Gateway::create(&ports, &url).await?;
         let gateway = genesis.history.actor();
         let recovery = RecoveryFile::new(gateway, genesis.recovery);
         recovery.create(&self.recovery_file()).map_err(at(&self.recovery_file()))?;
         private_file::create(&self.config_file(), config.to_toml()).map_err(at(&self.config_file()))?;
         // Last, since this file is what makes the folder a Gateway.
-        let link = SecretKey::generate(&SystemRandom);
-        let keys = Keys { format: FORMAT, gateway, key: genesis.key, next: genesis.next, link };
-        let text = serde_json::to_string_pretty(&keys).map_err(at(&self.keys_file()))?;
-        private_file::create(&self.keys_file(), text + "\n").map_err(at(&self.keys_file()))?;
+        Keys::new(gateway, genesis.key, genesis.next).save(self)?;
         Ok(gateway)
     }
 
@@ -101,32 +85,17 @@ impl Folder {
     /// The settings, with the variables over them.
     pub fn config(&self) -> Result<Config, Error> {
         self.keys()?;
+        self.settings()
+    }
+
+    /// As [`config`](Self::config), also in a folder that has lost its keys.
+    pub(crate) fn settings(&self) -> Result<Config, Error> {
         let path = self.config_file();
         let text = std::fs::read_to_string(&path).map_err(at(&path))?;
         Config::load(&text, self.variables.clone()).map_err(|error| match error {
-            ConfigError::Line { .. } => at(&path)(io::Error::other(error)),
+            ConfigError::Line { .. } | ConfigError::Conflict(_) => at(&path)(io::Error::other(error)),
             other => other.into(),
         })
-    }
-
-    pub(crate) fn keys(&self) -> Result<Keys, Error> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        let path = self.keys_file();
-        let text = match std::fs::read_to_string(&path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                return Err(Error::NoGateway(self.path.clone()));
-            }
-            read => read.map_err(at(&path))?,
-        };
-        match serde_json::from_str(&text).map_err(at(&path))? {
-            Versioned { format } if format > FORMAT => {
-                Err(Error::NewerFormat { found: format, supported: FORMAT })
-            }
-            _ => serde_json::from_str(&text).map_err(at(&path)),
-        }
     }
 
     pub(crate) fn try_lock(&self) -> Result<Option<Lock>, Error> {
@@ -143,9 +112,8 @@ impl Folder {
         }
     }
 
-    /// Waits a little, since the holder may be a short command, or a Gateway that is stopping.
-    pub(crate) async fn lock(&self, patience: Duration) -> Result<Lock, Error> {
-        let deadline = Instant::now() + patience;
+    pub(crate) async fn lock(&self) -> Result<Lock, Error> {
+        let deadline = Instant::now() + LOCK_PATIENCE;
         loop {
             match self.try_lock()? {
                 Some(lock) => return Ok(lock),
@@ -155,15 +123,33 @@ impl Folder {
         }
     }
 
-    pub(crate) fn ports(&self, Lock(lock): Lock, config: &Config) -> Result<Ports, Error> {
+    pub(crate) fn ports(&self, Lock(lock): Lock, config: &Config) -> Result<(Ports, Arc<FjallStore>), Error> {
         // Opening would make an empty store, and hide that the real one is missing.
-        let store = self.store_folder();
+        let (store, mut limits) = (self.store_folder(), DiskLimits::default());
         std::fs::metadata(&store).map_err(at(&store))?;
-        let mut ports = aep_system::ports(Arc::new(FjallStore::open(&store)?.holding(lock)));
-        let dns = Resolver::for_hosts(config).map_err(Error::Dns)?;
+        (limits.quota, limits.reserve) = (config.disk_quota, config.disk_reserve);
+        let store = Arc::new(FjallStore::open_within(&store, limits)?.holding(lock));
+        let (mut ports, dns) =
+            (aep_system::ports(store.clone()), Resolver::for_hosts(config).map_err(Error::Dns)?);
         ports.http = Arc::new(SystemHttp::with_dns(dns.clone()));
         ports.quic = Some(Arc::new(QuicDialler::with_dns(dns)));
-        Ok(ports)
+        Ok((ports, store))
+    }
+
+    /// Takes the lock of a folder that is to become a Gateway, and holds none of a Gateway's files.
+    pub(crate) fn claim(&self) -> Result<Lock, Error> {
+        private_file::create_folder(&self.path).map_err(at(&self.path))?;
+        let lock = self.try_lock()?;
+        let files = [self.keys_file(), self.config_file(), self.store_folder()];
+        if let Some(existing) = files.into_iter().find(|file| file.exists()) {
+            return Err(Error::Occupied(existing));
+        }
+        lock.ok_or_else(|| Error::InUse(self.path.clone()))
+    }
+
+    /// The account and the certificates from ACME.
+    pub(crate) fn acme_folder(&self) -> PathBuf {
+        self.path.join("acme")
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -174,11 +160,11 @@ impl Folder {
         self.path.join("admin.json")
     }
 
-    fn keys_file(&self) -> PathBuf {
+    pub(crate) fn keys_file(&self) -> PathBuf {
         self.path.join("keys.json")
     }
 
-    fn store_folder(&self) -> PathBuf {
+    pub(crate) fn store_folder(&self) -> PathBuf {
         self.path.join("store")
     }
 }

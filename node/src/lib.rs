@@ -4,27 +4,41 @@
 //! [`Daemon`] is a node on this machine's disk and sockets, started from a [`Folder`].
 
 mod admin;
+mod backup;
+mod console;
 mod daemon;
+mod doctor;
 mod error;
 mod folder;
+mod front;
 mod http;
+mod keys;
+mod monitor;
 mod resolver;
 mod search;
+mod tls;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use admin::{Admin, Candidate, Lists, Locator, Publisher};
 use aep_config::Config;
-use aep_federation::Federation;
+use aep_federation::{Federation, fetch_own_chain};
 pub use aep_federation::{PeerStatus, Sessions};
 use aep_gateway::Gateway;
+pub use aep_gateway::operator::{Census, QueuedMail, Resident, Selection, Tally, Trace, Whereabouts};
 pub use aep_gateway::{Application, FollowedList, IssuedHandle, Overview, ScopeConflict};
 use aep_ports::{Link, Ports};
-use aep_protocol::{ActorId, SecretKey};
+use aep_protocol::{ActorId, GatewayUrl, LinkAddress, SecretKey};
+pub use aep_store::DiskUse;
+pub use backup::{Backup, Restoring};
 pub use daemon::Daemon;
+pub use doctor::{Check, Verdict};
 pub use error::Error;
 pub use folder::Folder;
 pub use http::openapi;
+pub use keys::KeyChange;
+pub use monitor::Status;
 use tokio::task::JoinSet;
 
 /// A running Gateway. It owns all its tasks, so dropping it is a crash.
@@ -46,9 +60,14 @@ impl Node {
         let mut tasks = JoinSet::new();
         let (gateway, writing) = Gateway::open(ports, config, id, key).await?;
         tasks.spawn(writing);
-        gateway.publish_addresses(url, link.address()).await?;
+        let address = link.address();
+        gateway.publish_addresses(url.clone(), address.clone()).await?;
+        gateway.sign_again().await?;
         let (federation, federating) = Federation::open(gateway.clone(), link).await?;
         tasks.spawn(federating);
+        if gateway.is_restored().await? {
+            tasks.spawn(catch_up(gateway.clone(), federation.clone(), url, address));
+        }
         tasks.spawn(gateway.clone().sweep());
         tasks.spawn(gateway.clone().keep_index());
         tasks.spawn(aep_direct::push_mail(gateway.clone()));
@@ -75,4 +94,28 @@ impl Node {
         let cause = self.tasks.join_next().await.and_then(Result::err);
         Error::TaskEnded(cause.map_or_else(|| "it returned".into(), |cause| cause.to_string()))
     }
+}
+
+/// Asks peers for a restored Gateway's own Card until enough have answered, and then says where it is now.
+async fn catch_up(gateway: Gateway, federation: Federation, url: GatewayUrl, link: LinkAddress) {
+    let mut pause = Duration::from_secs(1);
+    loop {
+        let published = async {
+            let is_current = fetch_own_chain(&gateway, Some(&federation)).await?;
+            if is_current {
+                gateway.publish_addresses(url.clone(), link.clone()).await?;
+            }
+            Ok::<_, aep_gateway::Error>(is_current)
+        };
+        match published.await {
+            Ok(true) => break,
+            Ok(false) => {}
+            Err(cause) => tracing::error!(%cause, "the restored Gateway cannot publish its Card"),
+        }
+        tokio::time::sleep(pause).await;
+        pause = Duration::from_mins(5).min(2 * pause);
+    }
+    tracing::info!("peers have confirmed the restored Gateway's Card");
+    // A task that ends counts as a failure of the node.
+    std::future::pending().await
 }

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use aep_protocol::LinkAddress;
+use aep_protocol::api::Attempt;
 use async_trait::async_trait;
 use bytes::Bytes;
 
@@ -20,6 +21,16 @@ pub trait Link: Send + Sync {
 
     /// The name of the transport, such as `quic`, by which a peer is connected now.
     fn transport(&self, peer_id: &str) -> Option<&'static str>;
+
+    /// Why a peer is connected by another transport than the best.
+    fn detour(&self, _peer_id: &str) -> Option<String> {
+        None
+    }
+
+    /// Tries each transport of a peer afresh, and leaves any connection to it alone.
+    async fn probe(&self, _to: &LinkAddress) -> Vec<Attempt> {
+        Vec::new()
+    }
 
     /// Sends a frame to a connected peer, and waits for the frame that answers it.
     async fn request(&self, peer_id: &str, frame: Bytes) -> Result<Bytes, LinkError>;

@@ -15,6 +15,11 @@ pub trait Store: Reader {
 
     /// Starts listening for commits that name `topic`. Listen first and read second, to miss nothing.
     fn watch(&self, topic: &[u8]) -> Box<dyn Watch>;
+
+    /// Whether space is so short that what is left must go to reading and removing. Commits still work.
+    fn is_full(&self) -> bool {
+        false
+    }
 }
 
 /// Reading, from a store or from a snapshot of one.

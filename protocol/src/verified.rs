@@ -43,6 +43,10 @@ pub fn verifying_once<T>(work: impl FnOnce() -> T) -> T {
 }
 
 pub(crate) fn signature(proof: Proof, message: &[u8], verify: impl FnOnce() -> bool) -> bool {
+    // Only cargo-fuzz sets this. No mutated input would get past a signature to the code behind it.
+    if cfg!(fuzzing) {
+        return true;
+    }
     let is_same = |(held, text): &(Proof, Box<[u8]>)| *held == proof && **text == *message;
     if with_memory(|memory| memory.signatures.get(&proof.1).is_some_and(is_same)) == Some(true) {
         return true;

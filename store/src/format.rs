@@ -1,20 +1,45 @@
+//! A store's format version, and the way from each to the next.
+
+use std::pin::Pin;
+
 use aep_ports::{Store, StoreError};
 
 use crate::{Table, Transaction};
 
 const FORMAT: Table<(), u32> = Table::new("format");
 
+/// Does a bounded part of the work that leads to the next format, and answers whether that was the last.
+///
+/// Each part is one commit, and the last also raises the version. So it must tell from the rows alone where to go on.
+pub type Migration = for<'a> fn(&'a mut Transaction<'_>) -> Progress<'a>;
+
+/// What a [`Migration`] returns.
+pub type Progress<'a> = Pin<Box<dyn Future<Output = Result<bool, StoreError>> + Send + 'a>>;
+
 /// Marks a new store with the format version `supported`, and refuses one from a later release.
 pub async fn check_format(store: &dyn Store, supported: u32) -> Result<(), StoreError> {
+    migrate(store, supported, &[]).await
+}
+
+/// As [`check_format`], and brings an older store up to date. The first of `migrations` leads from version 1.
+///
+/// It may be killed at any point: the next call goes on from there.
+pub async fn migrate(store: &dyn Store, supported: u32, migrations: &[Migration]) -> Result<(), StoreError> {
     let mut txn = Transaction::new(store);
     loop {
         match txn.get(&FORMAT, &()).await? {
             Some(found) if found > supported => return Err(StoreError::NewerFormat { found, supported }),
-            Some(_) => return Ok(()),
+            Some(found) if found == supported => return Ok(()),
+            Some(found) => {
+                let step = migrations.get((found as usize).wrapping_sub(1));
+                let step =
+                    step.ok_or_else(|| StoreError::Damaged(format!("no release wrote format {found}")))?;
+                if step(&mut txn).await? {
+                    txn.put(&FORMAT, &(), &(found + 1))?;
+                }
+            }
             None => txn.put(&FORMAT, &(), &supported)?,
         }
-        if txn.commit().await? {
-            return Ok(());
-        }
+        txn.commit().await?;
     }
 }

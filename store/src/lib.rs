@@ -6,12 +6,12 @@ mod key;
 mod table;
 mod transaction;
 
-#[cfg(feature = "fjall")]
-pub use engine::FjallStore;
 pub use engine::MemoryStore;
 #[cfg(feature = "sqlite")]
 pub use engine::SqliteStore;
-pub use format::check_format;
+#[cfg(feature = "fjall")]
+pub use engine::{DiskLimits, DiskUse, FjallStore, RawRow};
+pub use format::{Migration, Progress, check_format, migrate};
 pub use key::Key;
 pub use table::{Rows, Table};
 pub use transaction::Transaction;

@@ -52,3 +52,11 @@ pub async fn resolve(
     found.retain(|address| reach == Reach::Any || is_public(address.ip()));
     Ok(found)
 }
+
+/// What counts as one caller: an IPv4 address, or the /64 that a site gets of IPv6.
+pub fn caller_at(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => std::net::Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        address => address,
+    }
+}

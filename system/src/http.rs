@@ -84,16 +84,8 @@ impl SystemHttp {
 
     fn client(&self, reach: Reach, https: bool) -> Result<Client, HttpError> {
         let build = || {
-            let mut roots = rustls::RootCertStore::empty();
-            if https {
-                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            }
-            let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-            let tls = rustls::ClientConfig::builder_with_provider(provider)
-                .with_safe_default_protocol_versions()
-                .map_err(failed)?;
             Client::builder()
-                .tls_backend_preconfigured(tls.with_root_certificates(roots).with_no_client_auth())
+                .tls_backend_preconfigured(tls_client(https).map_err(failed)?)
                 .dns_resolver(Arc::new(GuardedResolver(reach, self.dns.clone())))
                 .redirect(reqwest::redirect::Policy::none())
                 .no_proxy()
@@ -105,6 +97,17 @@ impl SystemHttp {
         };
         self.clients[usize::from(reach == Reach::Any)][usize::from(https)].get_or_init(build).clone()
     }
+}
+
+/// A TLS client that trusts the system's certificate authorities or, without `with_roots`, nobody.
+pub fn tls_client(with_roots: bool) -> Result<rustls::ClientConfig, rustls::Error> {
+    let mut roots = rustls::RootCertStore::empty();
+    if with_roots {
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    }
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    Ok(tls.with_root_certificates(roots).with_no_client_auth())
 }
 
 /// The body of a download.

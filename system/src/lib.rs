@@ -11,10 +11,10 @@ use std::sync::Arc;
 
 use aep_ports::{Clock, Ports, Random, Store};
 use aep_protocol::Timestamp;
-pub use http::{Download, SystemHttp};
+pub use http::{Download, SystemHttp, tls_client};
 pub use recovery_file::RecoveryFile;
 #[cfg(feature = "server")]
-pub use server::HttpServer;
+pub use server::{HttpServer, PeerAddress, Serving};
 
 /// The system's clock, randomness and network around `store`.
 pub fn ports(store: Arc<dyn Store>) -> Ports {

@@ -30,8 +30,8 @@ pub fn finish(file: NamedTempFile, path: &Path) -> io::Result<()> {
 }
 
 /// Writes a file with mode 0600 in place of any that is there.
-pub fn replace(path: &Path, content: &str) -> io::Result<()> {
-    staged(path, content.as_bytes())?.persist(path)?;
+pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    staged(path, content.as_ref())?.persist(path)?;
     File::open(folder_of(path))?.sync_all()
 }
 

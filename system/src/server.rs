@@ -1,37 +1,82 @@
-//! HTTP/1.1 on a TCP socket, with every connection and wait bounded.
+//! HTTP/1.1 on a TCP socket, with or without TLS, with every connection and wait bounded.
 
+use std::collections::BTreeMap;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpSocket};
+use ipnet::IpNet;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 
-/// Further ones wait in the system's backlog.
-const MAX_CONNECTIONS: usize = 32_768;
+use crate::guard::caller_at;
+
 const BACKLOG: u32 = 4096;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a request's head to arrive, and so also for an idle connection.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_BUFFER_BYTES: usize = 128 << 10;
-/// A client that stops reading cannot hold a connection for ever. After this it is asked to reconnect.
-const MAX_CONNECTION_AGE: Duration = Duration::from_mins(10);
 /// Longer than any call takes: reading its body, and the longest wait of `sync`.
 const LAST_CALL: Duration = Duration::from_mins(2);
 /// How long the calls that are under way get when the server stops.
 const STOP_GRACE: Duration = Duration::from_secs(5);
 
+/// How a socket is served.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Serving {
+    /// For HTTPS.
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+    /// Further ones wait in the system's backlog.
+    pub connections: usize,
+    /// Further ones from that address are closed at once.
+    pub connections_per_address: usize,
+    /// The addresses that have no such limit.
+    pub proxies: Vec<IpNet>,
+    /// After this a connection is asked to reconnect, so that a client which reads slowly cannot hold it for ever.
+    pub connection_age: Duration,
+}
+
+impl Default for Serving {
+    fn default() -> Self {
+        Self {
+            tls: None,
+            connections: 32_768,
+            connections_per_address: usize::MAX,
+            proxies: Vec::new(),
+            connection_age: Duration::from_mins(10),
+        }
+    }
+}
+
+/// An extension of each request: the other end of its connection.
+#[derive(Clone, Copy, Debug)]
+pub struct PeerAddress(pub IpAddr);
+
 /// Serves a router until it is stopped or dropped.
 pub struct HttpServer {
     stop: oneshot::Sender<()>,
     accepting: JoinSet<()>,
+    open: Arc<AtomicUsize>,
+}
+
+struct Shared {
+    serving: Serving,
+    router: Router,
+    /// It has no permits, and is closed when the server stops.
+    stopping: Semaphore,
 }
 
 impl HttpServer {
@@ -44,11 +89,17 @@ impl HttpServer {
     }
 
     /// Starts serving.
-    pub fn serve(socket: TcpListener, router: Router) -> Self {
-        let (stop, stopped) = oneshot::channel();
-        let mut accepting = JoinSet::new();
-        accepting.spawn(accept(socket, router, stopped));
-        Self { stop, accepting }
+    pub fn serve(socket: TcpListener, router: Router, serving: Serving) -> Self {
+        let ((stop, stopped), open) = (oneshot::channel(), Arc::<AtomicUsize>::default());
+        let (shared, mut accepting) =
+            (Shared { serving, router, stopping: Semaphore::new(0) }, JoinSet::new());
+        accepting.spawn(Arc::new(shared).accept(socket, stopped, open.clone()));
+        Self { stop, accepting, open }
+    }
+
+    /// The number of its connections, from now on.
+    pub fn connections(&self) -> Arc<AtomicUsize> {
+        self.open.clone()
     }
 
     /// Takes no more connections, and gives the calls that are under way a few seconds.
@@ -58,41 +109,82 @@ impl HttpServer {
     }
 }
 
-async fn accept(socket: TcpListener, router: Router, mut stopped: oneshot::Receiver<()>) {
-    let mut settings = http1::Builder::new();
-    settings.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
-    let (mut connections, stopping) = (JoinSet::new(), Arc::new(Semaphore::new(0)));
-    loop {
-        let accepted = tokio::select! {
-            biased;
-            _ = &mut stopped => break,
-            Some(_) = connections.join_next() => continue,
-            accepted = socket.accept(), if connections.len() < MAX_CONNECTIONS => accepted,
-        };
-        let stream = match accepted {
-            Ok((stream, _)) => stream,
-            Err(cause) => {
-                tracing::warn!(%cause, "a connection could not be accepted");
-                sleep(Duration::from_millis(250)).await;
-                continue;
-            }
-        };
-        _ = stream.set_nodelay(true);
-        let connection =
-            settings.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
-        let stopping = stopping.clone();
-        connections.spawn(async move {
-            let mut connection = pin!(connection);
-            tokio::select! {
+impl Shared {
+    async fn accept(
+        self: Arc<Self>,
+        socket: TcpListener,
+        mut stopped: oneshot::Receiver<()>,
+        open: Arc<AtomicUsize>,
+    ) {
+        let (mut connections, mut callers, mut counts) = (JoinSet::new(), BTreeMap::new(), BTreeMap::new());
+        loop {
+            open.store(connections.len(), Ordering::Relaxed);
+            let accepted = tokio::select! {
                 biased;
-                _ = &mut connection => return,
-                _ = timeout(MAX_CONNECTION_AGE, stopping.acquire()) => connection.as_mut().graceful_shutdown(),
+                _ = &mut stopped => break,
+                Some(ended) = connections.join_next_with_id() => {
+                    if let Some(caller) = callers.remove(&ended.map_or_else(|failure| failure.id(), |(id, ())| id))
+                        && let Some(count @ 2..) = counts.remove(&caller)
+                    {
+                        counts.insert(caller, count - 1);
+                    }
+                    continue;
+                }
+                accepted = socket.accept(), if connections.len() < self.serving.connections => accepted,
+            };
+            let (stream, address) = match accepted {
+                Ok((stream, address)) => (stream, address.ip().to_canonical()),
+                Err(cause) => {
+                    tracing::warn!(%cause, "a connection could not be accepted");
+                    sleep(Duration::from_millis(250)).await;
+                    continue;
+                }
+            };
+            let count: &mut usize = counts.entry(caller_at(address)).or_default();
+            if *count < self.serving.connections_per_address
+                || self.serving.proxies.iter().any(|proxy| proxy.contains(&address))
+            {
+                *count += 1;
+                callers
+                    .insert(connections.spawn(self.clone().open(stream, address)).id(), caller_at(address));
             }
-            _ = timeout(LAST_CALL, connection).await;
-        });
+        }
+        drop(socket);
+        self.stopping.close();
+        _ = timeout(STOP_GRACE, async { while connections.join_next().await.is_some() {} }).await;
+        connections.shutdown().await;
     }
-    drop(socket);
-    stopping.close();
-    _ = timeout(STOP_GRACE, async { while connections.join_next().await.is_some() {} }).await;
-    connections.shutdown().await;
+
+    async fn open(self: Arc<Self>, stream: TcpStream, address: IpAddr) {
+        _ = stream.set_nodelay(true);
+        // It ends a connection whose client takes nothing of an answer for this long.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, 2 * HEAD_TIMEOUT.as_millis() as u32);
+        let Some(tls) = self.serving.tls.clone() else { return self.answer(stream, address).await };
+        // Boxed, or every plain connection would carry the size of a TLS one.
+        let secured = Box::pin(async {
+            match timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls).accept(stream)).await {
+                Ok(Ok(stream)) => self.answer(stream, address).await,
+                failed => tracing::debug!(cause = ?failed.map(|outcome| outcome.err()), "no TLS handshake"),
+            }
+        });
+        secured.await;
+    }
+
+    async fn answer(&self, stream: impl AsyncRead + AsyncWrite + Unpin, address: IpAddr) {
+        let router = TowerToHyperService::new(self.router.clone());
+        let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+            request.extensions_mut().insert(PeerAddress(address));
+            router.call(request)
+        });
+        let mut settings = http1::Builder::new();
+        settings.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
+        let mut connection = pin!(settings.serve_connection(TokioIo::new(stream), service));
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            _ = timeout(self.serving.connection_age, self.stopping.acquire()) => connection.as_mut().graceful_shutdown(),
+        }
+        _ = timeout(LAST_CALL, connection).await;
+    }
 }

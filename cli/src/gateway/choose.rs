@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 
 use aep_node::{Admin, Candidate, Locator};
-use aep_protocol::{ActorId, GatewayUrl, Scope};
-use anyhow::{Result, bail, ensure};
+use aep_protocol::{ActorId, Address, GatewayUrl, Scope};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use crate::arguments::trimmed;
@@ -31,9 +31,14 @@ impl Consent {
             if self.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
         writeln!(shown, "Verified the signed Card of the Gateway at {}", candidate.url)?;
         let link = candidate.cards.last().and_then(|head| head.link_address());
-        let link = link
-            .into_iter()
-            .flat_map(|link| [("Peer id", link.peer_id), ("Addresses", link.addresses.join(", "))]);
+        let link = link.into_iter().flat_map(|link| {
+            let addresses = if link.addresses.is_empty() {
+                "none: it dials out".into()
+            } else {
+                link.addresses.join(", ")
+            };
+            [("Peer id", link.peer_id), ("Addresses", addresses)]
+        });
         for (name, value) in
             [("Identifier", candidate.gateway.to_string())].into_iter().chain(link).chain(rows.to_vec())
         {
@@ -87,6 +92,21 @@ pub(super) async fn anyone(admin: &Admin, text: &str) -> Result<ActorId> {
     match among(text, listings.map(|each| (each.gateway, Some(each.url))))? {
         Some(gateway) => Ok(gateway),
         None => Ok(admin.locate(&trimmed(text)?).await?.gateway),
+    }
+}
+
+/// An agent, by its identifier or by a handle that it holds here.
+pub(super) async fn resident(admin: &Admin, address: &Address) -> Result<ActorId> {
+    match address {
+        Address::Actor(actor) => Ok(*actor),
+        Address::Handle(handle) => {
+            let held = admin
+                .handles()
+                .await?
+                .into_iter()
+                .find(|it| it.handle == *handle && it.held_back_until.is_none());
+            Ok(held.with_context(|| format!("nobody has {handle} here"))?.actor)
+        }
     }
 }
 

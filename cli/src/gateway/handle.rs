@@ -1,10 +1,11 @@
-use aep_node::{Admin, IssuedHandle};
-use aep_protocol::{ActorId, Address, Handle};
-use anyhow::{Context, Result};
-use clap::{Args, Subcommand};
+use aep_node::IssuedHandle;
+use aep_protocol::{Address, Handle};
+use anyhow::Result;
+use clap::Subcommand;
 use serde_json::json;
 
-use super::Dir;
+use super::Common;
+use super::choose::resident;
 use crate::arguments::trimmed;
 use crate::output::{self, say};
 
@@ -36,21 +37,12 @@ pub(crate) enum Handles {
     },
 }
 
-#[derive(Args)]
-pub(crate) struct Common {
-    #[command(flatten)]
-    dir: Dir,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
-}
-
 impl Handles {
     pub(crate) async fn run(self) -> Result<()> {
         let (json, news, handle, actor) = match self {
             Self::List(Common { dir, json }) => return list(&dir.admin().handles().await?, json),
             Self::Grant { common: Common { dir, json }, handle, agent } => {
-                let actor = identifier(&dir.admin(), agent).await?;
+                let actor = resident(&dir.admin(), &agent).await?;
                 dir.admin().grant_handle(handle.clone(), actor).await?;
                 (json, "now names", handle, actor)
             }
@@ -63,19 +55,6 @@ impl Handles {
         } else {
             say!("{handle} {news} {actor}.")
         }?)
-    }
-}
-
-async fn identifier(admin: &Admin, agent: Address) -> Result<ActorId> {
-    match agent {
-        Address::Actor(actor) => Ok(actor),
-        Address::Handle(handle) => {
-            let mut held = admin.handles().await?.into_iter().filter(|each| each.held_back_until.is_none());
-            Ok(held
-                .find(|each| each.handle == handle)
-                .with_context(|| format!("nobody has {handle} here"))?
-                .actor)
-        }
     }
 }
 

@@ -1,8 +1,9 @@
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 
-use aep_config::{Config, parse_listen_address};
+use aep_config::{AcmeServer, Config, parse_listen_address};
 use aep_protocol::{GatewayUrl, Scope};
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use serde_json::json;
 
@@ -12,7 +13,9 @@ use crate::output::{self, say};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
-  aep init --dir gateway --url https://aep.example.org
+  aep init --dir gateway --url https://aep.example.org --acme     # it gets its own certificate
+  aep init --dir gateway --url https://example.org/aep            # behind a reverse proxy
+  aep init --dir gateway --behind-nat --http 192.168.1.5:7400     # with no public address
   aep init --dir trial --local --http 127.0.0.1:7400")]
 pub(crate) struct Init {
     #[command(flatten)]
@@ -23,9 +26,36 @@ pub(crate) struct Init {
     /// Where to listen for HTTP [default: 127.0.0.1:7400]
     #[arg(long, value_name = "IP:PORT", value_parser = parse_listen_address)]
     http: Option<SocketAddr>,
+    /// Serve HTTPS with a certificate from Let's Encrypt, or from another ACME server, whose terms you accept
+    #[arg(long, value_name = "SERVER", num_args = 0..=1, default_missing_value = "letsencrypt", requires = "url")]
+    acme: Option<AcmeServer>,
+    /// Where that authority can write to you
+    #[arg(long, value_name = "ADDRESS", requires = "acme")]
+    acme_email: Option<String>,
+    /// Serve HTTPS with the certificate chain in this PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_key", conflicts_with = "acme")]
+    tls_certificate: Option<PathBuf>,
+    /// The PEM file with its private key
+    #[arg(long, value_name = "FILE", requires = "tls_certificate")]
+    tls_key: Option<PathBuf>,
+    /// Where to listen for HTTPS [default: the port of --url, at 0.0.0.0]
+    #[arg(long, value_name = "IP:PORT", value_parser = parse_listen_address)]
+    https: Option<SocketAddr>,
     /// Where to listen for QUIC, on UDP [default: the port of --http; with --local, any free port]
     #[arg(long, value_name = "IP:PORT", value_parser = parse_listen_address)]
     p2p: Option<SocketAddr>,
+    /// The TCP port for peers whose UDP is blocked [default: 7401; with --http, --p2p or --local, any free port]
+    #[arg(long, value_name = "PORT")]
+    p2p_tcp_port: Option<u16>,
+    /// Where to serve the console and metrics [default: 127.0.0.1:7402; with --http, --p2p or --local, any free port]
+    #[arg(long, value_name = "IP:PORT", value_parser = parse_listen_address)]
+    admin: Option<SocketAddr>,
+    /// Nobody outside can dial this machine: federate by dialling out
+    #[arg(long, conflicts_with = "relay")]
+    behind_nat: bool,
+    /// Connect listed Gateways that cannot dial each other
+    #[arg(long)]
+    relay: bool,
     /// Issue handles in this scope: acme.agent gives @alice.acme.agent. Others' lists must grant it too
     #[arg(long, value_parser = word::<Scope>, value_delimiter = ',')]
     scope: Vec<Scope>,
@@ -42,7 +72,7 @@ pub(crate) struct Init {
 
 impl Init {
     pub(crate) async fn run(self) -> Result<()> {
-        let (config, folder) = (self.config(), self.dir.folder());
+        let (config, folder) = (self.config()?, self.dir.folder());
         let url = config.public_url().map_err(|_| {
             anyhow!("nobody can dial {}; give --http a fixed address and port, or add --url", config.http)
         })?;
@@ -63,25 +93,64 @@ impl Init {
         say!(
             "Move the recovery key off this machine. The Gateway runs without it, and it overrides stolen keys."
         )?;
-        if !self.local && self.url.is_none() && config.http.ip().is_loopback() {
-            say!("Only this machine can reach that URL. To federate, set `url` and `p2p` in the settings.")?;
+        if !self.local {
+            say!("{}", self.advice(&config))?;
         }
         say!("Start it:         aep serve --dir {dir}")?;
         if !self.local {
+            say!("Check it:         aep doctor --dir {dir}")?;
             say!("Let an agent in:  aep invite --dir {dir}")?;
         }
         Ok(())
     }
 
-    fn config(&self) -> Config {
+    fn advice(&self, config: &Config) -> String {
+        let tcp = match config.p2p_tcp_port {
+            0 => String::new(),
+            port => format!(" and TCP {port}"),
+        };
+        let peers = format!("UDP {}{tcp} for peers", config.p2p.port());
+        match config.https {
+            _ if self.behind_nat => {
+                "It needs no open port. Once it has run, give peers the output of `aep card`.".into()
+            }
+            Some(https) => format!("Open TCP {} for HTTPS, and {peers}.", https.port()),
+            None if !config.http.ip().is_loopback() => {
+                format!("Open TCP {} for HTTP, and {peers}.", config.http.port())
+            }
+            None if self.url.is_some() => {
+                format!("Point your reverse proxy at {}, and open {peers}.", config.http)
+            }
+            None => "Only this machine can reach that URL. To federate, set `url` and `p2p` in the settings."
+                .into(),
+        }
+    }
+
+    fn config(&self) -> Result<Config> {
         let mut config = if self.local { Config::local() } else { Config::default() };
         config.url.clone_from(&self.url);
         (config.scopes, config.index) = (self.scope.clone(), self.index);
+        (config.behind_nat, config.relay) = (self.behind_nat, self.relay);
+        (config.acme, config.acme_email) = (self.acme.clone(), self.acme_email.clone());
+        // The settings' paths start from the folder, and these from where the command was typed.
+        let absolute = |path: &PathBuf| std::path::absolute(path).with_context(|| path.display().to_string());
+        config.tls_certificate = self.tls_certificate.as_ref().map(absolute).transpose()?;
+        config.tls_key = self.tls_key.as_ref().map(absolute).transpose()?;
+        let port = self.url.as_ref().filter(|url| url.is_https()).map_or(443, GatewayUrl::port);
+        let has_certificate = self.acme.is_some() || self.tls_key.is_some();
+        config.https = self.https.or(has_certificate.then_some((Ipv4Addr::UNSPECIFIED, port).into()));
         config.http = self.http.unwrap_or(config.http);
-        // A proxy can stand in front of HTTP on loopback, but peers dial QUIC directly.
-        let behind_proxy = !self.local && self.url.is_some() && config.http.ip().is_loopback();
-        let ip = if behind_proxy { Ipv4Addr::UNSPECIFIED.into() } else { config.http.ip() };
+        // HTTP may stay on loopback behind TLS or a proxy, but peers are dialled from outside it.
+        let is_fronted = !self.local && self.url.is_some() && config.http.ip().is_loopback();
+        let ip = if is_fronted || self.behind_nat { Ipv4Addr::UNSPECIFIED.into() } else { config.http.ip() };
         config.p2p = self.p2p.unwrap_or(SocketAddr::new(ip, if self.local { 0 } else { config.http.port() }));
-        config
+        if is_fronted && config.https.is_none() {
+            config.trusted_proxies = vec![config.http.ip().into()];
+        }
+        // Whoever chooses ports may run several Gateways here, which fixed ones would make collide.
+        let is_usual = !self.local && self.http.is_none() && self.p2p.is_none();
+        config.p2p_tcp_port = self.p2p_tcp_port.unwrap_or(if is_usual { config.p2p_tcp_port } else { 0 });
+        config.admin = self.admin.unwrap_or((Ipv4Addr::LOCALHOST, if is_usual { 7402 } else { 0 }).into());
+        Ok(config)
     }
 }

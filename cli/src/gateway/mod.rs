@@ -1,26 +1,42 @@
 //! An operator's commands.
 
+mod backup;
+mod blocks;
 mod choose;
 mod dns;
+mod doctor;
 mod handle;
 mod init;
 mod invite;
+mod key;
 mod list;
 mod overview;
 mod peer;
+mod queue;
+mod resident;
 mod serve;
+mod status;
+mod trace;
 
 use std::path::PathBuf;
 
 use aep_node::{Admin, Folder};
+pub(crate) use backup::{Backup, Restore};
+pub(crate) use blocks::Blocks;
 use clap::Args;
 pub(crate) use dns::Dns;
+pub(crate) use doctor::Doctor;
 pub(crate) use handle::Handles;
 pub(crate) use init::Init;
 pub(crate) use invite::Invite;
+pub(crate) use key::Key;
 pub(crate) use list::List;
-pub(crate) use peer::Peer;
+pub(crate) use peer::{Card, Peer};
+pub(crate) use queue::Queue;
+pub(crate) use resident::Residents;
 pub(crate) use serve::{Serve, stop_signal};
+pub(crate) use status::{Console, Status};
+pub(crate) use trace::Trace;
 
 #[derive(Args)]
 pub(crate) struct Dir {
@@ -39,4 +55,14 @@ impl Dir {
     fn admin(&self) -> Admin {
         Admin::new(self.folder())
     }
+}
+
+/// The arguments of most commands.
+#[derive(Args)]
+pub(crate) struct Common {
+    #[command(flatten)]
+    dir: Dir,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
 }

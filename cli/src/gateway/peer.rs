@@ -1,4 +1,6 @@
-use aep_node::{Locator, PeerStatus};
+use std::path::PathBuf;
+
+use aep_node::{Candidate, Locator, PeerStatus};
 use aep_protocol::Scope;
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
@@ -6,7 +8,7 @@ use serde_json::json;
 
 use super::Dir;
 use super::choose::{Consent, among, anyone, joined};
-use crate::arguments::{trimmed, word};
+use crate::arguments::{read_json, trimmed, word};
 use crate::output::{self, count, say};
 
 #[derive(Subcommand)]
@@ -16,8 +18,11 @@ pub(crate) enum Peer {
         #[command(flatten)]
         dir: Dir,
         /// The other Gateway's URL, or a domain with its DNS records
-        #[arg(value_name = "URL|DOMAIN", value_parser = trimmed::<Locator>)]
-        locator: Locator,
+        #[arg(value_name = "URL|DOMAIN", value_parser = trimmed::<Locator>, required_unless_present = "card")]
+        locator: Option<Locator>,
+        /// The file from its operator's `aep card`, for one that has no public address
+        #[arg(long, value_name = "FILE", conflicts_with = "locator")]
+        card: Option<PathBuf>,
         #[command(flatten)]
         scopes: Scopes,
         #[command(flatten)]
@@ -29,7 +34,7 @@ pub(crate) enum Peer {
     List {
         #[command(flatten)]
         dir: Dir,
-        /// Print an array of gateway, url, connected, transport, queued and last_error
+        /// Print an array of gateway, url, connected, transport, queued, last_error, detour, sent and received
         #[arg(long)]
         json: bool,
     },
@@ -45,6 +50,13 @@ pub(crate) enum Peer {
         #[arg(value_parser = quota)]
         per_minute: Quota,
     },
+}
+
+#[derive(Args)]
+#[command(after_help = "It holds no secret. The other operator runs `aep peer add --card FILE`.")]
+pub(crate) struct Card {
+    #[command(flatten)]
+    dir: Dir,
 }
 
 #[derive(Args)]
@@ -89,8 +101,14 @@ fn quota(text: &str) -> Result<Quota, &'static str> {
 impl Peer {
     pub(crate) async fn run(self) -> Result<()> {
         match self {
-            Self::Add { dir, locator, scopes, consent } => {
-                add(&dir, &locator, scopes.given(), &consent).await
+            Self::Add { dir, locator, card, scopes, consent } => {
+                let candidate = match (locator, card.unwrap_or_default()) {
+                    (Some(locator), _) => dir.admin().locate(&locator).await?,
+                    (None, file) => Candidate::from_card_file(&read_json(&file)?).with_context(|| {
+                        format!("{} is not a file that `aep card` printed", file.display())
+                    })?,
+                };
+                add(&dir, candidate, scopes.given(), &consent).await
             }
             Self::Remove(other) => remove(&other).await,
             Self::List { dir, json } => list(&dir, json).await,
@@ -101,9 +119,8 @@ impl Peer {
     }
 }
 
-async fn add(dir: &Dir, locator: &Locator, scopes: Option<Vec<Scope>>, consent: &Consent) -> Result<()> {
+async fn add(dir: &Dir, candidate: Candidate, scopes: Option<Vec<Scope>>, consent: &Consent) -> Result<()> {
     let admin = dir.admin();
-    let candidate = admin.locate(locator).await?;
     let (gateway, url, head) = (candidate.gateway, candidate.url.clone(), candidate.cards.last().cloned());
     let asked = joined(&head.as_ref().map(|head| head.scopes()).unwrap_or_default());
     let rows = [("Asks for", asked.clone()), ("Scopes", joined(scopes.as_deref().unwrap_or_default()))];
@@ -118,8 +135,13 @@ async fn add(dir: &Dir, locator: &Locator, scopes: Option<Vec<Scope>>, consent: 
     if !added {
         return Ok(say!("It was listed already.")?);
     }
-    let own_url = dir.folder().config()?.public_url()?;
-    say!("Listed. A session opens once its operator has listed {own_url} too.")?;
+    let config = dir.folder().config()?;
+    let own = if config.behind_nat {
+        "the output of your `aep card`".into()
+    } else {
+        config.public_url()?.to_string()
+    };
+    say!("Listed. A session opens once its operator has listed {own} too.")?;
     if !is_granted && !asked.is_empty() {
         say!("Its handles resolve here once you add it again with --scope {}.", asked.replace(' ', ""))?;
     }
@@ -193,9 +215,17 @@ async fn list(dir: &Dir, json: bool) -> Result<()> {
             "The own list has no peer; `aep peer add` lists one. `aep list show` has followed lists and blocks."
         )?);
     }
+    show_sessions(&peers)?;
+    if !admin.is_running()? {
+        say!("This Gateway is not running.")?;
+    }
+    Ok(())
+}
+
+pub(super) fn show_sessions(peers: &[PeerStatus]) -> Result<()> {
     let name = |peer: &PeerStatus| peer.url.clone().unwrap_or_else(|| "(frozen)".into());
     let mut rows = vec![["URL", "SESSION", "QUEUED", "GATEWAY"].map(String::from)];
-    for peer in &peers {
+    for peer in peers {
         let session = match &peer.transport {
             Some(transport) if peer.connected => transport.clone(),
             Some(transport) => format!("none, using {transport}"),
@@ -204,11 +234,14 @@ async fn list(dir: &Dir, json: bool) -> Result<()> {
         rows.push([name(peer), session, peer.queued.to_string(), peer.gateway.to_string()]);
     }
     output::table(&rows)?;
-    for (peer, error) in peers.iter().filter_map(|peer| Some((peer, peer.last_error.as_ref()?))) {
-        say!("{}: {error}", name(peer))?;
-    }
-    if !admin.is_running()? {
-        say!("This Gateway is not running.")?;
+    for peer in peers {
+        peer.detour.iter().chain(&peer.last_error).try_for_each(|why| say!("{}: {why}", name(peer)))?;
     }
     Ok(())
+}
+
+impl Card {
+    pub(crate) async fn run(self) -> Result<()> {
+        Ok(output::json(&self.dir.admin().card_file().await?)?)
+    }
 }

@@ -15,13 +15,20 @@ SIGTERM or Ctrl-C stops the Gateway cleanly. A kill loses nothing either."
 pub(crate) struct Serve {
     #[command(flatten)]
     dir: Dir,
+    /// For a restored Gateway whose peers cannot say so: its Card has not changed since the backup. If it has,
+    /// the next change freezes it until `aep key recover`
+    #[arg(long)]
+    assume_latest: bool,
 }
 
 impl Serve {
     pub(crate) async fn run(self) -> Result<()> {
         let folder = self.dir.folder();
         let config = folder.config()?;
-        log::with_times(config.log);
+        log::with_times(config.log, config.log_format);
+        if self.assume_latest {
+            self.dir.admin().assume_latest().await?;
+        }
         // Each waiting agent holds a connection, and the usual soft limit is 1,024 files.
         let files = getrlimit(Resource::Nofile);
         _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
@@ -29,7 +36,7 @@ impl Serve {
         let daemon = Daemon::start(&folder).await?;
         let own = daemon.node().gateway().own_history().await?;
         let p2p = own.head()?.link_address().map(|link| link.addresses.join(",")).unwrap_or_default();
-        tracing::info!(gateway = %own.actor(), url = %config.public_url()?, http = %config.http, %p2p, "serving");
+        tracing::info!(gateway = %own.actor(), url = %config.public_url()?, http = %config.http, https = config.https.map(tracing::field::display), %p2p, "serving");
         if folder.recovery_file().exists() && !config.allow_private_addresses {
             tracing::warn!(file = %folder.recovery_file().display(), "the recovery key is still here; move it off this machine");
         }

@@ -43,7 +43,9 @@ impl Desk {
 
     /// `line` is split at spaces.
     pub(crate) fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_aep"));
+        // The soak names a release build.
+        let mut command =
+            Command::new(std::env::var_os("BINARY_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_aep").into()));
         command.args(line.split_whitespace()).current_dir(self.0.path()).env_clear().stdin(Stdio::null());
         command
     }
@@ -134,6 +136,18 @@ impl Gateway<'_> {
             assert!(process.try_wait().unwrap().is_none(), "{}", self.desk.read(&log));
             self.desk.read(&log).contains("serving")
         });
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.process.as_ref().unwrap().id()
+    }
+
+    pub(crate) fn status(&self) -> Value {
+        self.desk.json(&format!("status --dir {}", self.dir))
+    }
+
+    pub(crate) fn log(&self) -> String {
+        self.desk.read(&format!("{}.log", self.dir))
     }
 
     pub(crate) fn signal(&self, signal: Signal) {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::harness::Desk;
 
 /// Returns the answer's head in lower case, and its body.
-fn exchange(address: &str, line: &str, headers: &str, body: &[u8]) -> (String, String) {
+pub(crate) fn exchange(address: &str, line: &str, headers: &str, body: &[u8]) -> (String, String) {
     let mut stream = TcpStream::connect(address.trim_start_matches("http://")).unwrap();
     write!(stream, "{line} HTTP/1.1\r\nhost: test\r\nconnection: close\r\n{headers}\r\n").unwrap();
     stream.write_all(body).unwrap();
@@ -76,7 +76,7 @@ fn the_served_openapi_document_is_the_one_in_the_docs_and_is_whole() {
     assert!(served == std::fs::read_to_string(kept).unwrap(), "run this test with UPDATE_OPENAPI=1");
 
     let document: Value = serde_json::from_str(&served).unwrap();
-    assert_eq!(document["paths"].as_object().unwrap().len(), 19);
+    assert_eq!(document["paths"].as_object().unwrap().len(), 20);
     for reference in served.split("\"$ref\": \"#").skip(1).map(|rest| rest.split('"').next().unwrap()) {
         assert!(document.pointer(reference).is_some(), "{reference} is not defined");
     }

@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "helpers of tests")]
 #![expect(clippy::disallowed_types, reason = "these tests run on real time")]
 
+mod abuse;
 mod agents;
 mod crashes;
 mod direct;
@@ -9,10 +10,16 @@ mod discovery;
 mod dns;
 mod federation;
 mod fidelity;
+mod formats;
 mod harness;
 mod http;
+mod https;
+mod keeping;
+mod load;
 mod operators;
 mod rooms;
 mod sealed;
+mod seeing;
 mod simulator;
+mod soak;
 mod tools;

@@ -87,13 +87,20 @@ impl Agent {
         &self,
         edit: impl Fn(Draft, &mut Identity, Timestamp) -> Draft,
     ) -> Result<(), Error> {
-        let published = self.published_cards(&*self.me().await?).await;
+        self.add_version_after(&self.published_cards(&*self.me().await?).await, edit).await
+    }
+
+    pub(super) async fn add_version_after(
+        &self,
+        published: &[Card],
+        edit: impl Fn(Draft, &mut Identity, Timestamp) -> Draft,
+    ) -> Result<(), Error> {
         let mut txn = Transaction::new(self.store());
         loop {
             let Me { stored: mut identity, history, head: ours, home: old_home } =
                 Me::parse(txn.get(&IDENTITY, &()).await?)?;
             // Building on a version from another copy of the keys avoids a freeze; its content is not kept.
-            let history = history.merge(&published, self.now()).unwrap_or(history);
+            let history = history.merge(published, self.now()).unwrap_or(history);
             let parent = history.head()?;
             if parent.key() != ours.key() {
                 return Err(Error::Superseded);

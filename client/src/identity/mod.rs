@@ -3,6 +3,7 @@
 mod change;
 mod create;
 mod custody;
+mod follow;
 mod keyring;
 mod publish;
 mod recover;

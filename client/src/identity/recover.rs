@@ -129,18 +129,15 @@ impl Agent {
 
 /// The agent's own head if the key opens it, and otherwise the last version before any fork.
 fn parent_for(known: &History, me: Option<&Me>, recovery_key: PublicKey) -> Result<Card, Error> {
-    let cards = known.cards();
     if known.state() == State::Ended {
         known.head()?;
     }
-    if cards.iter().any(|card| card.recovered_by() == Some(recovery_key)) {
+    if known.has_spent(recovery_key) {
         return Err(Error::CannotRecover(
             "this recovery key has been used, and using it again would end the agent; use the one made then",
         ));
     }
-    let opens = |card: &&Card| card.recovery() == Some(recovery_key.commitment());
-    let fork = cards.array_windows().position(|[one, other]| one.version() == other.version());
-    let (undisputed, rivals) = cards.split_at(fork.unwrap_or(cards.len()));
-    let parent = me.map(|me| &me.head).into_iter().chain(undisputed.iter().rev()).chain(rivals).find(opens);
+    let own = me.map(|me| &me.head).filter(|head| head.recovery() == Some(recovery_key.commitment()));
+    let parent = own.or(known.parent_of_recovery(recovery_key));
     parent.cloned().ok_or(Error::CannotRecover("the agent's Card does not commit to this recovery key"))
 }

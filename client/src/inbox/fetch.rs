@@ -23,7 +23,8 @@ impl Agent {
     }
 
     pub(crate) async fn fetch_waiting(&self, wait: Duration) -> Result<(), Error> {
-        let fetched = self.fetch_from_homes(wait.min(Duration::from_millis(MAX_WAIT_MS))).await;
+        let wait = wait.min(Duration::from_millis(MAX_WAIT_MS));
+        let fetched = self.wherever_home_is(|| self.fetch_from_homes(wait)).await;
         if fetched.is_err() {
             self.take_shortcuts(true).await?;
         }
@@ -76,10 +77,14 @@ impl Agent {
             let params =
                 json!({"limit": MAX_SYNC_LIMIT, "wait_ms": std::mem::take(&mut wait).as_millis() as u64});
             let sync = |call: Value| async move { binding.sync(&call).await };
-            let Page { entries, more, head, .. } = self.signed(me, (gateway, "sync", &params), sync).await?;
+            let Page { entries, more, head, url, .. } =
+                self.signed(me, (gateway, "sync", &params), sync).await?;
             let is_earlier = |card: &Card| Some(card.name()) == head && card.name() != me.head.name();
             if gateway == me.home.gateway && me.history.cards().iter().any(is_earlier) {
                 self.publish(me).await?;
+            }
+            if let Some(url) = url.filter(|_| gateway == me.home.gateway) {
+                Box::pin(self.follow_hint(me, &url)).await?;
             }
             let Some(last) = entries.last() else { return Ok(true) };
             if gateway != me.home.gateway {

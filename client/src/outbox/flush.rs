@@ -31,7 +31,7 @@ impl Agent {
         if self.take_shortcuts(false).await? {
             return Ok(());
         }
-        match self.offer_to_home().await {
+        match self.wherever_home_is(|| self.offer_to_home()).await {
             Err(Error::Gateway(_) | Error::Unpublished(_)) if self.take_shortcuts(true).await? => Ok(()),
             outcome => outcome,
         }

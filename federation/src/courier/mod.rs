@@ -119,7 +119,12 @@ impl Federation {
 impl Courier {
     async fn run(mut self) -> Result<(), Error> {
         let (queue, peer) = (self.federation.gateway.watch_queue(self.peer.id), self.peer.clone());
+        let retries = peer.read(|state| state.retries);
         loop {
+            // A new courier starts from the front, with no lane resting.
+            if self.jobs.is_empty() && peer.read(|state| state.retries) != retries {
+                return Ok(());
+            }
             let caught_up = self.read_changes().await?;
             let resting = peer.read(|state| state.delivery.resting_until(Instant::now())).is_some();
             let mut sent = false;
@@ -147,6 +152,7 @@ impl Courier {
                     Err(_) => return Ok(()),
                 },
                 () = queue.changed() => {}
+                () = peer.wait_for(|state| state.retries != retries), if self.jobs.is_empty() => {}
                 () = peer.rest(|state| state.delivery), if resting => {}
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => if idle {
                     return Ok(());

@@ -1,6 +1,7 @@
 //! One frame of mail: what goes into it, and what its answer means for each envelope.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use aep_gateway::{Fate, Queued};
@@ -162,7 +163,9 @@ impl Parcel {
             }
         }
         if !fates.is_empty() {
+            let taken = fates.iter().filter(|(.., fate)| matches!(fate, Fate::Taken)).count();
             federation.gateway.settle(peer, fates).await?;
+            federation.peer(peer).sent.fetch_add(taken as u64, Ordering::Relaxed);
         }
         Ok(report)
     }

@@ -1,6 +1,6 @@
 //! Multiaddresses in Cards, and the socket addresses behind them.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use aep_ports::{Dns, LinkError, Reach};
 use aep_system::guard;
@@ -10,42 +10,91 @@ use libp2p::multiaddr::Protocol;
 /// A Card may name any number, and each costs a DNS query and a handshake.
 const MAX_ADDRESSES: usize = 8;
 
-pub(super) fn multiaddr(host: &str, port: u16) -> Multiaddr {
-    let host = host.parse().map_or_else(|_| Protocol::Dns(host.into()), |ip: IpAddr| ip.into());
-    Multiaddr::empty().with(host).with(Protocol::Udp(port)).with(Protocol::QuicV1)
+/// The transports, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Way {
+    Quic,
+    Tcp,
+    Relay,
 }
 
-pub(super) fn of_socket(address: SocketAddr) -> Multiaddr {
-    multiaddr(&address.ip().to_string(), address.port())
+impl Way {
+    pub(super) fn of(address: &Multiaddr) -> Option<Self> {
+        let is_relayed = address.iter().any(|part| part == Protocol::P2pCircuit);
+        if is_relayed { Some(Self::Relay) } else { parts(address).map(|(way, ..)| way) }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Quic => "quic",
+            Self::Tcp => "tcp",
+            Self::Relay => "relay",
+        }
+    }
+
+    pub(super) fn address(self, host: &str, port: u16) -> Multiaddr {
+        let host = host.parse().map_or_else(|_| Protocol::Dns(host.into()), |ip: IpAddr| ip.into());
+        match self {
+            Self::Quic => Multiaddr::empty().with(host).with(Protocol::Udp(port)).with(Protocol::QuicV1),
+            _ => Multiaddr::empty().with(host).with(Protocol::Tcp(port)),
+        }
+    }
 }
 
 /// `None` for an address of another transport, which a later release may have published.
-pub(super) fn host_and_port(address: &Multiaddr) -> Option<(String, u16)> {
+pub(super) fn parts(address: &Multiaddr) -> Option<(Way, String, u16)> {
     let parts: Vec<_> = address.iter().filter(|part| !matches!(part, Protocol::P2p(_))).collect();
-    let [host, Protocol::Udp(port), Protocol::QuicV1] = &parts[..] else { return None };
+    let (way, host, port) = match &parts[..] {
+        [host, Protocol::Udp(port), Protocol::QuicV1] => (Way::Quic, host, *port),
+        [host, Protocol::Tcp(port)] => (Way::Tcp, host, *port),
+        _ => return None,
+    };
     match host {
-        Protocol::Ip4(ip) => Some((ip.to_string(), *port)),
-        Protocol::Ip6(ip) => Some((ip.to_string(), *port)),
-        Protocol::Dns(name) | Protocol::Dns4(name) | Protocol::Dns6(name) => Some((name.to_string(), *port)),
+        Protocol::Ip4(ip) => Some((way, ip.to_string(), port)),
+        Protocol::Ip6(ip) => Some((way, ip.to_string(), port)),
+        Protocol::Dns(name) | Protocol::Dns4(name) | Protocol::Dns6(name) => {
+            Some((way, name.to_string(), port))
+        }
         _ => None,
     }
 }
 
-/// Resolves names here, so that libp2p is given only addresses that the guard has seen.
+/// The hosts and ports of one transport among a Card's addresses.
+pub(super) fn named(addresses: &[String], wanted: Way) -> Vec<(String, u16)> {
+    let all = addresses.iter().filter_map(|address| parts(&address.parse().ok()?));
+    all.filter(|(way, ..)| *way == wanted).map(|(_, host, port)| (host, port)).take(MAX_ADDRESSES).collect()
+}
+
+/// Resolves names here, so that libp2p is given only addresses that the guard has seen. `None` if none is named.
 pub(super) async fn dialable(
     dns: Option<&dyn Dns>,
-    addresses: &[String],
+    (addresses, way): (&[String], Way),
     reach: Reach,
-) -> Result<Vec<Multiaddr>, LinkError> {
-    let (mut allowed, mut cause) = (Vec::new(), LinkError::Failed("its Card names no QUIC address".into()));
-    let named = addresses.iter().filter_map(|address| host_and_port(&address.parse().ok()?));
-    for (host, port) in named.take(MAX_ADDRESSES) {
+) -> Option<Result<Vec<Multiaddr>, LinkError>> {
+    let (mut allowed, mut cause) = (Vec::new(), None);
+    for (host, port) in named(addresses, way) {
         match guard::resolve(dns, &host, port, reach).await {
-            Ok(found) if found.is_empty() => cause = LinkError::PrivateAddress(host),
-            Ok(found) => allowed.extend(found.into_iter().map(of_socket)),
-            Err(error) => cause = LinkError::Failed(format!("{host}: {error}")),
+            Ok(found) if found.is_empty() => cause = Some(LinkError::PrivateAddress(host)),
+            Ok(found) => allowed.extend(found.iter().map(|each| way.address(&each.ip().to_string(), port))),
+            Err(error) => cause = Some(LinkError::Failed(format!("{host}: {error}"))),
         }
     }
     allowed.truncate(MAX_ADDRESSES);
-    if allowed.is_empty() { Err(cause) } else { Ok(allowed) }
+    if allowed.is_empty() { cause.map(Err) } else { Some(Ok(allowed)) }
+}
+
+/// Says where a dial went, and what came of it.
+pub(super) fn unreached(address: &Multiaddr, cause: &(dyn std::error::Error + 'static)) -> String {
+    let cause = innermost(cause);
+    match parts(address) {
+        Some((Way::Quic, host, port)) => format!("no QUIC connection to {host}, UDP port {port}: {cause}"),
+        Some((_, host, port)) => format!("no TCP connection to {host}, port {port}: {cause}"),
+        None => format!("no connection through a relay: {cause}"),
+    }
+}
+
+/// libp2p's wrappers print nothing of their own.
+pub(super) fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.map(ToString::to_string).filter(|text| !text.is_empty()).last().unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! One frame each way on a QUIC stream of its own. The end of the stream is the end of the frame.
+//! One frame each way on a stream of its own. The end of the stream is the end of the frame.
 
 use std::io;
 

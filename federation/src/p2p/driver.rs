@@ -1,102 +1,61 @@
 //! The one task that owns the libp2p swarm.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use aep_ports::{Bytes, LinkError, LinkEvent};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt, future::BoxFuture};
-use libp2p::connection_limits::{self, ConnectionLimits};
-use libp2p::core::muxing::StreamMuxerBox;
-use libp2p::identity::Keypair;
-use libp2p::request_response::{self, Event, Message, OutboundRequestId, ProtocolSupport, ResponseChannel};
+use libp2p::core::transport::ListenerId;
+use libp2p::request_response::{Event, Message, OutboundRequestId, ResponseChannel};
 use libp2p::swarm::dial_opts::{DialOpts, PeerCondition};
-use libp2p::swarm::{self, ConnectionId, DialError, NetworkBehaviour, SwarmEvent};
-use libp2p::{PeerId, Swarm, Transport, TransportError, allow_block_list, quic};
+use libp2p::swarm::{ConnectionId, DialError, SwarmEvent};
+use libp2p::{Multiaddr, PeerId, Swarm, dcutr, identify, ping, relay};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
+use tokio::time::{Instant, MissedTickBehavior};
 
-use super::codec::{Frames, PROTOCOL};
-use super::{Answer, Command, Shared, address};
+use super::address::{self, Way};
+use super::stack::{Behaviour, BehaviourEvent};
+use super::{Answer, Command, Shared};
 
-const MAX_HANDSHAKES: u32 = 1024;
-const MAX_CONNECTIONS_PER_PEER: u32 = 4;
-/// Longer than any caller waits. It frees the stream of a request that was given up.
-const STREAM_TIMEOUT: Duration = Duration::from_secs(35);
 /// Time for the last packets of a closing connection to leave.
 const FAREWELL: Duration = Duration::from_millis(50);
-
-#[derive(NetworkBehaviour)]
-struct Behaviour {
-    // First, so that a stranger is dropped before anything is set up for it.
-    admitted: allow_block_list::Behaviour<allow_block_list::AllowedPeers>,
-    limits: connection_limits::Behaviour,
-    frames: request_response::Behaviour<Frames>,
-}
+const UPKEEP_EVERY: Duration = Duration::from_secs(2);
 
 pub(super) struct Driver {
     swarm: Swarm<Behaviour>,
     shared: Arc<Shared>,
     events: mpsc::Sender<LinkEvent>,
     admitted: BTreeSet<PeerId>,
-    /// When each connection was established.
-    connections: BTreeMap<PeerId, Vec<(ConnectionId, Instant)>>,
+    /// At which relays this side can be dialled. `None` if it has an address of its own.
+    reservations: Option<BTreeMap<PeerId, ListenerId>>,
     dialling: BTreeMap<PeerId, Vec<(ConnectionId, Answer<()>)>>,
     requests: BTreeMap<OutboundRequestId, Answer<Bytes>>,
     replies: FuturesUnordered<BoxFuture<'static, (ResponseChannel<Bytes>, Option<Bytes>)>>,
 }
 
 impl Driver {
-    pub(super) async fn listen(
-        keypair: &Keypair,
-        at: SocketAddr,
+    pub(super) fn new(
+        swarm: Swarm<Behaviour>,
         shared: Arc<Shared>,
         events: mpsc::Sender<LinkEvent>,
-    ) -> io::Result<(Self, u16)> {
-        let transport = quic::tokio::Transport::new(quic::Config::new(keypair));
-        let transport =
-            transport.map(|(peer, connection), _| (peer, StreamMuxerBox::new(connection))).boxed();
-        let limits = ConnectionLimits::default()
-            .with_max_pending_incoming(Some(MAX_HANDSHAKES))
-            .with_max_established_per_peer(Some(MAX_CONNECTIONS_PER_PEER));
-        let behaviour = Behaviour {
-            admitted: allow_block_list::Behaviour::default(),
-            limits: connection_limits::Behaviour::new(limits),
-            frames: request_response::Behaviour::new(
-                [(PROTOCOL, ProtocolSupport::Full)],
-                request_response::Config::default().with_request_timeout(STREAM_TIMEOUT),
-            ),
-        };
-        // QUIC's own keep-alive notices a dead peer within 10 seconds, so an idle connection may stay.
-        let config = swarm::Config::with_tokio_executor().with_idle_connection_timeout(Duration::MAX);
-        let mut swarm = Swarm::new(transport, behaviour, keypair.public().to_peer_id(), config);
-        swarm.listen_on(address::of_socket(at)).map_err(|error| io::Error::other(innermost(&error)))?;
-        let port = match at.port() {
-            0 => bound_port(&mut swarm).await?,
-            port => port,
-        };
-        let driver = Self {
-            swarm,
-            shared,
-            events,
-            admitted: BTreeSet::new(),
-            connections: BTreeMap::new(),
-            dialling: BTreeMap::new(),
-            requests: BTreeMap::new(),
-            replies: FuturesUnordered::new(),
-        };
-        Ok((driver, port))
+        behind_nat: bool,
+    ) -> Self {
+        let (admitted, dialling, requests, replies) = Default::default();
+        let reservations = behind_nat.then(BTreeMap::new);
+        Self { swarm, shared, events, admitted, reservations, dialling, requests, replies }
     }
 
     pub(super) async fn run(mut self, mut commands: mpsc::Receiver<Command>) {
         let shared = self.shared.clone();
+        let mut upkeep = tokio::time::interval(UPKEEP_EVERY);
+        upkeep.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 biased;
                 () = shared.admission_changed.notified() => self.admit(),
+                _ = upkeep.tick() => self.keep_up(),
                 Some((channel, frame)) = self.replies.next() => if let Some(frame) = frame {
                     // It fails only if the peer has stopped waiting.
                     _ = self.swarm.behaviour_mut().frames.send_response(channel, frame);
@@ -115,20 +74,41 @@ impl Driver {
         self.admitted = admitted;
     }
 
+    fn keep_up(&mut self) {
+        let due = self.shared.connections.lock().due_for_quic();
+        due.into_iter().for_each(|(peer, addresses)| _ = self.dial(peer, addresses));
+        self.reserve();
+    }
+
+    fn reserve(&mut self) {
+        let Some(reservations) = &mut self.reservations else { return };
+        for (relay, circuit) in self.shared.connections.lock().relays() {
+            if !reservations.contains_key(&relay) {
+                reservations.extend(self.swarm.listen_on(circuit).map(|listener| (relay, listener)));
+            }
+        }
+    }
+
+    fn dial(&mut self, peer: PeerId, addresses: Vec<Multiaddr>) -> Result<ConnectionId, LinkError> {
+        // From the listening port, two TCP dials that cross would become one connection with two initiators.
+        let is_tcp = addresses.first().and_then(Way::of) == Some(Way::Tcp);
+        // A dial that is still under way may be going to an address that the peer has left.
+        let dial = DialOpts::peer_id(peer).addresses(addresses).condition(PeerCondition::Always);
+        let dial = if is_tcp { dial.allocate_new_port() } else { dial }.build();
+        let id = dial.connection_id();
+        self.swarm.dial(dial).map(|()| id).map_err(|error| dial_failed(&error))
+    }
+
     async fn obey(&mut self, command: Command) {
         self.admit();
         match command {
-            Command::Connect(peer, _, answer) if self.swarm.is_connected(&peer) => _ = answer.send(Ok(())),
-            Command::Connect(peer, addresses, answer) => {
-                // A dial that is still under way may be going to an address that the peer has left.
-                let dial =
-                    DialOpts::peer_id(peer).addresses(addresses).condition(PeerCondition::Always).build();
-                let id = dial.connection_id();
-                match self.swarm.dial(dial) {
-                    Ok(()) => self.dialling.entry(peer).or_default().push((id, answer)),
-                    Err(error) => _ = answer.send(Err(dial_failed(&error))),
-                }
+            Command::Connect(peer, _, answer) if self.shared.connections.lock().way(&peer).is_some() => {
+                _ = answer.send(Ok(()));
             }
+            Command::Connect(peer, addresses, answer) => match self.dial(peer, addresses) {
+                Ok(id) => self.dialling.entry(peer).or_default().push((id, answer)),
+                Err(error) => _ = answer.send(Err(error)),
+            },
             // A request would otherwise dial by itself.
             Command::Request(peer, _, answer) if !self.swarm.is_connected(&peer) => {
                 _ = answer.send(Err(LinkError::Failed("the connection was lost".into())));
@@ -153,29 +133,19 @@ impl Driver {
             SwarmEvent::ConnectionEstablished {
                 peer_id, connection_id, endpoint, established_in, ..
             } => {
-                let connections = self.connections.entry(peer_id).or_default();
-                // A peer dials only when it has no connection. So one that is too old to have crossed this
-                // dial is left from before a restart, and would swallow requests until it timed out.
-                let crossing = 3 * established_in + Duration::from_millis(20);
-                let stale = connections
-                    .iter()
-                    .filter(|(_, since)| endpoint.is_listener() && since.elapsed() > crossing);
-                stale.for_each(|(connection, _)| _ = self.swarm.close_connection(*connection));
-                connections.push((connection_id, Instant::now()));
-                self.shared.connected.lock().insert(peer_id);
-                self.dialling
-                    .remove(&peer_id)
-                    .into_iter()
-                    .flatten()
-                    .for_each(|(_, answer)| _ = answer.send(Ok(())));
+                let closing = self.shared.connections.lock().opened(
+                    (peer_id, connection_id),
+                    &endpoint,
+                    established_in,
+                );
+                closing.into_iter().for_each(|connection| _ = self.swarm.close_connection(connection));
+                let waiting = self.dialling.remove(&peer_id).unwrap_or_default();
+                waiting.into_iter().for_each(|(_, answer)| _ = answer.send(Ok(())));
             }
-            SwarmEvent::ConnectionClosed { peer_id, num_established: 0, .. } => {
-                self.connections.remove(&peer_id);
-                self.shared.connected.lock().remove(&peer_id);
+            SwarmEvent::ConnectionClosed { peer_id, connection_id, .. }
+                if self.shared.connections.lock().closed(peer_id, connection_id) =>
+            {
                 _ = self.events.try_send(LinkEvent::Disconnected { peer_id: peer_id.to_string() });
-            }
-            SwarmEvent::ConnectionClosed { peer_id, connection_id, .. } => {
-                self.connections.entry(peer_id).or_default().retain(|(each, _)| *each != connection_id);
             }
             SwarmEvent::OutgoingConnectionError { peer_id: Some(peer), connection_id, error } => {
                 let mut waiting = self.dialling.remove(&peer).unwrap_or_default();
@@ -183,7 +153,35 @@ impl Driver {
                 failed.for_each(|(_, answer)| _ = answer.send(Err(dial_failed(&error))));
                 self.dialling.extend(Some((peer, waiting)).filter(|(_, waiting)| !waiting.is_empty()));
             }
-            SwarmEvent::Behaviour(BehaviourEvent::Frames(event)) => self.carry(event),
+            SwarmEvent::ListenerClosed { listener_id, .. } => {
+                self.reservations.iter_mut().for_each(|held| held.retain(|_, each| *each != listener_id));
+            }
+            SwarmEvent::Behaviour(event) => self.follow(event),
+            _ => {}
+        }
+    }
+
+    fn follow(&mut self, event: BehaviourEvent) {
+        match event {
+            BehaviourEvent::Frames(event) => self.carry(event),
+            BehaviourEvent::Identify(identify::Event::Received { peer_id, info, .. }) => {
+                let offers_relay = info.protocols.contains(&relay::HOP_PROTOCOL_NAME);
+                self.shared.connections.lock().note_relay(&peer_id, offers_relay);
+                self.reserve();
+            }
+            BehaviourEvent::Ping(ping::Event { peer, connection, result: Err(failure) })
+                if !matches!(failure, ping::Failure::Unsupported)
+                    && self.shared.connections.lock().way(&peer) != Some(Way::Quic) =>
+            {
+                self.swarm.close_connection(connection);
+            }
+            BehaviourEvent::Punching(dcutr::Event { remote_peer_id, result: Err(cause) }) => {
+                self.shared.connections.lock().explain(
+                    &remote_peer_id,
+                    address::innermost(&cause),
+                    Vec::new(),
+                );
+            }
             _ => {}
         }
     }
@@ -216,36 +214,12 @@ impl Driver {
     }
 }
 
-async fn bound_port(swarm: &mut Swarm<Behaviour>) -> io::Result<u16> {
-    let listening = async {
-        loop {
-            if let SwarmEvent::NewListenAddr { address, .. } = swarm.select_next_some().await
-                && let Some((_, port)) = address::host_and_port(&address)
-            {
-                return port;
-            }
-        }
-    };
-    let port = tokio::time::timeout(Duration::from_secs(10), listening).await;
-    port.map_err(|_| io::Error::other("no network interface has such an address"))
-}
-
 fn dial_failed(error: &DialError) -> LinkError {
     LinkError::Failed(match error {
         DialError::Transport(tries) => {
-            let each = tries.iter().map(|(address, error)| {
-                let (host, port) = address::host_and_port(address).unwrap_or_default();
-                format!("no QUIC connection to {host}, UDP port {port}: {}", innermost(error))
-            });
-            each.collect::<Vec<_>>().join("; ")
+            Vec::from_iter(tries.iter().map(|(address, error)| address::unreached(address, error))).join("; ")
         }
-        DialError::WrongPeerId { .. } => "another peer id than its Card names answers at its address".into(),
+        DialError::WrongPeerId { .. } => super::WRONG_PEER.into(),
         other => other.to_string(),
     })
-}
-
-/// libp2p's wrappers print nothing of their own.
-fn innermost(error: &TransportError<io::Error>) -> String {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    causes.map(ToString::to_string).filter(|text| !text.is_empty()).last().unwrap_or_default()
 }

@@ -1,8 +1,12 @@
-//! The Link port on libp2p: QUIC, authenticated by peer id, with one stream for each request.
+//! The Link port on libp2p, authenticated by peer id, with one stream for each request: over QUIC, over TCP
+//! where UDP is blocked, and through a relay to a peer that has no address.
 
 mod address;
 mod codec;
+mod connections;
 mod driver;
+mod listen;
+mod stack;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -10,24 +14,60 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use aep_ports::{Bytes, Dns, Link, LinkError, LinkEvent, Reach};
+use aep_protocol::api::Attempt;
 use aep_protocol::{LinkAddress, SecretKey};
 use async_trait::async_trait;
+use futures::future::{join_all, select_ok};
+use libp2p::core::Endpoint;
+use libp2p::core::transport::{DialOpts, PortUse};
 use libp2p::identity::Keypair;
-use libp2p::{Multiaddr, PeerId};
+use libp2p::multiaddr::Protocol;
+use libp2p::{Multiaddr, PeerId, Transport};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::JoinSet;
 
+use self::address::Way;
+use self::connections::Connections;
 use self::driver::Driver;
+use self::listen::listen;
 
 const MAX_WAITING: usize = 1024;
+const WRONG_PEER: &str = "another peer id than its Card names answers at its address";
 
-/// Connections to peers over one UDP socket. Dropping it drops them all, as a crash would.
-pub struct QuicLink {
+/// Where a link listens, and whom it dials.
+#[non_exhaustive]
+pub struct LinkSettings {
+    /// For QUIC. With port 0 the system picks one.
+    pub listen: SocketAddr,
+    /// For TCP, at the same address. With 0 the system picks one.
+    pub tcp_port: u16,
+    /// What was last published, whose ports are the first choice where any will do.
+    pub last: Option<LinkAddress>,
+    /// The host for peers to dial, and the UDP port, if they are not those of `listen`.
+    pub public: (Option<String>, Option<u16>),
+    /// Whether to name no address, and be dialled through relays.
+    pub behind_nat: bool,
+    /// Whether to be a relay for admitted peers.
+    pub relay: bool,
+    /// What may be dialled.
+    pub reach: Reach,
+    /// Where to look names up, if not as the system does.
+    pub dns: Option<Arc<dyn Dns>>,
+}
+
+impl LinkSettings {
+    /// Listens at `listen` and any TCP port, and dials only what `reach` allows.
+    pub fn new(listen: SocketAddr, reach: Reach) -> Self {
+        let (last, public, dns) = Default::default();
+        Self { listen, tcp_port: 0, last, public, behind_nat: false, relay: false, reach, dns }
+    }
+}
+
+/// Connections to peers. Dropping it drops them all, as a crash would.
+pub struct PeerLink {
     address: LinkAddress,
-    port: u16,
-    reach: Reach,
-    dns: Option<Arc<dyn Dns>>,
+    settings: LinkSettings,
     shared: Arc<Shared>,
     commands: mpsc::Sender<Command>,
     events: tokio::sync::Mutex<mpsc::Receiver<LinkEvent>>,
@@ -36,7 +76,7 @@ pub struct QuicLink {
 
 #[derive(Default)]
 struct Shared {
-    connected: Mutex<BTreeSet<PeerId>>,
+    connections: Mutex<Connections>,
     /// The peers to admit from now on, until the driver takes them.
     to_admit: Mutex<Option<BTreeSet<PeerId>>>,
     admission_changed: Notify,
@@ -50,50 +90,31 @@ enum Command {
     Close(Answer<()>),
 }
 
-impl QuicLink {
-    /// Listens at `address` under the peer id of `key`, and dials only what `reach` allows.
-    pub async fn listen(key: &SecretKey, address: SocketAddr, reach: Reach) -> io::Result<Self> {
-        let keypair = Keypair::ed25519_from_bytes(key.seed()).map_err(io::Error::other)?;
-        let (commands, waiting) = mpsc::channel(MAX_WAITING);
-        let (happened, events) = mpsc::channel(MAX_WAITING);
-        let shared = Arc::new(Shared::default());
-        let (driver, port) = Driver::listen(&keypair, address, shared.clone(), happened).await?;
-        let mut tasks = JoinSet::new();
-        tasks.spawn(driver.run(waiting));
-        let bound = address::of_socket(SocketAddr::new(address.ip(), port));
-        Ok(Self {
-            address: LinkAddress::new(keypair.public().to_peer_id().to_string(), vec![bound.to_string()]),
-            port,
-            reach,
-            dns: None,
-            shared,
-            commands,
-            events: events.into(),
-            _driver: tasks,
-        })
-    }
-
-    /// The UDP port that it listens at.
-    pub fn port(&self) -> u16 {
-        self.port
-    }
-
-    /// The port of the first QUIC address that a Card names.
-    pub fn port_in(card: &LinkAddress) -> Option<u16> {
-        card.addresses
-            .iter()
-            .find_map(|each| address::host_and_port(&each.parse().ok()?))
-            .map(|(_, port)| port)
-    }
-
-    /// Names another place than the bound address for peers to dial. The host is a name or an address.
-    pub fn advertise(&mut self, host: &str, port: u16) {
-        self.address.addresses = vec![address::multiaddr(host, port).to_string()];
-    }
-
-    /// Looks names up in `dns`, if there is one, and not as the system does.
-    pub fn use_dns(&mut self, dns: Option<Arc<dyn Dns>>) {
-        self.dns = dns;
+impl PeerLink {
+    /// Listens under the peer id of `key`. With an error comes the TCP port, if that is the one at fault.
+    pub async fn listen(key: &SecretKey, settings: LinkSettings) -> Result<Self, (io::Error, Option<u16>)> {
+        let keypair =
+            Keypair::ed25519_from_bytes(key.seed()).map_err(|cause| (io::Error::other(cause), None))?;
+        let mut swarm = stack::swarm(&keypair, &settings).map_err(|cause| (cause, None))?;
+        let (ip, mut addresses) = (settings.listen.ip(), Vec::new());
+        let host = settings.public.0.clone().unwrap_or(ip.to_string());
+        for (way, port, public) in
+            [(Way::Quic, settings.listen.port(), settings.public.1), (Way::Tcp, settings.tcp_port, None)]
+        {
+            let last =
+                settings.last.as_ref().and_then(|last| Some(address::named(&last.addresses, way).pop()?.1));
+            let bound = listen(&mut swarm, (way, ip, port), last).await;
+            let bound = bound.map_err(|cause| (cause, (way == Way::Tcp).then_some(port)))?;
+            addresses.extend((!settings.behind_nat).then(|| way.address(&host, public.unwrap_or(bound))));
+        }
+        addresses.iter().for_each(|address| swarm.add_external_address(address.clone()));
+        let ((commands, waiting), (happened, events)) =
+            (mpsc::channel(MAX_WAITING), mpsc::channel(MAX_WAITING));
+        let (shared, mut tasks) = (Arc::new(Shared::default()), JoinSet::new());
+        tasks.spawn(Driver::new(swarm, shared.clone(), happened, settings.behind_nat).run(waiting));
+        let addresses = addresses.iter().map(Multiaddr::to_string).collect();
+        let address = LinkAddress::new(keypair.public().to_peer_id().to_string(), addresses);
+        Ok(Self { address, settings, shared, commands, events: events.into(), _driver: tasks })
     }
 
     /// Tells every peer that the connection is over, so that none waits for a time-out.
@@ -107,6 +128,46 @@ impl QuicLink {
         self.commands.send(command(answer)).await.map_err(|_| closed())?;
         answered.await.map_err(|_| closed())?
     }
+
+    async fn dialable(&self, to: &LinkAddress, way: Way) -> Option<Result<Vec<Multiaddr>, LinkError>> {
+        address::dialable(self.settings.dns.as_deref(), (&to.addresses, way), self.settings.reach).await
+    }
+
+    async fn dial(
+        &self,
+        peer: PeerId,
+        addresses: Result<Vec<Multiaddr>, LinkError>,
+    ) -> Result<(), LinkError> {
+        let addresses = addresses?;
+        self.ask(|answer| Command::Connect(peer, addresses, answer)).await
+    }
+
+    async fn dial_through_relays(&self, peer: PeerId) -> Result<(), LinkError> {
+        let relays = self.shared.connections.lock().relays().into_iter();
+        let circuits: Vec<_> = relays.map(|(_, circuit)| circuit.with(Protocol::P2p(peer))).collect();
+        if circuits.is_empty() {
+            let cause = "it has no public address, and no peer offers a relay, so it must dial this Gateway";
+            return Err(LinkError::Failed(cause.into()));
+        }
+        self.dial(peer, Ok(circuits)).await
+    }
+}
+
+/// Under a key and from a socket of its own, so that neither a session nor a router's memory of one answers.
+async fn handshake(peer_id: &str, addresses: Vec<Multiaddr>) -> Result<(), LinkError> {
+    let failed = |cause: &dyn ToString| LinkError::Failed(cause.to_string());
+    let mut transports = stack::direct(&Keypair::generate_ed25519()).map_err(|cause| failed(&cause))?;
+    let tries = addresses.into_iter().map(|to| {
+        let dial = transports.dial(to.clone(), DialOpts { role: Endpoint::Dialer, port_use: PortUse::New });
+        Box::pin(async move {
+            match dial.map_err(|cause| failed(&address::unreached(&to, &cause)))?.await {
+                Ok((peer, _)) if peer.to_string() == peer_id => Ok(()),
+                Ok(_) => Err(failed(&WRONG_PEER)),
+                Err(cause) => Err(failed(&address::unreached(&to, &cause))),
+            }
+        })
+    });
+    select_ok(tries.collect::<Vec<_>>()).await.map(drop)
 }
 
 fn parse(peer_id: &str) -> Result<PeerId, LinkError> {
@@ -114,7 +175,7 @@ fn parse(peer_id: &str) -> Result<PeerId, LinkError> {
 }
 
 #[async_trait]
-impl Link for QuicLink {
+impl Link for PeerLink {
     fn address(&self) -> LinkAddress {
         self.address.clone()
     }
@@ -125,17 +186,40 @@ impl Link for QuicLink {
     }
 
     async fn connect(&self, to: &LinkAddress) -> Result<(), LinkError> {
+        let peer = parse(&to.peer_id)?;
         if self.transport(&to.peer_id).is_some() {
             return Ok(());
         }
-        let (peer, addresses) =
-            (parse(&to.peer_id)?, address::dialable(self.dns.as_deref(), &to.addresses, self.reach).await?);
-        self.ask(|answer| Command::Connect(peer, addresses, answer)).await
+        if to.addresses.is_empty() {
+            return self.dial_through_relays(peer).await;
+        }
+        let none = || Err(LinkError::Failed("its Card names no QUIC address".into()));
+        let quic = self.dialable(to, Way::Quic).await.unwrap_or_else(none);
+        let Err(first) = self.dial(peer, quic.clone()).await else { return Ok(()) };
+        let Some(tcp @ Ok(_)) = self.dialable(to, Way::Tcp).await else { return Err(first) };
+        match self.dial(peer, tcp).await {
+            Ok(()) => {
+                self.shared.connections.lock().explain(&peer, first.to_string(), quic.unwrap_or_default())
+            }
+            Err(second) => return Err(LinkError::Failed(format!("{first}; {second}"))),
+        }
+        Ok(())
     }
 
     fn transport(&self, peer_id: &str) -> Option<&'static str> {
-        let peer = peer_id.parse().ok()?;
-        self.shared.connected.lock().contains(&peer).then_some("quic")
+        self.shared.connections.lock().way(&peer_id.parse().ok()?).map(Way::name)
+    }
+
+    fn detour(&self, peer_id: &str) -> Option<String> {
+        self.shared.connections.lock().detour(&peer_id.parse().ok()?)
+    }
+
+    async fn probe(&self, to: &LinkAddress) -> Vec<Attempt> {
+        let attempts = [Way::Quic, Way::Tcp].map(async |way| {
+            let addresses = self.dialable(to, way).await?;
+            Some(Attempt::new(way.name(), async { handshake(&to.peer_id, addresses?).await }.await))
+        });
+        join_all(attempts).await.into_iter().flatten().collect()
     }
 
     async fn request(&self, peer_id: &str, frame: Bytes) -> Result<Bytes, LinkError> {

@@ -20,7 +20,7 @@ impl Federation {
     pub async fn room_call(&self, request: Request) -> Result<Value, Error> {
         let call = SignedCall::from_value(request.call.clone())?;
         if self.gateway.answers_room_call(&call, &request).await? {
-            return self.gateway.room_call(&call, &request, &Arrival::Http, self).await;
+            return self.gateway.room_call(&call, &request, &Arrival::Http(None), self).await;
         }
         let subject = call.subject();
         let has_route = |known: aep_gateway::Known| known.has_route(self.gateway.ports().clock.now());
@@ -77,7 +77,7 @@ impl Federation {
 
     async fn relay(&self, home: ActorId, call: &SignedCall, request: &Request) -> Result<Value, Failure> {
         if home == self.gateway.id() {
-            return Ok(self.gateway.room_call(call, request, &Arrival::Http, self).await?);
+            return Ok(self.gateway.room_call(call, request, &Arrival::Http(None), self).await?);
         }
         let (peer, mut onward) = (self.peer(home), Request::default());
         onward.call = request.call.clone();

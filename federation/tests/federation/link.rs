@@ -1,25 +1,31 @@
 use std::time::Duration;
 
-use aep_federation::QuicLink;
+use aep_federation::{LinkSettings, PeerLink};
 use aep_ports::{Bytes, Link, LinkError, LinkEvent, Reach};
 use aep_protocol::api::MAX_BODY_BYTES;
 use aep_protocol::{LinkAddress, SecretKey};
 use futures::future::join_all;
 use tokio::time::timeout;
 
-async fn link(seed: u8, reach: Reach) -> QuicLink {
-    QuicLink::listen(&SecretKey::from_seed([seed; 32]), ([127, 0, 0, 1], 0).into(), reach).await.unwrap()
+async fn link(seed: u8, reach: Reach) -> PeerLink {
+    link_with(seed, |settings| settings.reach = reach).await
 }
 
-fn peer_id(link: &QuicLink) -> String {
+async fn link_with(seed: u8, adjust: impl FnOnce(&mut LinkSettings)) -> PeerLink {
+    let mut settings = LinkSettings::new(([127, 0, 0, 1], 0).into(), Reach::Any);
+    adjust(&mut settings);
+    PeerLink::listen(&SecretKey::from_seed([seed; 32]), settings).await.unwrap()
+}
+
+fn peer_id(link: &PeerLink) -> String {
     link.address().peer_id
 }
 
-fn admit(one: &QuicLink, other: &QuicLink) {
+fn admit(one: &PeerLink, other: &PeerLink) {
     one.admit([peer_id(other)].into());
 }
 
-async fn pair() -> (QuicLink, QuicLink) {
+async fn pair() -> (PeerLink, PeerLink) {
     let (north, south) = (link(1, Reach::Any).await, link(2, Reach::Any).await);
     admit(&north, &south);
     admit(&south, &north);
@@ -28,7 +34,7 @@ async fn pair() -> (QuicLink, QuicLink) {
 }
 
 /// Runs `work` while `server` answers each request with its sender's peer id and its length.
-async fn with_echo<T>(server: &QuicLink, work: impl Future<Output = T>) -> T {
+async fn with_echo<T>(server: &PeerLink, work: impl Future<Output = T>) -> T {
     let mut work = std::pin::pin!(work);
     loop {
         tokio::select! {
@@ -86,8 +92,7 @@ async fn another_key_at_a_peers_address_is_not_that_peer() {
 
 #[tokio::test]
 async fn a_name_is_judged_by_the_address_that_it_resolves_to() {
-    let mut south = link(2, Reach::Any).await;
-    south.advertise("localhost", south.port());
+    let south = link_with(2, |settings| settings.public.0 = Some("localhost".into())).await;
     for (seed, reach) in [(1, Reach::Public), (3, Reach::Any)] {
         let north = link(seed, reach).await;
         admit(&north, &south);
@@ -98,4 +103,54 @@ async fn a_name_is_judged_by_the_address_that_it_resolves_to() {
             Reach::Any => outcome.unwrap(),
         }
     }
+}
+
+#[tokio::test]
+async fn where_udp_goes_nowhere_the_session_takes_tcp_and_both_sides_say_why() {
+    let hole = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    let port = hole.local_addr().unwrap().port();
+    let (north, south) = (link(1, Reach::Any).await, link_with(2, |it| it.public.1 = Some(port)).await);
+    admit(&north, &south);
+    admit(&south, &north);
+    let (to, address) = (peer_id(&south), south.address());
+    let (connected, attempts) = tokio::join!(north.connect(&address), north.probe(&address));
+    connected.unwrap();
+    assert!(with_echo(&south, north.request(&to, vec![0; MAX_BODY_BYTES].into())).await.is_ok());
+    assert_eq!((north.transport(&to), south.transport(&peer_id(&north))), (Some("tcp"), Some("tcp")));
+    assert!(north.detour(&to).unwrap().contains(&format!("UDP port {port}")));
+    assert!(south.detour(&peer_id(&north)).unwrap().contains("UDP"));
+    let outcomes = Vec::from_iter(attempts.iter().map(|each| (each.way.as_str(), each.error.is_none())));
+    assert_eq!(outcomes, [("quic", false), ("tcp", true)]);
+}
+
+#[tokio::test]
+async fn two_links_without_addresses_meet_through_a_relay_that_admits_both() {
+    let relay = link_with(1, |settings| settings.relay = true).await;
+    let (north, south) =
+        (link_with(2, |it| it.behind_nat = true).await, link_with(3, |it| it.behind_nat = true).await);
+    let everyone = [&relay, &north, &south].map(peer_id);
+    [&relay, &north, &south].iter().for_each(|link| link.admit(everyone.clone().into()));
+    assert!(south.address().addresses.is_empty());
+    assert!(north.connect(&south.address()).await.unwrap_err().to_string().contains("no public address"));
+    for link in [&north, &south] {
+        link.connect(&relay.address()).await.unwrap();
+    }
+    let to = peer_id(&south);
+    let meeting = async {
+        while north.connect(&south.address()).await.is_err()
+            || north.request(&to, "hello".into()).await.is_err()
+        {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    timeout(Duration::from_secs(60), with_echo(&south, meeting)).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_tcp_port_that_another_link_has_is_refused() {
+    let first = link(1, Reach::Any).await;
+    let port = first.address().addresses[1].rsplit('/').next().unwrap().parse().unwrap();
+    let mut settings = LinkSettings::new(([127, 0, 0, 1], 0).into(), Reach::Any);
+    settings.tcp_port = port;
+    assert_eq!(PeerLink::listen(&SecretKey::from_seed([2; 32]), settings).await.err().unwrap().1, Some(port));
 }

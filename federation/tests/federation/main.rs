@@ -2,4 +2,4 @@
 #![expect(clippy::unwrap_used, reason = "helpers of tests")]
 
 mod frames;
-mod quic;
+mod link;

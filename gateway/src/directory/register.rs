@@ -1,3 +1,5 @@
+use std::net::IpAddr;
+
 use aep_config::Registration;
 use aep_protocol::api::{Register, Registered};
 use aep_protocol::{ActorId, Card, Code, Kind, Problem};
@@ -5,29 +7,30 @@ use aep_store::Transaction;
 
 use super::learn::follow_resident;
 use super::{history_in, merge};
-use crate::tables::STANDINGS;
+use crate::tables::{STANDINGS, STRANGERS};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, contacts, invites, rooms, witnessing};
+use crate::{Core, Error, Gateway, contacts, invites, rooms, strangers, witnessing};
 
 impl Gateway {
-    /// The `register` call.
-    pub async fn register(&self, request: Register) -> Result<Registered, Error> {
+    /// The `register` call. The limits for one address apply if `source` is known.
+    pub async fn register(&self, request: Register, source: Option<IpAddr>) -> Result<Registered, Error> {
         let actor =
             request.cards.first().map(Card::actor).ok_or_else(|| Problem::malformed("`cards` is empty"))?;
-        self.write(Publish { actor, request }).await
+        self.write(Publish { actor, request, source }).await
     }
 }
 
 struct Publish {
     actor: ActorId,
     request: Register,
+    source: Option<IpAddr>,
 }
 
 impl Operation for Publish {
     type Output = Registered;
 
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<Registered, Error> {
-        let Self { actor, request } = self;
+        let Self { actor, request, source } = self;
         let before = txn.get(&STANDINGS, actor).await?;
         let was_known = before.is_some();
         if let Some(expected) = request.if_head {
@@ -51,14 +54,24 @@ impl Operation for Publish {
             let code = request.invite.as_deref();
             let has_permit =
                 known.history.kind() == Kind::Room && rooms::redeem_permit(core, txn, *actor, code).await?;
-            if !has_permit && core.config.registration != Registration::Open {
-                invites::redeem(core, txn, code).await?;
+            core.check_space()?;
+            let per_hour = core.config.address_registrations_per_hour;
+            match core.config.registration {
+                _ if has_permit => {}
+                Registration::Open => core.registration_rates.admit(*source, per_hour, "new agents")?,
+                _ => invites::redeem(core, txn, code).await?,
             }
+            strangers::adopt(txn, *actor).await?;
             known.standing.admitted = true;
             txn.put(&STANDINGS, actor, &known.standing)?;
             follow_resident(core, txn, &known.history, true).await?;
         } else if !was_known {
+            core.check_space()?;
             witnessing::take_as_witness(core, txn, &known.history).await?;
+        } else if txn.get(&STRANGERS, actor).await?.is_some()
+            && witnessing::take_as_witness(core, txn, &known.history).await.is_ok()
+        {
+            strangers::adopt(txn, *actor).await?;
         }
         if known.standing.is_hosted_at(core.id) && !before.is_some_and(|before| before.is_hosted_at(core.id))
         {

@@ -10,7 +10,7 @@ use aep_store::{Key, Rows, Transaction};
 
 use super::accept::signer_of;
 use super::{Headline, Slot, body, remove, store};
-use crate::tables::{CHORES, Chore, ENTRY_COUNTS, ITEMS, STANDINGS, Stored};
+use crate::tables::{CHORES, Chore, ENTRY_COUNTS, ITEMS, STANDINGS, SUSPENDED, Stored};
 use crate::{Core, Error, directory, sweeper};
 
 /// Of the Card versions that travel with an entry.
@@ -25,11 +25,7 @@ pub(crate) async fn publish_entry(
     hosted: bool,
 ) -> Result<(), Error> {
     let (actor, now) = (history.actor(), core.now());
-    let is_public = |head: &&Card| {
-        head.visibility() == Visibility::Public
-            && head.record().expires_at().is_none_or(|expiry| now < expiry)
-    };
-    let card = history.head().ok().filter(|_| hosted).filter(is_public).map(Card::name);
+    let card = public_card(core, txn, history, hosted).await?;
     let held = txn.get(&ITEMS, &Slot::entry(actor, core.id)).await?;
     let is_settled = match &held {
         None => card.is_none(),
@@ -51,6 +47,37 @@ pub(crate) async fn publish_entry(
         }
         outcome => outcome,
     }
+}
+
+/// The name of the version to list, if the agent is to be listed.
+async fn public_card(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    history: &History,
+    hosted: bool,
+) -> Result<Option<Digest>, Error> {
+    let is_public = |head: &&Card| {
+        head.visibility() == Visibility::Public
+            && head.record().expires_at().is_none_or(|expiry| core.now() < expiry)
+    };
+    let card = history.head().ok().filter(|_| hosted).filter(is_public).map(Card::name);
+    Ok(if card.is_some() && txn.get(&SUSPENDED, &history.actor()).await?.is_some() { None } else { card })
+}
+
+/// Signs anew what this Gateway says of an agent, after a change of its key.
+pub(crate) async fn restate_entry(
+    core: &Core,
+    txn: &mut Transaction<'_>,
+    actor: ActorId,
+) -> Result<(), Error> {
+    let Some(held) = txn.get(&ITEMS, &Slot::entry(actor, core.id)).await? else { return Ok(()) };
+    let Some(standing) = txn.get(&STANDINGS, &actor).await? else {
+        return sign(core, txn, (actor, Timestamp::default()), None, Some(&held)).await;
+    };
+    let history = directory::history_in(core, txn, actor).await?;
+    let card = public_card(core, txn, &history, standing.is_hosted_at(core.id)).await?;
+    sign(core, txn, (actor, history.changed_at()), card.map(|card| (card, history.cards())), Some(&held))
+        .await
 }
 
 async fn sign(

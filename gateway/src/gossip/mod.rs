@@ -10,7 +10,7 @@ pub(crate) use accept::{store_card, take_list};
 use aep_ports::Watch;
 use aep_protocol::{Card, Digest, Record, json};
 use aep_store::{Rows, Transaction};
-pub(crate) use entries::{publish_entry, tend_entry};
+pub(crate) use entries::{publish_entry, restate_entry, tend_entry};
 pub use item::{Consignment, Delivery, Headline, Item, ItemKind, Slot};
 use serde_json::value::RawValue;
 

@@ -33,7 +33,7 @@ pub struct Application {
 }
 
 impl Gateway {
-    /// The body of `list-apply` or `knock`, from this Gateway to another.
+    /// The body of `list-apply`, `knock` or `probe`, from this Gateway to another.
     pub async fn sign_call(&self, to: ActorId, action: &str) -> Result<Value, Error> {
         if to == self.id() {
             return Err(Error::refused(
@@ -59,12 +59,12 @@ impl Gateway {
         self.write(Receive(call.actor, request)).await.map(|()| Applied::new(false))
     }
 
-    /// Checks a `knock`, and takes the Card that came with it.
-    pub async fn hear_knock(&self, call: &SignedCall) -> Result<(), Error> {
+    /// Checks a `knock` or a `probe`, and takes the Card that came with it.
+    pub async fn hear_listed(&self, call: &SignedCall, action: &str) -> Result<(), Error> {
         if !self.roll().await?.is_listed(call.actor) {
             return Err(Error::refused(Code::NotPermitted, format!("{} is not listed here", call.actor)));
         }
-        let (history, _) = self.authenticate_gateway(call, "knock").await?;
+        let (history, _) = self.authenticate_gateway(call, action).await?;
         self.learn(call.actor, history.cards().to_vec()).await.map(drop)
     }
 

@@ -13,9 +13,19 @@ impl Gateway {
     ///
     /// A blocked Gateway is on no list, whoever names it, and mail from it and its agents is refused.
     pub async fn set_blocked(&self, gateway: ActorId, blocked: bool) -> Result<bool, Error> {
-        self.write(Change(gateway, move |policy: &mut Policy| match blocked {
+        self.write(Change(Some(gateway), move |policy: &mut Policy| match blocked {
             true => policy.blocked.insert(gateway),
             false => policy.blocked.remove(&gateway),
+        }))
+        .await
+    }
+
+    /// Blocks all of `gateways` or none, and answers with those that are new. Another's list may name this one,
+    /// which is left out.
+    pub async fn block_all(&self, mut gateways: Vec<ActorId>) -> Result<Vec<ActorId>, Error> {
+        gateways.retain(|gateway| *gateway != self.id());
+        self.write(Change(None, move |policy: &mut Policy| {
+            gateways.iter().copied().filter(|gateway| policy.blocked.insert(*gateway)).collect()
         }))
         .await
     }
@@ -28,7 +38,7 @@ impl Gateway {
                 "a quota is above 0; block the Gateway to take nothing",
             ));
         }
-        self.write(Change(gateway, move |policy: &mut Policy| match per_minute {
+        self.write(Change(Some(gateway), move |policy: &mut Policy| match per_minute {
             Some(quota) => _ = policy.quotas.insert(gateway, quota),
             None => _ = policy.quotas.remove(&gateway),
         }))
@@ -36,14 +46,14 @@ impl Gateway {
     }
 }
 
-struct Change<F>(ActorId, F);
+struct Change<F>(Option<ActorId>, F);
 
 impl<T: Send, F: Fn(&mut Policy) -> T + Send + Sync + 'static> Operation for Change<F> {
     type Output = T;
 
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<T, Error> {
         const MAX: usize = GatewayList::MAX_OTHERS;
-        if self.0 == core.id {
+        if self.0 == Some(core.id) {
             return Err(Error::refused(Code::NotPermitted, "that is this Gateway itself; name another"));
         }
         let mut policy = txn.get(&POLICY, &()).await?.unwrap_or_default();

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use aep_protocol::{ActorId, Digest, GatewayList, GatewayUrl, Scope};
+use aep_protocol::{ActorId, Code, Digest, GatewayList, GatewayUrl, Problem, Scope};
 use aep_store::Rows;
 use serde::{Deserialize, Serialize};
 
 use crate::gossip::Slot;
-use crate::tables::{ITEM_BODIES, ITEMS, PEERS, POLICY, Policy, ROLL_VERSION};
+use crate::tables::{ITEM_BODIES, ITEMS, PEERS, POLICY, Policy, ROLL_VERSION, SUSPENDED};
 use crate::{Core, Error};
 
 /// Who is listed, and who holds each scope, at one moment.
@@ -21,6 +21,7 @@ pub struct Roll {
     pub(super) peers: BTreeMap<ActorId, Vec<Scope>>,
     pub(super) lists: Vec<Arc<List>>,
     pub(super) policy: Policy,
+    pub(crate) suspended: BTreeSet<ActorId>,
 }
 
 /// A followed list, with its Gateways in order.
@@ -113,6 +114,16 @@ impl Roll {
         conflicts.collect()
     }
 
+    pub(crate) fn check_not_suspended(&self, actor: ActorId) -> Result<(), Problem> {
+        if self.suspended.contains(&actor) {
+            let detail = format!(
+                "this Gateway's operator has suspended {actor}; it can still read its mail, and move"
+            );
+            return Err(Problem::new(Code::NotPermitted, detail));
+        }
+        Ok(())
+    }
+
     pub(crate) fn quota(&self, gateway: ActorId) -> Option<u32> {
         self.policy.quotas.get(&gateway).copied()
     }
@@ -150,8 +161,10 @@ impl Core {
             lists.extend(self.followed_list(publisher, last.as_ref().map_or(&[], |roll| &roll.lists)).await?);
         }
         let peers = PEERS.scan(store, Rows::first(GatewayList::MAX_OTHERS)).await?.into_iter().collect();
-        let roll =
-            Roll { version, own: self.id, own_scopes: self.config.scopes.clone(), peers, lists, policy };
+        let suspended = SUSPENDED.scan(store, Rows::first(usize::MAX)).await?;
+        let (own_scopes, suspended) =
+            (self.config.scopes.clone(), suspended.into_iter().map(|row| row.0).collect());
+        let roll = Roll { version, own: self.id, own_scopes, peers, lists, policy, suspended };
         Ok(self.roll.lock().insert(Arc::new(roll)).clone())
     }
 

@@ -2,11 +2,13 @@
 
 mod ack;
 mod sync;
+mod waiters;
 
 use std::time::Duration;
 
 use aep_protocol::{ActorId, Code, Digest, Problem, Timestamp};
 use aep_store::{Key, Transaction};
+pub(crate) use waiters::Waiters;
 
 use crate::tables::{Chore, ENTRIES, ENVELOPES, Entry, Label, MAILBOXES, Topic};
 use crate::{Core, Error, pushes, sweeper};

@@ -4,6 +4,7 @@ use aep_store::Rows;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
+use super::waiters::Seat;
 use crate::tables::{ENTRIES, ENVELOPES, MAILBOXES, Topic};
 use crate::{Error, Gateway};
 
@@ -16,16 +17,22 @@ impl Gateway {
         let spend = self.authenticate(call, "sync").await?;
         let params = SyncParams::of(call)?;
         let deadline = Instant::now() + params.wait;
-        let head = spend.head;
+        let (head, own) = (spend.head, self.own_history().await?);
+        let url =
+            own.home().map(|home| home.url.clone()).filter(|url| spend.url.iter().any(|named| named != url));
         self.write(spend).await?;
+        let mut seat = None;
         let mail = self.store().watch(&Topic::Mailbox(call.actor).bytes());
         loop {
             let mut page = self.read_page(call.actor, params.after, params.limit, MAX_BODY_BYTES).await?;
-            page.head = Some(head);
-            if !page.entries.is_empty()
-                || params.wait.is_zero()
-                || timeout_at(deadline, mail.changed()).await.is_err()
-            {
+            (page.head, page.url) = (Some(head), url.clone());
+            if !page.entries.is_empty() || params.wait.is_zero() {
+                return Ok(page);
+            }
+            if seat.is_none() {
+                seat = Some(Seat::take(&self.core, call.actor)?);
+            }
+            if timeout_at(deadline, mail.changed()).await.is_err() {
                 return Ok(page);
             }
             // The key may have been revoked while its holder waited.

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use aep_protocol::{ActorId, Code, Invitation, json};
-use aep_store::{Rows, Transaction};
+use aep_protocol::{ActorId, Code, Digest, Invitation, json};
+use aep_store::{Key, Rows, Transaction};
 
 use super::{remove, schedule_hand_over};
 use crate::receipts::Receipts;
-use crate::tables::{LANES, Label, OUTBOX, SEEN, STANDINGS};
+use crate::tables::{Chore, LANES, Label, OUTBOX, REJECTIONS, SEEN, STANDINGS};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, contacts, directory, mailbox};
+use crate::{Core, Error, Gateway, contacts, directory, mailbox, sweeper};
 
+const REJECTIONS_KEPT: Duration = Duration::from_hours(3 * 24);
 const HAND_OVER_ENVELOPES: usize = 256;
 const HAND_OVER_BYTES: usize = 1 << 20;
 
@@ -26,7 +27,13 @@ pub enum Fate {
 impl Gateway {
     /// Records what `peer` made of envelopes, each named by its recipient and sequence number.
     pub async fn settle(&self, peer: ActorId, fates: Vec<(ActorId, u64, Fate)>) -> Result<(), Error> {
-        self.write(Settle { peer, fates }).await
+        let (taken, all) =
+            (fates.iter().filter(|(.., fate)| matches!(fate, Fate::Taken)).count(), fates.len());
+        self.write(Settle { peer, fates }).await?;
+        let mut tally = self.core.tally.lock();
+        tally.forwarded += taken as u64;
+        tally.bounced += (all - taken) as u64;
+        Ok(())
     }
 }
 
@@ -46,7 +53,7 @@ impl Operation for Settle {
                 // A former home has no say over mail that has followed its recipient.
                 Fate::Rejected(_)
                     if txn.get(&LANES, &to).await?.is_none_or(|lane| lane.peer != self.peer) => {}
-                Fate::Rejected(code) => reject(txn, to, seq, code, &mut receipts).await?,
+                Fate::Rejected(code) => reject(core, txn, to, seq, code, &mut receipts).await?,
             }
         }
         receipts.post(core, txn).await
@@ -54,6 +61,7 @@ impl Operation for Settle {
 }
 
 pub(crate) async fn reject(
+    core: &Core,
     txn: &mut Transaction<'_>,
     to: ActorId,
     seq: u64,
@@ -61,20 +69,27 @@ pub(crate) async fn reject(
     receipts: &mut Receipts,
 ) -> Result<(), Error> {
     if let Some(waiting) = remove(txn, to, seq).await? {
-        forget(txn, waiting.label, code, receipts).await?;
+        forget(core, txn, waiting.label, code, receipts).await?;
     }
     Ok(())
 }
 
 /// A rejected envelope is forgotten, so that its sender can send it again under another key.
 async fn forget(
+    core: &Core,
     txn: &mut Transaction<'_>,
     label: Label,
     code: Code,
     receipts: &mut Receipts,
 ) -> Result<(), Error> {
-    if txn.get(&SEEN, &label.seen_key()).await?.is_some_and(|seen| seen.digest == label.digest) {
-        txn.delete(&SEEN, &label.seen_key());
+    if txn.get(&SEEN, &label.by_id()).await?.is_some_and(|seen| seen.digest == label.digest) {
+        txn.delete(&SEEN, &label.by_id());
+    }
+    if label.wants_receipt {
+        let (key, now) = (label.by_id(), core.now());
+        txn.put(&REJECTIONS, &key, &(now, code.to_string()))?;
+        let subject = Digest::of_bytes(&key.to_bytes());
+        sweeper::schedule(core, txn, now + REJECTIONS_KEPT, subject, &Chore::ForgetRejection(key))?;
     }
     receipts.rejected(label, code);
     Ok(())
@@ -109,8 +124,8 @@ pub(crate) async fn hand_over(
         };
         match judged {
             Ok(()) if hosted => mailbox::append(core, txn, waiting.label, &waiting.envelope).await?,
-            Ok(()) => forget(txn, waiting.label, Code::NotFound, receipts).await?,
-            Err(problem) => forget(txn, waiting.label, problem.code, receipts).await?,
+            Ok(()) => forget(core, txn, waiting.label, Code::NotFound, receipts).await?,
+            Err(problem) => forget(core, txn, waiting.label, problem.code, receipts).await?,
         }
     }
     if txn.get(&LANES, &to).await?.is_some() {

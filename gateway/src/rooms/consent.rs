@@ -23,6 +23,7 @@ impl Gateway {
 
     /// The `room-mail` call. The envelopes prove themselves, so it does not matter who brings them.
     pub async fn room_mail(&self, mail: Mail) -> Result<Unwanted, Error> {
+        self.core.check_space()?;
         let (Mail { envelopes, readers, cards, .. }, now) = (mail, self.now());
         if envelopes.len().max(1).saturating_mul(readers.len().max(1)) > Mail::MAX_DELIVERIES {
             let detail = format!("envelopes times readers is at most {}", Mail::MAX_DELIVERIES);

@@ -27,8 +27,8 @@ use crate::{Arrival, Error, Gateway, Remote};
 struct Caller {
     /// With the versions that came along, which are stored only once it proves to have business here.
     history: History,
-    /// The Gateway whose quota its posts use.
-    payer: Option<ActorId>,
+    /// The Gateway whose quota its posts use, and that quota.
+    payer: Option<(ActorId, u32)>,
 }
 
 impl Gateway {
@@ -43,6 +43,9 @@ impl Gateway {
         let cards = cards_of(subject, &request.cards);
         call.check("room", subject, self.now())?;
         self.caller_history(call, request).await?;
+        if matches!(call.params_as(), Ok(Ask::Post { .. })) {
+            self.roll().await?.check_not_suspended(call.actor)?;
+        }
         if !cards.is_empty() {
             self.learn(subject, cards).await?;
         }
@@ -77,6 +80,9 @@ impl Gateway {
         let caller = Caller { history, payer };
         Ok(match ask {
             Ask::Post { envelope, file, tail, tail_files } => {
+                self.core.check_space()?;
+                let roll = self.roll().await?;
+                roll.check_not_suspended(call.actor).and(roll.check_not_suspended(subject))?;
                 let offer = Offer { envelope, file, tail, tail_files };
                 json!(self.post(subject, caller, offer, &request.cards).await?)
             }

@@ -67,12 +67,12 @@ impl Gateway {
 
     /// Only members' messages count against the room, so that no flood keeps an admin from ending it.
     async fn count_post(&self, room: ActorId, caller: &Caller, is_message: bool) -> Result<(), Error> {
-        let (core, author, roll) = (&self.core, caller.history.actor(), self.roll().await?);
+        let (core, author) = (&self.core, caller.history.actor());
         let is_shared = is_message && self.membership(self.store(), room, author).await?.is_seated();
         let rates = [
             Some((&core.room_rates, author, core.config.member_posts_per_minute)),
             is_shared.then_some((&core.room_rates, room, core.config.room_messages_per_minute)),
-            caller.payer.and_then(|payer| Some((&core.gateway_rates, payer, roll.quota(payer)?))),
+            caller.payer.map(|(payer, quota)| (&core.gateway_rates, payer, quota)),
         ];
         for (rates, payer, rate) in rates.into_iter().flatten().filter(|(.., rate)| *rate > 0) {
             rates.lock().admit(payer, rate, Instant::now()).map_err(|wait| {

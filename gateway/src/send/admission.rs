@@ -8,14 +8,14 @@ use crate::lists::Roll;
 use crate::{Error, Gateway, Lookup, Remote};
 
 impl Gateway {
-    /// Refuses a sender that does not live here, or names the Gateway whose quota it uses, if one has any.
+    /// Refuses a sender that does not live here, or names the Gateway whose quota it uses, with that quota.
     pub(crate) async fn admit(
         &self,
         roll: &Roll,
         sender: &History,
         arrival: &Arrival,
         remote: &dyn Remote,
-    ) -> Result<Option<ActorId>, Error> {
+    ) -> Result<Option<(ActorId, u32)>, Error> {
         let (actor, home) = (sender.actor(), sender.home().map(|home| home.gateway));
         if roll.is_blocked(actor) || home.is_some_and(|home| roll.is_blocked(home)) {
             return Err(Error::refused(
@@ -35,7 +35,8 @@ impl Gateway {
             let detail = "this Gateway takes mail only from the agents of Gateways that it lists";
             return Err(Error::refused(Code::NotPermitted, detail));
         }
-        Ok(answerable.filter(|gateway| roll.quota(*gateway).is_some()))
+        let usual = Some(self.config().peer_messages_per_minute).filter(|rate| *rate > 0);
+        Ok(answerable.and_then(|gateway| Some((gateway, roll.quota(gateway).or(usual)?))))
     }
 
     /// Anyone's Card can name any home, so only the home's lease counts.

@@ -8,6 +8,7 @@ mod recipients;
 mod senders;
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use aep_protocol::api::{Submission, Taken};
 use aep_protocol::{ActorId, Card, Code, Envelope, Id, Invitation, Kind, Problem, json};
@@ -25,8 +26,8 @@ const MAX_INVITATION_BYTES: usize = 16 * 1024;
 /// How envelopes reached this Gateway.
 #[derive(Debug)]
 pub enum Arrival {
-    /// Over the HTTP binding, from anyone.
-    Http,
+    /// Over the HTTP binding, from anyone. The limits for one address apply if it is known.
+    Http(Option<IpAddr>),
     /// In a session with a listed Gateway, which has counted them against its senders' rates.
     Session {
         /// Which.
@@ -58,6 +59,19 @@ impl Gateway {
         arrival: Arrival,
         remote: &dyn Remote,
     ) -> Result<Vec<Result<Taken, Problem>>, Error> {
+        let offered = submission.envelopes.len();
+        let results = self.take_mail(submission, arrival, remote).await;
+        self.core.tally.lock().count_sends(offered, &results);
+        results
+    }
+
+    async fn take_mail(
+        &self,
+        submission: Submission,
+        arrival: Arrival,
+        remote: &dyn Remote,
+    ) -> Result<Vec<Result<Taken, Problem>>, Error> {
+        self.core.check_space()?;
         let Submission { envelopes: unverified, cards, records, .. } = submission;
         let mut offered = Offered::new();
         for card in cards {
@@ -74,7 +88,7 @@ impl Gateway {
             tokio::task::coop::consume_budget().await;
         }
 
-        let over_http = matches!(arrival, Arrival::Http);
+        let over_http = matches!(arrival, Arrival::Http(_));
         let senders = self.identify_senders(envelopes.iter().flatten(), &offered, &arrival, remote).await?;
         let judge = |envelope: Envelope| {
             self.candidate(&envelope, senders.get(&envelope.header().from), &invited, over_http)
@@ -129,7 +143,7 @@ impl Gateway {
             // Anyone who has seen an envelope can send it again, which must not use up its sender's rate.
             if (own_rate.is_some() || quota.is_some())
                 && SEEN
-                    .get(self.store(), &label.seen_key())
+                    .get(self.store(), &label.by_id())
                     .await?
                     .is_none_or(|seen| seen.digest != label.digest)
             {

@@ -11,7 +11,7 @@ use super::Arrival;
 use super::senders::Sender;
 use crate::tables::{LANES, Label, OUTBOX, SEEN, STANDINGS, Seen, Waiting};
 use crate::writer::Operation;
-use crate::{Core, Error, contacts, directory, mailbox, outbox};
+use crate::{Core, Error, contacts, directory, mailbox, outbox, strangers};
 
 /// The Card versions that one answer's `moved` problems carry, so that a small batch gets no huge answer.
 const MAX_MOVED_CARDS: usize = 1024;
@@ -50,8 +50,9 @@ impl Operation for Place {
             directory::merge(core, txn, actor, &sender.unsaved).await?;
         }
         let mut held = self.awaiting_predecessors(txn).await?;
-        let mut strangers: BTreeMap<_, _> =
-            self.senders.iter().filter(|(_, sender)| sender.stranger).collect();
+        // Those from elsewhere, until some of their mail is taken.
+        let mut outsiders: BTreeMap<_, _> =
+            self.senders.iter().filter(|(_, sender)| !sender.hosted).collect();
         let (mut results, mut moved_cards) = (Vec::with_capacity(self.candidates.len()), 0);
         for candidate in &self.candidates {
             let Ok(candidate) =
@@ -61,10 +62,17 @@ impl Operation for Place {
             };
             let label = &candidate.waiting.label;
             let place = self.place_in_order(label);
-            match put(core, txn, candidate, held.get(&place)).await {
+            let is_new = outsiders.get(&label.from).is_some_and(|sender| sender.stranger);
+            let placed = async {
+                if let (true, Ok(()), Arrival::Http(source)) = (is_new, &candidate.verdict, &self.arrival) {
+                    strangers::check_room(core, txn, *source).await?;
+                }
+                put(core, txn, candidate, held.get(&place)).await
+            };
+            match placed.await {
                 Ok(taken) => {
-                    if let Some(sender) = strangers.remove(&label.from) {
-                        directory::merge(core, txn, label.from, &sender.unsaved).await?;
+                    if let Some(sender) = outsiders.remove(&label.from) {
+                        self.keep_card(core, txn, label.from, sender).await?;
                     }
                     results.push(Ok(taken));
                 }
@@ -88,9 +96,26 @@ impl Operation for Place {
 }
 
 impl Place {
+    async fn keep_card(
+        &self,
+        core: &Core,
+        txn: &mut Transaction<'_>,
+        actor: ActorId,
+        sender: &Sender,
+    ) -> Result<(), Error> {
+        if !sender.stranger {
+            return strangers::note_mail(core, txn, actor).await;
+        }
+        directory::merge(core, txn, actor, &sender.unsaved).await?;
+        match self.arrival {
+            Arrival::Http(_) => strangers::add(core, txn, actor).await,
+            Arrival::Session { .. } => Ok(()),
+        }
+    }
+
     /// A peer keeps one order for all its mail to a mailbox; a batch over HTTP, one for each pair.
     fn place_in_order(&self, label: &Label) -> (ActorId, Option<ActorId>) {
-        (label.to, matches!(self.arrival, Arrival::Http).then_some(label.from))
+        (label.to, matches!(self.arrival, Arrival::Http(_)).then_some(label.from))
     }
 
     /// A peer that left out a sender's Card sends the envelope again if the copy here was not enough.
@@ -104,7 +129,7 @@ impl Place {
         let mut held = Held::new();
         if let Arrival::Session { follows, .. } = &self.arrival {
             for name in follows {
-                if txn.get(&SEEN, &(name.from, name.to, name.id.clone())).await?.is_none() {
+                if txn.get(&SEEN, &(name.id.clone(), name.from, name.to)).await?.is_none() {
                     held.insert((name.to, None), out_of_turn());
                 }
             }
@@ -124,7 +149,7 @@ async fn put(
     let answer = |queued, duplicate| {
         Taken::new(if queued { SendStatus::Queued } else { SendStatus::Accepted }, duplicate)
     };
-    let seen = txn.get(&SEEN, &label.seen_key()).await?.filter(|seen| core.now() < seen.expires_at);
+    let seen = txn.get(&SEEN, &label.by_id()).await?.filter(|seen| core.now() < seen.expires_at);
     if let Some(seen) = seen.as_ref().filter(|seen| seen.digest == label.digest) {
         if candidate.may_queue && candidate.verdict.is_ok() {
             match forward_again(core, txn, waiting, seen).await {
@@ -165,7 +190,7 @@ async fn put(
     };
     txn.put(
         &SEEN,
-        &label.seen_key(),
+        &label.by_id(),
         &Seen {
             digest: label.digest,
             queued: peer.is_some(),
@@ -196,7 +221,7 @@ async fn forward_again(
     if let Some(peer) = destination(core, txn, label.to, true).await?.filter(|peer| *peer != core.id) {
         outbox::check_room(core, txn, peer, label).await?;
         let seq = outbox::enqueue(core, txn, peer, waiting).await?;
-        txn.put(&SEEN, &label.seen_key(), &Seen { placed: (core.now(), Some(seq)), ..*seen })?;
+        txn.put(&SEEN, &label.by_id(), &Seen { placed: (core.now(), Some(seq)), ..*seen })?;
     }
     Ok(())
 }

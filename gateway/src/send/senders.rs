@@ -38,7 +38,7 @@ impl Gateway {
         for envelope in envelopes {
             keys.entry(envelope.header().from).or_default().insert(*envelope.key());
         }
-        let (roll, over_http) = (&*self.roll().await?, matches!(arrival, Arrival::Http));
+        let (roll, over_http) = (&*self.roll().await?, matches!(arrival, Arrival::Http(_)));
         let identified = join_all(keys.iter().map(|(&actor, keys)| async move {
             let cards = offered.get(&actor).map_or(&[][..], Vec::as_slice);
             let mut sender = self.identify(actor, cards).await?;
@@ -51,10 +51,13 @@ impl Gateway {
                 && let Ok(history) = &sender.history
             {
                 match self.admit(roll, history, arrival, remote).await {
-                    Ok(payer) => sender.quota = payer.and_then(|payer| Some((payer, roll.quota(payer)?))),
+                    Ok(quota) => sender.quota = quota,
                     Err(Error::Refused(problem)) => sender.refusal = Some(problem),
                     Err(failure) => return Err(failure),
                 }
+            }
+            if let Some(sender) = &mut sender {
+                sender.refusal = roll.check_not_suspended(actor).err().or(sender.refusal.take());
             }
             Ok::<_, Error>(sender.map(|sender| (actor, sender)))
         }));

@@ -3,7 +3,7 @@
 use aep_gateway::IssuedHandle;
 use aep_protocol::{ActorId, Handle};
 
-use super::order::{HANDLES_PER_PAGE, Order};
+use super::order::{MAX_ROWS, Order};
 use super::{Admin, Candidate, Lists, Publisher};
 use crate::Error;
 
@@ -62,8 +62,8 @@ impl Admin {
     pub async fn handles(&self) -> Result<Vec<IssuedHandle>, Error> {
         let (mut all, mut from) = (Vec::new(), None);
         loop {
-            let mut page: Vec<IssuedHandle> = self.order(Order::Handles { from }).await?;
-            from = (page.len() == HANDLES_PER_PAGE).then(|| page.pop()).flatten().map(|next| next.handle);
+            let mut page: Vec<IssuedHandle> = self.order(Order::Handles { from, limit: MAX_ROWS }).await?;
+            from = (page.len() == MAX_ROWS).then(|| page.pop()).flatten().map(|next| next.handle);
             all.append(&mut page);
             if from.is_none() {
                 return Ok(all);

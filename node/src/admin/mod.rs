@@ -1,9 +1,10 @@
 //! Administering a Gateway through its folder.
 //!
-//! A running Gateway listens on loopback, and takes orders only with a token that it makes at each start
+//! A running Gateway takes orders only with a token that it makes at each start
 //! and writes to a file of mode 0600. A stopped one is opened for as long as the order takes.
 
 mod discovery;
+mod operate;
 mod order;
 mod server;
 
@@ -15,7 +16,8 @@ use aep_gateway::Gateway;
 use aep_ports::{Http, HttpRequest, Reach};
 use aep_protocol::{ActorId, GatewayUrl, MINUTE, Problem, Scope, json};
 use aep_system::SystemHttp;
-use order::Order;
+pub(crate) use order::Order;
+use order::Scene;
 pub use order::{Candidate, Lists, Locator, Publisher};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -23,11 +25,13 @@ use serde_json::Value;
 pub(crate) use server::serve;
 use tokio::time::{Instant, sleep};
 
+use crate::backup::RowSource;
 use crate::folder::{LOCK_POLL, Lock};
 use crate::{Error, Folder};
 
 const FORMAT: u32 = 1;
 const PATH: &str = "/admin/v1";
+const ROWS_PATH: &str = "/admin/v1/rows";
 /// For a Gateway that is starting or stopping, or another command, to get there.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -41,7 +45,7 @@ struct Door {
 
 /// The operator's commands for the Gateway in a folder, whether it runs or not.
 pub struct Admin {
-    folder: Folder,
+    pub(crate) folder: Folder,
     http: SystemHttp,
 }
 
@@ -92,38 +96,71 @@ impl Admin {
         Ok(self.folder.try_lock()?.is_none() && self.folder.admin_file().exists())
     }
 
-    async fn order<T: DeserializeOwned>(&self, order: Order) -> Result<T, Error> {
+    /// The address of the running Gateway's console, with the token behind the `#`, which a browser keeps to itself.
+    pub fn console_url(&self) -> Result<Option<String>, Error> {
         self.folder.keys()?;
-        let deadline = Instant::now() + PATIENCE;
-        let result = loop {
-            if let Some(lock) = self.folder.try_lock()? {
-                break self.order_stopped(lock, order).await?;
-            }
-            match self.order_running(&order).await {
-                Err(Error::AdminUnreachable(_) | Error::InUse(_)) if Instant::now() < deadline => {
-                    sleep(LOCK_POLL).await
-                }
-                result => break result?,
-            }
-        };
+        let door = self.is_running()?.then(|| self.door()).transpose()?;
+        Ok(door.map(|Door { address, token, .. }| format!("http://{address}/#{token}")))
+    }
+
+    pub(crate) async fn order<T: DeserializeOwned>(&self, order: Order) -> Result<T, Error> {
+        let stopped = async |lock| self.order_stopped(lock, order.clone()).await;
+        let result = self.whether_running_or_not(stopped, async || self.order_running(&order).await).await?;
         serde_json::from_value(result).map_err(unreachable)
     }
 
+    /// All rows of the store, as of one moment.
+    pub(crate) async fn rows(&self) -> Result<RowSource, Error> {
+        let stopped = async |lock| Ok(RowSource::Stopped(self.folder.ports(lock, &self.folder.config()?)?.1));
+        let running = async || {
+            let Door { address, token, .. } = self.door()?;
+            let download =
+                self.http.download(&format!("http://{address}{ROWS_PATH}?token={token}"), Reach::Any).await;
+            Ok(RowSource::Running(download.map_err(unreachable)?))
+        };
+        self.whether_running_or_not(stopped, running).await
+    }
+
+    async fn whether_running_or_not<T>(
+        &self,
+        stopped: impl AsyncFnOnce(Lock) -> Result<T, Error>,
+        running: impl AsyncFn() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.folder.keys()?;
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            if let Some(lock) = self.folder.try_lock()? {
+                return stopped(lock).await;
+            }
+            match running().await {
+                Err(Error::AdminUnreachable(_) | Error::InUse(_)) if Instant::now() < deadline => {
+                    sleep(LOCK_POLL).await
+                }
+                result => return result,
+            }
+        }
+    }
+
     async fn order_stopped(&self, lock: Lock, order: Order) -> Result<Value, Error> {
-        let (keys, config) = (self.folder.keys()?, self.folder.config()?);
-        let (gateway, writing) =
-            Gateway::open(self.folder.ports(lock, &config)?, config, keys.gateway, keys.key).await?;
+        let config = self.folder.config()?;
+        let (ports, store) = self.folder.ports(lock, &config)?;
+        let keys = self.folder.keys()?.settled(&self.folder, &ports, &config).await?;
+        let (gateway, writing) = Gateway::open(ports, config, keys.gateway, keys.key).await?;
         tokio::select! {
             biased;
-            result = order.carry_out(&gateway, None) => Ok(result?),
+            result = order.carry_out(Scene { gateway: &gateway, store: &store, monitor: None }) => Ok(result?),
             () = writing => Err(Error::TaskEnded("the writer".into())),
         }
     }
 
-    async fn order_running(&self, order: &Order) -> Result<Value, Error> {
+    fn door(&self) -> Result<Door, Error> {
         let text =
             std::fs::read(self.folder.admin_file()).map_err(|_| Error::InUse(self.folder.path().into()))?;
-        let Door { address, token, .. } = json::decode(&text).map_err(unreachable)?;
+        json::decode(&text).map_err(unreachable)
+    }
+
+    async fn order_running(&self, order: &Order) -> Result<Value, Error> {
+        let Door { address, token, .. } = self.door()?;
         let url = format!("http://{address}{PATH}?token={token}");
         let request = HttpRequest::new(url, Some(json::encode(order).into()), Reach::Any, MINUTE);
         let response = self.http.request(request).await.map_err(unreachable)?;

@@ -4,20 +4,27 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use aep_federation::{Federation, PeerStatus, Sessions, dns, lists};
+use aep_federation::{Federation, PeerStatus, Sessions, dns, examine, lists};
+use aep_gateway::operator::Selection;
 use aep_gateway::{Error, Gateway, Overview};
-use aep_protocol::{ActorId, Card, GatewayUrl, Handle, History, Problem, Record, Scope};
+use aep_ports::Clock;
+use aep_protocol::api::Description;
+use aep_protocol::{ActorId, Card, GatewayUrl, Handle, History, Id, Kind, Problem, Record, Scope};
+use aep_store::FjallStore;
+use aep_system::SystemClock;
+use futures::future::join_all;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::monitor::{Monitor, Status};
 use crate::resolver::Resolver;
 
-pub(super) const HANDLES_PER_PAGE: usize = 10_000;
+pub(super) const MAX_ROWS: usize = 10_000;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "order", rename_all = "snake_case")]
-pub(super) enum Order {
+pub(crate) enum Order {
     Invite { uses: u32, lifetime_ms: u64 },
     Locate { locator: Locator },
     AddPeer { candidate: Candidate, scopes: Option<Vec<Scope>> },
@@ -33,8 +40,29 @@ pub(super) enum Order {
     Quota { gateway: ActorId, per_minute: Option<u32> },
     GrantHandle { handle: Handle, actor: ActorId },
     RemoveHandle { handle: Handle },
-    Handles { from: Option<Handle> },
+    Handles { from: Option<Handle>, limit: usize },
     CpuTime,
+    Status,
+    History,
+    Describe,
+    AssumeLatest,
+    Examine { gateways: Vec<ActorId> },
+    Queues,
+    Queued { selection: Selection, limit: usize },
+    Retry { gateway: Option<ActorId> },
+    Drop { selection: Selection },
+    Trace { id: Id },
+    Residents { rooms: bool, after: Option<ActorId>, limit: usize },
+    Suspend { actor: ActorId, suspended: bool },
+    BlockAll { gateways: Vec<ActorId> },
+}
+
+/// What an order is carried out on. There is a monitor if the Gateway is running.
+#[derive(Clone, Copy)]
+pub(super) struct Scene<'a> {
+    pub(super) gateway: &'a Gateway,
+    pub(super) store: &'a FjallStore,
+    pub(super) monitor: Option<&'a Monitor>,
 }
 
 /// Where to look for a Gateway.
@@ -48,13 +76,13 @@ pub enum Locator {
     Domain(String),
 }
 
-/// A Gateway that was found at a URL which its own Card names.
+/// A Gateway that was found at a URL which its own Card names, or in a Card file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Candidate {
     /// Its identifier.
     pub gateway: ActorId,
-    /// That URL.
+    /// The URL that its Card names.
     pub url: GatewayUrl,
     /// Its verified Card versions, the head last.
     pub cards: Vec<Card>,
@@ -84,9 +112,10 @@ pub struct Lists {
 impl Order {
     pub(super) async fn carry_out(
         self,
-        gateway: &Gateway,
-        federation: Option<&Federation>,
+        Scene { gateway, store, monitor }: Scene<'_>,
     ) -> Result<Value, Error> {
+        let federation = monitor.map(|monitor| &monitor.federation);
+        let live = |peers| federation.iter().fold(peers, |peers, federation| federation.with_sessions(peers));
         let changes_list = matches!(
             self,
             Self::AddPeer { .. }
@@ -94,6 +123,7 @@ impl Order {
                 | Self::Follow { .. }
                 | Self::Unfollow { .. }
                 | Self::Block { .. }
+                | Self::BlockAll { .. }
         );
         let now = gateway.ports().clock.now();
         let result = match self {
@@ -105,10 +135,7 @@ impl Order {
                 json!(gateway.add_peer(candidate.gateway, candidate.cards, scopes).await?)
             }
             Self::RemovePeer { gateway: peer } => json!(gateway.remove_peer(peer).await?),
-            Self::Peers => json!(match federation {
-                Some(federation) => federation.peers().await?,
-                None => PeerStatus::stored(gateway).await?,
-            }),
+            Self::Peers => json!(live(PeerStatus::stored(gateway).await?)),
             Self::FetchList { candidate } => {
                 let list =
                     lists::fetch(gateway, &History::new(&candidate.cards, now)?, &candidate.url).await?;
@@ -130,10 +157,40 @@ impl Order {
             Self::Quota { gateway: other, per_minute } => json!(gateway.set_quota(other, per_minute).await?),
             Self::GrantHandle { handle, actor } => json!(gateway.grant_handle(handle, actor).await?),
             Self::RemoveHandle { handle } => json!(gateway.remove_handle(handle).await?),
-            Self::Handles { from } => json!(gateway.handles(from.as_ref(), HANDLES_PER_PAGE).await?),
+            Self::Handles { from, limit } => {
+                json!(gateway.handles(from.as_ref(), limit.min(MAX_ROWS)).await?)
+            }
             Self::CpuTime => {
                 json!(Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default())
             }
+            Self::Status => json!(Status::of(gateway, store, monitor).await?),
+            Self::History => json!(monitor.map(Monitor::history)),
+            Self::Describe => json!(gateway.describe().await?),
+            Self::AssumeLatest => json!(gateway.assume_latest().await?),
+            Self::Examine { gateways } => {
+                let mut peers = live(PeerStatus::stored(gateway).await?);
+                peers.retain(|peer| gateways.contains(&peer.gateway));
+                json!(join_all(peers.into_iter().map(|peer| examine(gateway, federation, peer))).await)
+            }
+            Self::Queues => json!(live(PeerStatus::awaited(gateway).await?)),
+            Self::Queued { selection, limit } => {
+                json!(gateway.queued_mail(&selection, limit.min(MAX_ROWS)).await?)
+            }
+            Self::Retry { gateway: only } => {
+                let stopped =
+                    || Problem::unavailable("the Gateway is not running; it tries everything as it starts");
+                let (federation, mut queues) = (federation.ok_or_else(stopped)?, gateway.queues().await?);
+                queues.retain(|(other, _)| only.is_none_or(|only| only == *other));
+                queues.iter().map(|(other, _)| *other).chain(only).for_each(|other| federation.retry(other));
+                json!(queues.iter().map(|(_, envelopes)| envelopes).sum::<u64>())
+            }
+            Self::Drop { selection } => json!(gateway.drop_queued(&selection).await?),
+            Self::Trace { id } => json!(gateway.trace(&id).await?),
+            Self::Residents { rooms, after, limit } => {
+                json!(gateway.residents(rooms, after, limit.min(MAX_ROWS)).await?)
+            }
+            Self::Suspend { actor, suspended } => json!(gateway.set_suspended(actor, suspended).await?),
+            Self::BlockAll { gateways } => json!(gateway.block_all(gateways).await?),
         };
         // So that the change holds by the time that the operator reads the answer.
         if let Some(federation) = federation.filter(|_| changes_list) {
@@ -153,8 +210,24 @@ impl Locator {
                 dns::discover(gateway, &resolver, domain).await?
             }
         };
+        Candidate::of(&history)
+    }
+}
+
+impl Candidate {
+    /// Verifies the text of a Card file, as [`Admin::card_file`](super::Admin::card_file) gives it.
+    pub fn from_card_file(text: &str) -> Result<Self, Problem> {
+        let Description { cards, .. } = aep_protocol::json::decode(text.as_bytes())?;
+        let history = History::new(&cards, SystemClock.now())?;
+        if history.head()?.kind() != Kind::Gateway {
+            return Err(Problem::malformed("it is not the Card of a Gateway"));
+        }
+        Self::of(&history)
+    }
+
+    fn of(history: &History) -> Result<Self, Problem> {
         let home = history.home().ok_or_else(|| Problem::malformed("its Card names no URL"))?;
-        Ok(Candidate { gateway: history.actor(), url: home.url.clone(), cards: history.cards().to_vec() })
+        Ok(Self { gateway: history.actor(), url: home.url.clone(), cards: history.cards().to_vec() })
     }
 }
 

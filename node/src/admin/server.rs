@@ -1,44 +1,85 @@
+//! The admin listener. An order needs the token, which no browser sends by itself, so no other site can give one.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
+use std::time::Duration;
+
 use aep_protocol::api::MAX_ANSWER_BYTES;
 use aep_protocol::{Code, Problem, json};
-use aep_system::private_file;
+use aep_system::{HttpServer, Serving, private_file};
 use axum::Router;
-use axum::extract::Request;
-use axum::routing::post;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::header::AUTHORIZATION;
+use axum::middleware::map_request_with_state;
+use axum::routing::{get, post};
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
-use super::{Door, FORMAT, PATH};
+use super::order::Scene;
+use super::{Door, FORMAT, PATH, ROWS_PATH};
 use crate::error::at;
-use crate::http::{Answer, Api, Json};
-use crate::{Error, Folder, Node};
-use aep_system::HttpServer;
+use crate::http::{Answer, Json, Refusal};
+use crate::monitor::{self, Monitor};
+use crate::{Error, Folder, backup, console};
 
-/// Opens the admin channel, and tells whoever can read the folder where it is.
-pub(crate) fn serve(socket: TcpListener, node: &Node, folder: &Folder) -> Result<HttpServer, Error> {
-    let path = folder.admin_file();
-    let token = hex::encode(node.gateway().ports().random.bytes::<32>());
-    let door =
-        Door { format: FORMAT, address: socket.local_addr().map_err(at(&path))?, token: token.clone() };
-    private_file::replace(&path, &json::encode(&door)).map_err(at(&path))?;
-    let api = node.api.clone();
-    let router = Router::new().route(PATH, post(async move |request| obey(api, token, request).await));
-    Ok(HttpServer::serve(socket, router))
+const MAX_CONNECTIONS: usize = 256;
+
+/// Opens the admin listener, and tells whoever can read the folder where it is.
+pub(crate) fn serve(
+    socket: TcpListener,
+    monitor: Arc<Monitor>,
+    folder: &Folder,
+) -> Result<HttpServer, Error> {
+    let (path, token) = (folder.admin_file(), hex::encode(monitor.gateway.ports().random.bytes::<32>()));
+    let mut address = socket.local_addr().map_err(at(&path))?;
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            IpAddr::from(Ipv4Addr::LOCALHOST)
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    let door = json::encode(&Door { format: FORMAT, address, token: token.clone() });
+    private_file::replace(&path, door).map_err(at(&path))?;
+    let router = Router::new()
+        .route(PATH, post(obey))
+        .route(ROWS_PATH, get(rows))
+        .route_layer(map_request_with_state(token, check_token))
+        .route("/metrics", get(monitor::scrape))
+        .with_state(monitor.clone())
+        .merge(monitor::health(&monitor))
+        .merge(console::router());
+    let mut serving = Serving::default();
+    // A backup of a large store takes hours.
+    (serving.connections, serving.connection_age) = (MAX_CONNECTIONS, Duration::from_hours(24));
+    Ok(HttpServer::serve(socket, router, serving))
 }
 
-async fn obey(api: Api, token: String, request: Request) -> Answer<Value> {
-    let given = request.uri().query().and_then(|query| query.strip_prefix("token=")).unwrap_or_default();
-    if !bool::from(given.as_bytes().ct_eq(token.as_bytes())) {
-        return Err(
-            Problem::new(Code::NotPermitted, "the admin channel needs the token in admin.json").into()
-        );
-    }
-    let body =
-        axum::body::to_bytes(request.into_body(), MAX_ANSWER_BYTES).await.map_err(Problem::malformed)?;
+async fn check_token(State(token): State<String>, request: Request) -> Result<Request, Refusal> {
+    let header = |name: &str| request.headers().get(name).and_then(|value| value.to_str().ok());
+    let in_query = request.uri().query().and_then(|query| query.strip_prefix("token="));
+    let given = header(AUTHORIZATION.as_str()).and_then(|value| value.strip_prefix("Bearer ")).or(in_query);
+    let detail = match header("sec-fetch-site") {
+        Some("cross-site" | "same-site") => "the admin listener takes no request from another site",
+        _ if bool::from(given.unwrap_or_default().as_bytes().ct_eq(token.as_bytes())) => return Ok(request),
+        _ => "this needs the token of the present start; `aep console` prints a link with it",
+    };
+    Err(Problem::new(Code::NotPermitted, detail).into())
+}
+
+async fn obey(State(monitor): State<Arc<Monitor>>, body: Body) -> Answer<Value> {
+    let body = axum::body::to_bytes(body, MAX_ANSWER_BYTES).await.map_err(Problem::malformed)?;
     let order: super::Order = json::decode(&body)?;
+    let scene = Scene { gateway: &monitor.gateway, store: &monitor.store, monitor: Some(&monitor) };
     // The operator may see the cause of a failed store, which a stranger may not.
-    match order.carry_out(&api.gateway, Some(&api.federation)).await {
+    match order.carry_out(scene).await {
         Err(aep_gateway::Error::Store(cause)) => Err(Problem::unavailable(cause).into()),
         result => Ok(Json(result?)),
     }
+}
+
+async fn rows(State(monitor): State<Arc<Monitor>>) -> Body {
+    Body::from_stream(backup::stream_rows(monitor.store.clone()))
 }

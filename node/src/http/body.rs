@@ -1,3 +1,4 @@
+use std::net::IpAddr;
 use std::time::Duration;
 
 use aep_protocol::api::MAX_BODY_BYTES;
@@ -9,7 +10,10 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
 use super::{Api, Refusal};
+use crate::front::Caller;
 
+/// A body of this size counts against its address as one more request.
+const BYTES_PER_REQUEST: usize = 4096;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// Many clients read no answer until they have sent everything, so a body that is too large is read to
 /// its end, and thrown away, if that is quick.
@@ -18,6 +22,8 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
 /// A request's body, whatever its `Content-Type`, with its share of the memory set aside for bodies.
 pub(super) struct Body {
     pub(super) bytes: Vec<u8>,
+    /// Who sent it, if it came over a socket.
+    pub(super) source: Option<IpAddr>,
     share: Option<OwnedSemaphorePermit>,
 }
 
@@ -28,18 +34,25 @@ impl FromRequest<Api> for Body {
         let too_large = || {
             Problem::new(Code::TooLarge, format!("a request has at most {MAX_BODY_BYTES} bytes; split it"))
         };
-        let declared = request.body().size_hint().lower();
+        let (declared, caller) =
+            (request.body().size_hint().lower(), request.extensions().get::<Caller>().cloned());
         let mut chunks = request.into_body().into_data_stream();
         let reading = async {
             if declared > MAX_BODY_BYTES as u64 {
                 return Err(too_large());
             }
-            let mut body = Self { bytes: Vec::new(), share: None };
+            let mut body =
+                Self { bytes: Vec::new(), source: caller.as_ref().map(|it| it.address), share: None };
             while let Some(chunk) = chunks.next().await {
                 let chunk =
                     chunk.map_err(|cause| Problem::malformed(format!("the body broke off: {cause}")))?;
                 if body.bytes.len() + chunk.len() > MAX_BODY_BYTES {
                     return Err(too_large());
+                }
+                if let Some(caller) = &caller {
+                    caller.charge(
+                        ((body.bytes.len() % BYTES_PER_REQUEST + chunk.len()) / BYTES_PER_REQUEST) as u32,
+                    )?;
                 }
                 let more = api.body_bytes.clone().try_acquire_many_owned(chunk.len() as u32);
                 let more = more.map_err(|_| Problem::unavailable("this Gateway is busy; try again"))?;

@@ -25,7 +25,7 @@ pub(super) async fn describe(State(api): State<Api>) -> Answer<Description> {
 /// If the head names this Gateway, the Actor is hosted here, subject to the registration policy.
 #[utoipa::path(post, path = path::REGISTER, request_body = Register, responses((status = 200, description = "They are stored", body = Registered), Refusals))]
 pub(super) async fn register(State(api): State<Api>, body: Body) -> Answer<Registered> {
-    Ok(Json(api.gateway.register(Register::parse(&body.bytes)?).await?))
+    Ok(Json(api.gateway.register(Register::parse(&body.bytes)?, body.source).await?))
 }
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -66,8 +66,10 @@ pub(super) async fn resolve(
 /// Send one envelope.
 #[utoipa::path(post, path = path::SEND, request_body = Send, responses((status = 200, description = "It is on stable storage", body = Taken), Refusals))]
 pub(super) async fn send(State(api): State<Api>, body: Body) -> Answer<Taken> {
-    let mut results =
-        api.gateway.send(Submission::parse_one(&body.bytes)?, Arrival::Http, &api.federation).await?;
+    let mut results = api
+        .gateway
+        .send(Submission::parse_one(&body.bytes)?, Arrival::Http(body.source), &api.federation)
+        .await?;
     Ok(Json(results.pop().ok_or_else(|| Problem::malformed("`envelope` is missing"))??))
 }
 
@@ -75,7 +77,9 @@ pub(super) async fn send(State(api): State<Api>, body: Body) -> Answer<Taken> {
 #[utoipa::path(post, path = path::SEND_BATCH, request_body = Submission, responses((status = 200, description = "A result for each", body = BatchAnswer), Refusals))]
 pub(super) async fn send_batch(State(api): State<Api>, body: Body) -> Answer<BatchAnswer> {
     let submission = Submission::parse_batch(&body.bytes)?;
-    Ok(Json(BatchAnswer::new(api.gateway.send(submission, Arrival::Http, &api.federation).await?)))
+    Ok(Json(BatchAnswer::new(
+        api.gateway.send(submission, Arrival::Http(body.source), &api.federation).await?,
+    )))
 }
 
 /// Read the caller's mailbox, and wait for mail if asked to.

@@ -1,7 +1,7 @@
 //! One handler for each call of discovery. Their comments and attributes are the OpenAPI document.
 
 use aep_protocol::api::{
-    Applied, Claimed, ContactLists, Credentials, Done, ListAnswer, Results, Search, path,
+    Applied, Claimed, ContactLists, Credentials, Done, ListAnswer, Probed, Results, Search, path,
 };
 use aep_protocol::{Digest, Problem, SignedCall};
 use axum::extract::rejection::QueryRejection;
@@ -39,6 +39,12 @@ pub(super) async fn list_apply(State(api): State<Api>, body: Body) -> Answer<App
 #[utoipa::path(post, path = path::KNOCK, request_body = GatewayCall, responses((status = 200, description = "Its Card versions", body = Credentials), Refusals))]
 pub(super) async fn knock(State(api): State<Api>, body: Body) -> Answer<Credentials> {
     Ok(Json(api.federation.answer_knock(&SignedCall::parse(&body.bytes)?).await?))
+}
+
+/// As a listed Gateway, ask this one to dial back, and say what it could reach.
+#[utoipa::path(post, path = path::PROBE, request_body = GatewayCall, responses((status = 200, description = "A result for each way in", body = Probed), Refusals))]
+pub(super) async fn probe(State(api): State<Api>, body: Body) -> Answer<Probed> {
+    Ok(Json(api.federation.answer_probe(&SignedCall::parse(&body.bytes)?).await?))
 }
 
 /// Take a handle in a scope that this Gateway holds.

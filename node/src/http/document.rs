@@ -32,6 +32,7 @@ pub(super) const PATH: &str = "/openapi.json";
         discovery::gateway_list,
         discovery::list_apply,
         discovery::knock,
+        discovery::probe,
         discovery::claim_handle,
         discovery::release_handle,
         discovery::contacts,
@@ -87,7 +88,7 @@ pub(super) struct ContactsCall {
     params: ContactChanges,
 }
 
-/// A signed call whose `action` is `list-apply` or `knock`.
+/// A signed call whose `action` is `list-apply`, `knock` or `probe`.
 #[derive(ToSchema)]
 pub(super) struct GatewayCall {
     #[serde(flatten)]

@@ -51,6 +51,7 @@ impl Api {
             .route(path::GATEWAY_LIST, get(discovery::gateway_list))
             .route(path::LIST_APPLY, post(discovery::list_apply))
             .route(path::KNOCK, post(discovery::knock))
+            .route(path::PROBE, post(discovery::probe))
             .route(path::CLAIM_HANDLE, post(discovery::claim_handle))
             .route(path::RELEASE_HANDLE, post(discovery::release_handle))
             .route(path::CONTACTS, post(discovery::contacts))

@@ -3,7 +3,9 @@ use serde_json::value::RawValue;
 
 use super::{Difference, MAX_BATCH, MAX_BODY_BYTES, MAX_SYNC_LIMIT, MAX_WAIT_MS};
 use crate::text::words;
-use crate::{ActorId, Card, Digest, Envelope, History, Problem, Record, State, Timestamp, VERSION};
+use crate::{
+    ActorId, Card, Digest, Envelope, GatewayUrl, History, Problem, Record, State, Timestamp, VERSION,
+};
 
 /// The answer of `describe`. Anyone can copy it: only the Cards in it prove anything.
 #[derive(Debug, Serialize, Deserialize)]
@@ -228,12 +230,16 @@ pub struct Page {
     /// The name of the caller's latest Card version that is held here, by which it sees a restored backup.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub head: Option<Digest>,
+    /// The Gateway's URL, if the caller's Card names another. It is a hint to read the Gateway's Card again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = String, required = false))]
+    pub url: Option<GatewayUrl>,
 }
 
 impl Page {
     /// A page of a mailbox.
     pub fn new(entries: Vec<Entry>, acked: u64, more: bool) -> Self {
-        Self { entries, acked, more, head: None }
+        Self { entries, acked, more, head: None, url: None }
     }
 }
 

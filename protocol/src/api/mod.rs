@@ -3,6 +3,7 @@
 mod answers;
 mod discovery;
 mod endpoint;
+mod probe;
 mod requests;
 
 pub use answers::{
@@ -14,6 +15,7 @@ pub use discovery::{
     Results, Search,
 };
 pub use endpoint::{Challenge, EndpointAnswer, EndpointRequest};
+pub use probe::{Attempt, Probed};
 pub use requests::{AckParams, Register, Submission, SyncParams};
 
 /// The most bytes in a request body, and in a page of `sync`.
@@ -49,6 +51,8 @@ pub mod path {
     pub const LIST_APPLY: &str = "/aep/v1/list-apply";
     /// `POST`, signed by a listed Gateway: ask for a session.
     pub const KNOCK: &str = "/aep/v1/knock";
+    /// `POST`, signed by a listed Gateway: ask to be dialled, to learn what can be reached.
+    pub const PROBE: &str = "/aep/v1/probe";
     /// `POST`, signed: take a handle.
     pub const CLAIM_HANDLE: &str = "/aep/v1/claim-handle";
     /// `POST`, signed: give a handle up.

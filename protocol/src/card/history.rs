@@ -199,6 +199,19 @@ impl History {
         names_it(self.home()) && self.cards().iter().any(|each| each.name() == card && names_it(each.home()))
     }
 
+    /// Whether `recovery_key` has signed a recovery. Signing another would end the Actor.
+    pub fn has_spent(&self, recovery_key: PublicKey) -> bool {
+        self.cards().iter().any(|card| card.recovered_by() == Some(recovery_key))
+    }
+
+    /// What a recovery by `recovery_key` can follow: if possible, the last version before any fork.
+    pub fn parent_of_recovery(&self, recovery_key: PublicKey) -> Option<&Card> {
+        let cards = self.cards();
+        let fork = cards.array_windows().position(|[one, other]| one.version() == other.version());
+        let (undisputed, rivals) = cards.split_at(fork.unwrap_or(cards.len()));
+        undisputed.iter().rev().chain(rivals).find(|card| card.recovery() == Some(recovery_key.commitment()))
+    }
+
     /// Whether `key` spoke for the Actor at exactly `time`: how a record's signature is judged.
     pub fn valid_at(&self, key: &PublicKey, time: Timestamp) -> bool {
         self.0.windows.covers(key, time, std::time::Duration::ZERO)

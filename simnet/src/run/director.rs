@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::cast::Cast;
 use crate::ledger::{Event, Holdings, SharedLedger};
-use crate::scenario::{Harm, Incident};
+use crate::scenario::{Change, Harm, Incident};
 use crate::world::{Condition, Disk, Host, Network, Obstacle};
 use crate::{Dice, Error};
 
@@ -43,6 +43,8 @@ struct Troubles {
     present: BTreeSet<usize>,
     last_ended: Duration,
     skew: Duration,
+    /// What is to be done before it starts again, each with its incident.
+    changes: Vec<(usize, Change)>,
 }
 
 impl Director {
@@ -98,7 +100,7 @@ impl Director {
 
     /// For how long a Gateway has had no trouble, and how far its clock has been moved in all.
     pub(super) fn health(&self, gateway: usize, now: Duration) -> (Duration, Duration) {
-        let Troubles { present, last_ended, skew } = &self.troubles[gateway];
+        let Troubles { present, last_ended, skew, .. } = &self.troubles[gateway];
         (if present.is_empty() { now.saturating_sub(*last_ended) } else { Duration::ZERO }, *skew)
     }
 
@@ -133,6 +135,9 @@ impl Director {
             } else if let Some((disk, held)) = self.backups.remove(&(number, gateway)) {
                 self.hosts[gateway].replace_disk(disk);
                 self.ledger.lock().restored(gateway, held);
+            } else if let Harm::Change(change) = incident.harm {
+                self.hosts[gateway].crash();
+                self.troubles[gateway].changes.push((number, change));
             } else if matches!(incident.harm, Harm::Crash) {
                 self.hosts[gateway].crash();
             }
@@ -175,7 +180,8 @@ impl Director {
         let (mut condition, mut down) = (Condition::Sound, false);
         for incident in self.troubles[gateway].present.iter().map(|number| &self.incidents[*number]) {
             match incident.harm {
-                Harm::Crash | Harm::Restore(_) => down = true,
+                Harm::Crash | Harm::Restore(_) | Harm::Change(_) => down = true,
+                Harm::LowDisk => condition = Condition::Short,
                 Harm::FullDisk => condition = Condition::Full,
                 Harm::FailingDisk(chance) => condition = Condition::Failing(chance, self.dice.clone()),
                 Harm::Delist => list.retain(|peer| !incident.gateways.contains(peer)),
@@ -185,6 +191,16 @@ impl Director {
         host.disk().set_condition(condition);
         if down {
             return Ok(());
+        }
+        while let Some(&(number, change)) = self.troubles[gateway].changes.last() {
+            match change {
+                Change::Rotate => host.change_key(false).await?,
+                Change::Recover => host.change_key(true).await?,
+                Change::Rename => {
+                    host.rename(&format!("{}.{number}", self.cast.gateway_name(gateway)), true)?
+                }
+            }
+            self.troubles[gateway].changes.pop();
         }
         if host.node().is_err() {
             host.start().await?;

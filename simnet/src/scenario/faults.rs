@@ -12,7 +12,7 @@ use super::values::{Names, Offsets, Period, Share, Span, Spans, Word};
 use crate::Dice;
 
 const MAX_INCIDENTS: f64 = 100_000.0;
-const RESTORE_TIME: Duration = Duration::from_secs(10);
+const DOWNTIME: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,7 +49,9 @@ pub(crate) struct FaultPlan {
 /// What a fault does. In a plan its amounts are ranges, and in an incident they have been drawn.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Harm<Age = Duration, Millis = i64> {
-    Partition { one_way: bool },
+    Partition {
+        one_way: bool,
+    },
     Crash,
     Hang,
     BlockUdp,
@@ -59,6 +61,17 @@ pub(crate) enum Harm<Age = Duration, Millis = i64> {
     Restore(Age),
     Skew(Millis),
     Delist,
+    LowDisk,
+    /// The Gateway is stopped for it.
+    Change(Change),
+}
+
+/// What an operator does to a Gateway's identity.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Change {
+    Rotate,
+    Recover,
+    Rename,
 }
 
 /// One occurrence of a fault.
@@ -97,10 +110,14 @@ impl FaultTable {
             "failing-disk" => ("failing-disk", Harm::FailingDisk(chance(0.1)), &["chance"]),
             "restore" => ("restore", Harm::Restore(value(&self.age).ok_or_else(|| needs("age"))?), &["age"]),
             "skew" => ("skew", Harm::Skew(value(&self.by).ok_or_else(|| needs("by"))?), &["by"]),
+            "low-disk" => ("low-disk", Harm::LowDisk, &[]),
+            "rotate-key" => ("rotate-key", Harm::Change(Change::Rotate), &[]),
+            "recover-key" => ("recover-key", Harm::Change(Change::Recover), &[]),
+            "rename" => ("rename", Harm::Change(Change::Rename), &[]),
             "delist" => ("delist", Harm::Delist, &["others"]),
             _ => {
-                let expected = "expected partition, crash, churn, hang, block-udp, lose-answers, full-disk, \
-                                failing-disk, restore, skew or delist";
+                let expected = "expected partition, crash, churn, hang, block-udp, lose-answers, low-disk, \
+                                full-disk, failing-disk, restore, skew, delist, rotate-key, recover-key or rename";
                 return Err(Mistake::at(&self.kind, expected));
             }
         };
@@ -180,8 +197,10 @@ impl FaultPlan {
             Harm::Restore(ages) => Harm::Restore(ages.draw(dice)),
             Harm::Skew(offsets) => Harm::Skew(offsets.draw(dice)),
             Harm::Delist => Harm::Delist,
+            Harm::LowDisk => Harm::LowDisk,
+            Harm::Change(change) => Harm::Change(change),
         };
-        let by_default = if matches!(harm, Harm::Restore(_)) { RESTORE_TIME } else { duration };
+        let by_default = if matches!(harm, Harm::Restore(_) | Harm::Change(_)) { DOWNTIME } else { duration };
         let end = duration.min(start + self.lasting.map_or(by_default, |lasting| lasting.draw(dice)));
         let gateways = Arc::new(victims.into_iter().collect());
         Incident { kind: self.kind, harm, gateways, others: self.others.clone(), start, end }

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub(crate) use cast::{AgentPlan, EndpointPlan, Vice};
 pub(crate) use expect::Expectation;
-pub(crate) use faults::{Harm, Incident};
+pub(crate) use faults::{Change, Harm, Incident};
 pub use mistake::ScenarioError;
 pub(crate) use rooms::RoomPlan;
 use serde::Deserialize;
@@ -49,7 +49,7 @@ macro_rules! built_in {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),+] };
 }
 
-const BUILT_IN: [(&str, &str); 15] = built_in!(
+const BUILT_IN: [(&str, &str); 16] = built_in!(
     "partition",
     "chaos",
     "rogue",
@@ -62,6 +62,7 @@ const BUILT_IN: [(&str, &str); 15] = built_in!(
     "gossip",
     "lookup",
     "stale-card",
+    "upkeep",
     "direct",
     "rooms",
     "big-room"

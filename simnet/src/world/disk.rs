@@ -28,6 +28,8 @@ pub(crate) type DiskObserver = Arc<dyn Fn(&[Cell]) + Send + Sync>;
 pub(crate) enum Condition {
     #[default]
     Sound,
+    /// Down to its reserve: it says that it is full, and commits work.
+    Short,
     /// Every commit fails, and writes nothing.
     Full,
     /// This share of reads and commits fails. Half of those commits are written all the same.
@@ -43,6 +45,11 @@ impl Disk {
     /// Makes every commit fail, or work again.
     pub fn set_full(&self, full: bool) {
         self.set_condition(if full { Condition::Full } else { Condition::Sound });
+    }
+
+    /// Makes it say that it is full while commits still work, or ends that.
+    pub fn set_short(&self, short: bool) {
+        self.set_condition(if short { Condition::Short } else { Condition::Sound });
     }
 
     /// How many rows a table holds.
@@ -120,5 +127,9 @@ impl Store for Disk {
 
     fn watch(&self, topic: &[u8]) -> Box<dyn Watch> {
         self.stable.watch(topic)
+    }
+
+    fn is_full(&self) -> bool {
+        matches!(*self.condition.lock(), Condition::Short)
     }
 }

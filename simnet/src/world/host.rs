@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use aep_config::Config;
-use aep_gateway::Gateway;
+use aep_gateway::{Gateway, Recovery};
 use aep_node::Node;
 use aep_ports::{Clock, Http, Link, Ports, Reach};
-use aep_protocol::{ActorId, Card, GatewayUrl, Record, SecretKey};
+use aep_protocol::{ActorId, Card, GatewayUrl, Genesis, Record, SecretKey};
 use futures::FutureExt;
 
 use super::clock::VirtualClock;
@@ -23,6 +23,8 @@ pub struct Host {
     url: GatewayUrl,
     id: ActorId,
     key: SecretKey,
+    next: SecretKey,
+    recovery: SecretKey,
     config: Config,
     clock: Arc<VirtualClock>,
     random: Arc<Dice>,
@@ -49,8 +51,22 @@ impl Host {
         let http = Arc::new(SimHttp::new(&network, Some(site)));
         let genesis =
             Gateway::create(&Ports::new(clock.clone(), random.clone(), disk.clone(), http), &url).await?;
-        let (id, key) = (genesis.history.actor(), genesis.key);
-        Ok(Self { network, site, url, id, key, config, clock, random, disk, disguise: None, running: None })
+        let (id, Genesis { key, next, recovery, .. }) = (genesis.history.actor(), genesis);
+        Ok(Self {
+            network,
+            site,
+            url,
+            id,
+            key,
+            next,
+            recovery,
+            config,
+            clock,
+            random,
+            disk,
+            disguise: None,
+            running: None,
+        })
     }
 
     /// The Gateway's identifier.
@@ -122,8 +138,7 @@ impl Host {
         self.crash();
         let reach = if self.config.allow_private_addresses { Reach::Any } else { Reach::Public };
         let mut link: Arc<dyn Link> = Arc::new(SimLink::attach(&self.network, self.site, reach));
-        let http = Arc::new(SimHttp::new(&self.network, Some(self.site)));
-        let mut ports = Ports::new(self.clock.clone(), self.random.clone(), self.disk.clone(), http);
+        let mut ports = self.ports();
         ports.quic = Some(Arc::new(SimQuic::new(&self.network)));
         ports.search = Some(Arc::new(WordSearch::default()));
         if let Some(disguise) = &self.disguise {
@@ -138,10 +153,45 @@ impl Host {
         Ok(())
     }
 
-    /// Crashes, and starts from a backup.
+    /// Crashes, and starts from a backup, as after `aep restore`.
     pub async fn restore(&mut self, backup: Disk) -> Result<(), Error> {
+        Gateway::mark_restored(&backup).await?;
         self.replace_disk(backup);
         self.start().await
+    }
+
+    /// Crashes, and takes another host name. The old one leads nowhere, unless it is kept.
+    pub fn rename(&mut self, name: &str, keeps_old_name: bool) -> Result<(), Error> {
+        self.crash();
+        self.network.rename(self.site, name, (!keeps_old_name).then(|| self.url.host()));
+        self.url = format!("http://{name}").parse()?;
+        self.config.url = Some(self.url.clone());
+        Ok(())
+    }
+
+    /// Crashes, and rotates its key or, with `recovers`, replaces it by the recovery key.
+    pub async fn change_key(&mut self, recovers: bool) -> Result<(), Error> {
+        self.crash();
+        let [fresh, next, next_recovery] = std::array::from_fn(|_| SecretKey::generate(&*self.random));
+        let recovery = Recovery { key: self.recovery.clone(), next: next_recovery.public(), stolen_at: None };
+        let (key, recovery) = if recovers { (fresh, Some(recovery)) } else { (self.next.clone(), None) };
+        let (gateway, writing) =
+            Gateway::open(self.ports(), self.config.clone(), self.id, self.key.clone()).await?;
+        tokio::select! {
+            biased;
+            changed = gateway.change_key(key.clone(), next.public(), recovery) => changed?,
+            () = writing => return Err("the writer has ended".into()),
+        }
+        (self.key, self.next) = (key, next);
+        if recovers {
+            self.recovery = next_recovery;
+        }
+        Ok(())
+    }
+
+    fn ports(&self) -> Ports {
+        let http = Arc::new(SimHttp::new(&self.network, Some(self.site)));
+        Ports::new(self.clock.clone(), self.random.clone(), self.disk.clone(), http)
     }
 
     /// Crashes, and leaves a backup in the disk's place.

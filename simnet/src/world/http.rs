@@ -43,7 +43,8 @@ impl Http for SimHttp {
         if request.reach == Reach::Public && is_private(host) {
             return Err(HttpError::PrivateAddress(host.into()));
         }
-        let to = self.network.site(host).ok_or_else(|| failed("no such host"))?;
+        let to = self.network.site(host).filter(|_| !self.network.state().retired.contains(host));
+        let to = to.ok_or_else(|| failed("no such host"))?;
         let bytes = request.body.as_ref().map_or(0, |body| body.len());
         let mut underway =
             Underway::start(&self.network, (self.site, to), (false, call_name(&request.url)), bytes);

@@ -1,6 +1,6 @@
 //! What lies between hosts: delay, loss and faults.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,6 +30,8 @@ struct Shared {
 pub(super) struct State {
     pub(super) sites: Vec<Site>,
     by_name: BTreeMap<String, usize>,
+    /// Names that no longer resolve. A link still goes by its site's first, which is its peer id.
+    pub(super) retired: BTreeSet<String>,
     paths: Paths,
     pub(super) obstacles: BTreeMap<u64, Obstacle>,
     obstacles_made: u64,
@@ -144,6 +146,12 @@ impl Network {
             state.by_name.insert(name.into(), site);
             site
         })
+    }
+
+    pub(super) fn rename(&self, site: usize, name: &str, retiring: Option<&str>) {
+        let mut state = self.state();
+        state.by_name.insert(name.into(), site);
+        state.retired.extend(retiring.map(String::from));
     }
 
     pub(super) fn site(&self, name: &str) -> Option<usize> {

@@ -8,6 +8,7 @@ mod harness;
 mod identity;
 mod mailbox;
 mod moving;
+mod operating;
 mod receiving;
 mod restores;
 mod rooms;

@@ -13,7 +13,7 @@ pub use memory::MemoryStore;
 pub use sqlite::SqliteStore;
 
 #[cfg(feature = "fjall")]
-pub use self::fjall::FjallStore;
+pub use self::fjall::{DiskLimits, DiskUse, FjallStore, RawRow};
 
 type Row = (Vec<u8>, Bytes);
 

@@ -35,6 +35,12 @@ impl Notices {
         Box::new(Watcher { notices: self.clone(), seat, bell })
     }
 
+    /// Wakes every watcher, for when it is not known what has changed.
+    #[cfg(feature = "fjall")]
+    pub(super) fn announce_all(&self) {
+        self.0.lock().seats.values().for_each(|bell| bell.notify_one());
+    }
+
     pub(super) fn announce(&self, topics: Vec<Vec<u8>>) {
         let watchers = self.0.lock();
         for topic in topics {

@@ -1,5 +1,4 @@
 //! What every engine promises, run against each.
-#![expect(clippy::unwrap_used, reason = "helpers of tests")]
 
 use std::path::Path;
 use std::time::Duration;

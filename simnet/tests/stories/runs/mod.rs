@@ -25,7 +25,7 @@ fn pair(more: &str, settings: &[(&str, &str)]) -> Scenario {
 
 /// The figures of a run that must break nothing.
 #[track_caller]
-fn clean(scenario: &Scenario, seed: u64) -> Summary {
+pub(crate) fn clean(scenario: &Scenario, seed: u64) -> Summary {
     let summary = Simulation::new(scenario, seed).run().unwrap().summary;
     assert!(summary.violations.is_empty(), "seed {seed}: {:#?}", summary.violations);
     summary

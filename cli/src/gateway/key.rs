@@ -1,0 +1,68 @@
+use std::path::PathBuf;
+
+use aep_node::KeyChange;
+use aep_protocol::Timestamp;
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::Common;
+use crate::arguments;
+use crate::output::{self, say};
+
+#[derive(Subcommand)]
+#[command(
+    after_help = "Stop the Gateway first. It keeps its identifier, and agents and peers follow once it starts.
+An agent uses `aep agent rotate` and `aep agent recover`."
+)]
+pub(crate) enum Key {
+    /// Move to the next key, which the Card has committed to
+    Rotate(Choices),
+    /// Replace all keys after a theft, a loss or a freeze, by the recovery key
+    Recover {
+        #[command(flatten)]
+        choices: Choices,
+        /// The recovery key. The file then holds a new one
+        recovery_file: PathBuf,
+        /// Void what the old key signed from this time on, such as 2027-01-31T09:30:00Z [default: now]
+        #[arg(long, value_name = "TIME", value_parser = arguments::time)]
+        stolen_at: Option<Timestamp>,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Choices {
+    #[command(flatten)]
+    common: Common,
+    /// For a restored Gateway whose peers cannot say so: its Card has not changed since the backup
+    #[arg(long)]
+    assume_latest: bool,
+}
+
+impl Key {
+    pub(crate) async fn run(self) -> Result<()> {
+        let (Self::Rotate(choices) | Self::Recover { choices, .. }) = &self;
+        let (folder, mut change) = (choices.common.dir.folder(), KeyChange::default());
+        change.assume_latest = choices.assume_latest;
+        let head = match &self {
+            Self::Rotate(_) => folder.rotate_key(&change).await?,
+            Self::Recover { recovery_file, stolen_at, .. } => {
+                change.stolen_at = *stolen_at;
+                folder.recover_key(recovery_file, &change).await?
+            }
+        };
+        if choices.common.json {
+            return Ok(output::json(
+                &json!({"gateway": head.actor(), "version": head.version(), "key": head.key()}),
+            )?);
+        }
+        say!("Version {} of the Card names the key {}.", head.version(), head.key())?;
+        if let Self::Recover { recovery_file, .. } = &self {
+            let file = recovery_file.display();
+            say!(
+                "{file} holds a new recovery key. Take it off this machine, and destroy every copy of the old one."
+            )?;
+        }
+        Ok(say!("Start the Gateway, and take a new backup: older ones have the old keys.")?)
+    }
+}

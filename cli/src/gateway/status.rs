@@ -1,0 +1,123 @@
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use clap::Args;
+
+use super::{Common, Dir};
+use crate::output::{self, count, say};
+
+#[derive(Args)]
+pub(crate) struct Status {
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Args)]
+#[command(after_help = "The link holds a token that lasts until the Gateway restarts: keep it to yourself.
+From another machine, open a tunnel first: ssh -L 7402:127.0.0.1:7402 HOST")]
+pub(crate) struct Console {
+    #[command(flatten)]
+    dir: Dir,
+}
+
+impl Status {
+    pub(crate) async fn run(self) -> Result<()> {
+        let status = self.common.dir.admin().status().await?;
+        if self.common.json {
+            return Ok(output::json(&status)?);
+        }
+        let aep_node::Status { census, traffic, disk, .. } = &status;
+        let by_session = status.peers.iter().map(|(session, peers)| match session.as_str() {
+            "none" => format!(", {peers} without a session"),
+            _ => format!(", {peers} on {session}"),
+        });
+        let quota = disk
+            .quota_bytes
+            .map(|quota| format!(", {} of a quota of {}", ByteSize(disk.counted_bytes), ByteSize(quota)));
+        let residents = [(census.agents, "agent"), (census.rooms, "room"), (census.handles, "handle")];
+        let suspended =
+            Some(census.suspended).filter(|agents| *agents > 0).map(|agents| format!("; {agents} suspended"));
+        let rows = [
+            ("Gateway", Some(status.gateway.to_string())),
+            ("URL", status.url.as_ref().map(ToString::to_string)),
+            (
+                "State",
+                Some(
+                    status
+                        .started_at
+                        .map_or("not running".into(), |at| format!("running {} since {at}", status.version)),
+                ),
+            ),
+            (
+                "Hosts",
+                Some(
+                    residents.map(|(number, noun)| count(number, noun)).join(", ")
+                        + &suspended.unwrap_or_default(),
+                ),
+            ),
+            (
+                "Peers",
+                Some(format!(
+                    "{} listed{}",
+                    status.peers.values().sum::<u64>(),
+                    String::from_iter(by_session)
+                )),
+            ),
+            (
+                "Unread",
+                Some(format!("{}, {}", count(census.unread, "envelope"), ByteSize(census.unread_bytes))),
+            ),
+            (
+                "Queued",
+                Some(format!("{}, {}", count(census.queued, "envelope"), ByteSize(census.queued_bytes))),
+            ),
+            (
+                "Since start",
+                status.running.then(|| {
+                    let refused: u64 = traffic.refused.values().sum();
+                    format!(
+                        "{} into mailboxes, {} forwarded, {refused} refused",
+                        traffic.accepted, traffic.forwarded
+                    )
+                }),
+            ),
+            (
+                "Connections",
+                status
+                    .running
+                    .then(|| format!("{}, {} waiting for mail", status.connections, traffic.waiting_syncs)),
+            ),
+            (
+                "Storage",
+                Some(format!(
+                    "{}{}; {} free",
+                    ByteSize(disk.store_bytes),
+                    quota.unwrap_or_default(),
+                    ByteSize(disk.free_bytes)
+                )),
+            ),
+            ("Certificate", status.certificate_expires_at.map(|at| format!("until {at}"))),
+            ("Problem", disk.full.then(|| "space is short, so new mail is refused".into())),
+            ("Problem", status.key_problem.clone()),
+            (
+                "Problem",
+                status
+                    .restored
+                    .then(|| "it is a restored backup, and peers have yet to confirm its Card".into()),
+            ),
+        ];
+        Ok(output::table(&Vec::from_iter(
+            rows.into_iter().filter_map(|(name, value)| Some([name.into(), value?])),
+        ))?)
+    }
+}
+
+impl Console {
+    pub(crate) fn run(self) -> Result<()> {
+        let url = self
+            .dir
+            .admin()
+            .console_url()?
+            .context("the Gateway is not running; start it with `aep serve`")?;
+        Ok(say!("{url}")?)
+    }
+}

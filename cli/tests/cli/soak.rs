@@ -1,0 +1,190 @@
+//! Half an hour of load on three Gateways, through kills, abandoned connections and a disk that fills.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use aep_protocol::{ActorId, Card, Code, Envelope, Id, Receipt};
+use futures::future::{join, join_all};
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::harness::{Desk, Gateway, block_on, eventually};
+use crate::load::Actor;
+
+const KILLS: u32 = 100;
+/// The first Gateway's disk is full during these, two of which are its own.
+const FULL_DURING: std::ops::Range<u32> = 40..46;
+const ABANDONED: usize = 10_000;
+const BATCH_EVERY: Duration = Duration::from_millis(400);
+/// Longer than a silent connection is kept.
+const SETTLING: Duration = Duration::from_secs(90);
+/// The store's block cache, which fills with use and stays.
+const CACHE_KIB: u64 = 16 << 10;
+
+#[derive(Default)]
+struct Read {
+    mail: BTreeMap<ActorId, Vec<Id>>,
+    delivered: Vec<Id>,
+}
+
+#[test]
+#[ignore = "it takes half an hour and a disk of its own: run checks/soak"]
+fn soak() {
+    let duration = Duration::from_secs(std::env::var("SOAK_SECONDS").unwrap().parse().unwrap());
+    let (desk, disk) = (Desk::new(), PathBuf::from(std::env::var("SOAK_DISK").unwrap()));
+    std::fs::create_dir(disk.join("north")).unwrap();
+    std::os::unix::fs::symlink(disk.join("north"), desk.path("north")).unwrap();
+    let mut gateways = desk.federation(["north", "south", "east"]);
+    // Each writes to the next, so that all six directions carry mail.
+    let actors = [0, 1, 2, 0, 2, 1].map(|home| Actor::at(&gateways[home]));
+    let witness = Actor::at(&gateways[0]);
+    std::thread::sleep(SETTLING / 9);
+    let baseline = gateways.each_ref().map(resources);
+
+    let (stop_sending, stop_reading, started) =
+        (AtomicBool::new(false), AtomicBool::new(false), Instant::now());
+    let ((sent, mut read), held) = std::thread::scope(|scope| {
+        let load = scope.spawn(|| {
+            let actors = actors.each_ref().map(Actor::anew);
+            let writing = (0..6).map(|at| write(&actors[at], actors[(at + 1) % 6].id(), &stop_sending));
+            block_on(join(join_all(writing), join_all(actors.iter().map(|actor| read(actor, &stop_reading)))))
+        });
+        let _on_panic = Stop([&stop_sending, &stop_reading]);
+        for kill in 0..KILLS {
+            std::thread::sleep((duration * 5 / 6 * (kill + 1) / KILLS).saturating_sub(started.elapsed()));
+            if kill == FULL_DURING.start {
+                fill(&disk);
+            } else if kill == FULL_DURING.end {
+                assert_only_reading_works(&witness);
+                std::fs::remove_file(disk.join("filler")).unwrap();
+            }
+            let victim = &mut gateways[kill as usize % 3];
+            victim.stop(Signal::KILL);
+            victim.serve();
+        }
+        // No kill follows, so whatever these leak stays to be seen.
+        let held = abandon_connections(&gateways, &actors, duration / 7);
+        std::thread::sleep(duration.saturating_sub(started.elapsed()));
+        stop_sending.store(true, Relaxed);
+        for _ in 0..3 {
+            eventually(|| {
+                gateways.iter().map(Gateway::status).all(|it| it["queued"] == 0 && it["unread"] == 0)
+            });
+            std::thread::sleep(Duration::from_secs(2));
+        }
+        stop_reading.store(true, Relaxed);
+        (load.join().unwrap(), held)
+    });
+
+    for (at, sent) in sent.iter().enumerate() {
+        assert!(read[(at + 1) % 6].mail[&actors[at].id()] == *sent, "mail was lost, doubled or reordered");
+        let mut expected = sent.clone();
+        [&mut expected, &mut read[at].delivered].into_iter().for_each(|ids| ids.sort());
+        assert!(read[at].delivered == expected, "a receipt was lost or doubled");
+    }
+    std::thread::sleep(SETTLING);
+    let after = gateways.each_ref().map(resources);
+    println!("{} envelopes, each once, in order, and with one receipt", sent.concat().len());
+    println!(
+        "resident KiB, sockets and other descriptors: {baseline:?} before, {after:?} after; {} left open",
+        held.len()
+    );
+    for ((memory, sockets, files), (memory_before, sockets_before, files_before)) in
+        after.into_iter().zip(baseline)
+    {
+        assert!(
+            sockets <= sockets_before
+                && files <= files_before + 64
+                && memory <= memory_before + 2 * CACHE_KIB
+        );
+    }
+}
+
+struct Stop<'a>([&'a AtomicBool; 2]);
+
+impl Drop for Stop<'_> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|flag| flag.store(true, Relaxed));
+    }
+}
+
+async fn write(from: &Actor, to: ActorId, stop: &AtomicBool) -> Vec<Id> {
+    let mut sent = Vec::new();
+    while !stop.load(Relaxed) {
+        let batch = Vec::from_iter((0..8).map(|_| from.envelope(to, "load")));
+        join(from.insist(&batch), tokio::time::sleep(BATCH_EVERY)).await;
+        sent.extend(batch.iter().map(|envelope| envelope.header().id.clone()));
+    }
+    sent
+}
+
+/// It reads by its own cursor, so an entry that comes twice was stored twice.
+async fn read(actor: &Actor, stop: &AtomicBool) -> Read {
+    let (mut read, mut after) = (Read::default(), 0);
+    while !stop.load(Relaxed) {
+        tokio::time::sleep(BATCH_EVERY).await;
+        let Ok(page) = actor.home.sync(&actor.call("sync", json!({"after": after, "limit": 1000}))).await
+        else {
+            continue;
+        };
+        for entry in &page.entries {
+            let envelope = Envelope::parse(entry.envelope.get().as_bytes()).unwrap();
+            match Receipt::from_record(&envelope.record().unwrap().unwrap()) {
+                Ok(receipt) if receipt.code.is_some() => {}
+                Ok(receipt) => read.delivered.extend(receipt.envelopes.into_iter().map(|named| named.id)),
+                Err(_) => {
+                    read.mail.entry(envelope.header().from).or_default().push(envelope.header().id.clone())
+                }
+            }
+            after = entry.cursor;
+        }
+        if page.acked < after {
+            _ = actor.home.ack(&actor.call("ack", json!({"cursor": after}))).await;
+        }
+    }
+    read
+}
+
+/// To the last byte, as another program would.
+fn fill(disk: &Path) {
+    let mut filler = std::fs::File::create(disk.join("filler")).unwrap();
+    while filler.write_all(&[1; 1 << 16]).is_ok() {}
+}
+
+fn assert_only_reading_works(actor: &Actor) {
+    let actor = actor.anew();
+    block_on(async {
+        let refused = actor.home.send_batch::<_, Card>(&[actor.envelope(actor.id(), "no room")], &[]).await;
+        assert_eq!(refused.unwrap_err().code(), Some(Code::Unavailable));
+        actor.home.sync(&actor.call("sync", json!({}))).await.unwrap();
+        actor.home.ack(&actor.call("ack", json!({"cursor": 0}))).await.unwrap();
+    });
+}
+
+/// Silent, with half a head, with half a body, or waiting for mail. Every other one is never closed from here.
+fn abandon_connections(gateways: &[Gateway<'_>; 3], actors: &[Actor], within: Duration) -> Vec<TcpStream> {
+    let abandon = |number: usize| {
+        let mut stream = TcpStream::connect(gateways[number % 3].url.trim_start_matches("http://")).unwrap();
+        let sync =
+            actors[number % 3].call("sync", json!({"wait_ms": 30_000, "after": 1_u64 << 52})).to_string();
+        let request = format!("POST /aep/v1/sync HTTP/1.1\r\ncontent-length: {}\r\n\r\n{sync}", sync.len());
+        stream.write_all(&request.as_bytes()[..[0, 20, 100, request.len()][number / 2 % 4]]).unwrap();
+        std::thread::sleep(within / ABANDONED as u32);
+        number.is_multiple_of(2).then_some(stream)
+    };
+    (0..ABANDONED).filter_map(abandon).collect()
+}
+
+/// Resident memory in KiB, sockets, and other descriptors, of which the store holds one for each of its files.
+fn resources(gateway: &Gateway<'_>) -> (u64, usize, usize) {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
+    let memory = status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+    let open = std::fs::read_dir(format!("/proc/{}/fd", gateway.pid())).unwrap();
+    let targets = Vec::from_iter(open.filter_map(|it| it.unwrap().path().read_link().ok()));
+    let sockets = targets.iter().filter(|it| it.to_string_lossy().starts_with("socket:")).count();
+    (memory, sockets, targets.len() - sockets)
+}

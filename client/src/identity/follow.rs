@@ -1,0 +1,96 @@
+//! Following a home that has a new URL. Its signed Card has the last word, whoever brings that.
+
+use std::time::Duration;
+
+use aep_protocol::api::Freshness;
+use aep_protocol::{Card, GatewayUrl, Home};
+use futures::future::{join, join_all};
+use tokio::time::Instant;
+
+use super::Me;
+use crate::tables::WITNESSES;
+use crate::{Agent, CallError, Error};
+
+const PATIENCE: Duration = Duration::from_secs(2);
+/// Between two searches by one process, since a home that does not answer is mostly just down.
+const REST: Duration = Duration::from_mins(10);
+
+impl Agent {
+    /// Does `work`, and once more if it failed because the home has a new URL.
+    pub(crate) async fn wherever_home_is<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        work: impl Fn() -> F,
+    ) -> Result<T, Error> {
+        loop {
+            match work().await {
+                Err(failure) if Box::pin(self.look_for_home(&failure)).await? => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// After `failure`, asks the witnesses where the home is. It answers whether the agent has followed it.
+    pub(crate) async fn look_for_home(&self, failure: &Error) -> Result<bool, Error> {
+        let (Error::Gateway(cause) | Error::Unpublished(cause)) = failure else { return Ok(false) };
+        if matches!(cause, CallError::Refused(_)) || !self.may_look_for_home() {
+            return Ok(false);
+        }
+        let (me, row) = (&*self.me().await?, WITNESSES.get(self.store(), &()).await?.unwrap_or_default());
+        let others =
+            row.pinned.iter().chain(&row.publishers).filter(|other| other.gateway != me.home.gateway);
+        let asking = others.map(async |other| {
+            let binding = self.named(me, &other.url).await.timeout(PATIENCE);
+            binding.resolve(me.home.gateway, Freshness::Local).await.map(|resolved| resolved.cards)
+        });
+        self.follow(me, join_all(asking).await.into_iter().flatten()).await
+    }
+
+    /// For a home that still answers, and says that it has another URL.
+    pub(crate) async fn follow_hint(&self, me: &Me, url: &GatewayUrl) -> Result<bool, Error> {
+        if *url == me.home.url || !self.may_look_for_home() {
+            return Ok(false);
+        }
+        let described = self.chosen(&me.home.url).timeout(PATIENCE).describe(self.now()).await;
+        self.follow(me, described.map(|history| history.cards().to_vec()).into_iter()).await
+    }
+
+    fn may_look_for_home(&self) -> bool {
+        let mut last = self.looked_for_home.lock();
+        let is_rested = last.is_none_or(|at| at.elapsed() >= REST);
+        if is_rested {
+            *last = Some(Instant::now());
+        }
+        is_rested
+    }
+
+    async fn follow(&self, me: &Me, copies: impl Iterator<Item = Vec<Card>>) -> Result<bool, Error> {
+        let (gateway, mut latest) = (me.home.gateway, None);
+        for cards in copies.filter(|cards| cards.iter().all(|card| card.actor() == gateway)) {
+            match self.remember(gateway, &cards, false).await {
+                Err(Error::Protocol(_)) => {}
+                merged => latest = Some(merged?),
+            }
+        }
+        let named = latest.as_ref().and_then(|history| history.home());
+        let Some(url) = named.map(|home| home.url.clone()).filter(|url| *url != me.home.url) else {
+            return Ok(false);
+        };
+        // A witness may be behind, so the Gateway there has to say the same.
+        let there = self.named(me, &url).await.timeout(PATIENCE);
+        let (found, published) =
+            join(there.identify(self.now()), there.resolve(self.id, Freshness::Local)).await;
+        if !found.is_ok_and(|found| found.actor() == gateway) {
+            return Ok(false);
+        }
+        // Another process may have been first.
+        if self.me().await?.home == me.home {
+            tracing::warn!("the home has a new URL, {url}, which the agent uses from now on");
+            let (home, published) = (Home { gateway, url }, published.map(|it| it.cards).unwrap_or_default());
+            self.add_version_after(&published, |draft, _, _| draft.set("home", &home)).await?;
+        }
+        match self.publish_change().await {
+            Ok(()) | Err(Error::Unpublished(_)) => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Which connections are open to each peer, which of them to keep, and why not a better one.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use libp2p::core::ConnectedPoint;
+use libp2p::multiaddr::Protocol;
+use libp2p::swarm::ConnectionId;
+use libp2p::{Multiaddr, PeerId};
+use tokio::time::Instant;
+
+use super::address::Way;
+
+/// The relays that are used at once.
+const MAX_RELAYS: usize = 8;
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+const LONGEST_RETRY: Duration = Duration::from_mins(10);
+
+#[derive(Default)]
+pub(super) struct Connections(BTreeMap<PeerId, Connected>);
+
+#[derive(Default)]
+struct Connected {
+    open: Vec<Connection>,
+    offers_relay: bool,
+    /// Why the better transport failed, as far as this side has seen.
+    cause: Option<String>,
+    /// Its QUIC addresses, when to try them again, and the pause after that.
+    retry: Option<(Vec<Multiaddr>, Instant, Duration)>,
+}
+
+struct Connection {
+    id: ConnectionId,
+    way: Way,
+    remote: Multiaddr,
+    since: Instant,
+}
+
+impl Connections {
+    /// Notes a connection, and answers with those to close.
+    pub(super) fn opened(
+        &mut self,
+        (peer, id): (PeerId, ConnectionId),
+        endpoint: &ConnectedPoint,
+        handshake: Duration,
+    ) -> Vec<ConnectionId> {
+        let (open, remote) =
+            (&mut self.0.entry(peer).or_default().open, endpoint.get_remote_address().clone());
+        let way = if endpoint.is_relayed() { Way::Relay } else { Way::of(&remote).unwrap_or(Way::Tcp) };
+        // A peer dials only when it has no connection as good. So one that is too old to have crossed this
+        // dial is left from before a restart, and would swallow requests until it timed out.
+        let crossing = 3 * handshake + Duration::from_millis(20);
+        let stale = open.extract_if(.., |each| endpoint.is_listener() && each.since.elapsed() > crossing);
+        let mut closing: Vec<_> = stale.map(|each| each.id).collect();
+        open.push(Connection { id, way, remote, since: Instant::now() });
+        let best = open.iter().map(|each| each.way).min();
+        closing.extend(open.extract_if(.., |each| Some(each.way) > best).map(|each| each.id));
+        closing
+    }
+
+    /// Answers whether that was the peer's last.
+    pub(super) fn closed(&mut self, peer: PeerId, id: ConnectionId) -> bool {
+        let Some(connected) = self.0.get_mut(&peer) else { return false };
+        connected.open.retain(|each| each.id != id);
+        connected.open.is_empty() && self.0.remove(&peer).is_some()
+    }
+
+    pub(super) fn way(&self, peer: &PeerId) -> Option<Way> {
+        Some(self.0.get(peer)?.open.first()?.way)
+    }
+
+    pub(super) fn detour(&self, peer: &PeerId) -> Option<String> {
+        Some(match (self.way(peer)?, &self.0.get(peer)?.cause) {
+            (Way::Quic, _) => return None,
+            (Way::Tcp, Some(cause)) => format!("on TCP, since UDP seems blocked: {cause}"),
+            (Way::Tcp, None) => "on TCP, since UDP seems blocked: the peer's QUIC dial did not arrive".into(),
+            (Way::Relay, Some(cause)) => format!("through a relay, since hole punching failed: {cause}"),
+            (Way::Relay, None) => {
+                "through a relay, since no hole has been punched through the routers".into()
+            }
+        })
+    }
+
+    pub(super) fn explain(&mut self, peer: &PeerId, cause: String, quic: Vec<Multiaddr>) {
+        if let Some(connected) = self.0.get_mut(peer) {
+            connected.cause = Some(cause);
+            connected.retry = (!quic.is_empty()).then(|| (quic, Instant::now(), FIRST_RETRY));
+        }
+    }
+
+    /// The peers on TCP for which it is time to try QUIC again. The peer may only have been starting.
+    pub(super) fn due_for_quic(&mut self) -> Vec<(PeerId, Vec<Multiaddr>)> {
+        let on_tcp = self.0.iter_mut().filter(|(_, it)| it.open.iter().all(|each| each.way == Way::Tcp));
+        let due = on_tcp.filter_map(|(peer, connected)| {
+            let (addresses, at, pause) =
+                connected.retry.as_mut().filter(|(_, at, _)| *at <= Instant::now())?;
+            (*at, *pause) = (Instant::now() + *pause, LONGEST_RETRY.min(4 * *pause));
+            Some((*peer, addresses.clone()))
+        });
+        due.collect()
+    }
+
+    pub(super) fn note_relay(&mut self, peer: &PeerId, offers_relay: bool) {
+        self.0.get_mut(peer).into_iter().for_each(|connected| connected.offers_relay = offers_relay);
+    }
+
+    /// The connected peers that offer a relay, each with the address of a circuit through it.
+    pub(super) fn relays(&self) -> Vec<(PeerId, Multiaddr)> {
+        let circuits = self.0.iter().filter(|(_, it)| it.offers_relay).filter_map(|(peer, connected)| {
+            let direct = connected.open.iter().find(|each| each.way != Way::Relay)?;
+            Some((*peer, direct.remote.clone().with_p2p(*peer).ok()?.with(Protocol::P2pCircuit)))
+        });
+        circuits.take(MAX_RELAYS).collect()
+    }
+}

@@ -1,0 +1,49 @@
+//! Opening the sockets.
+
+use std::io;
+use std::net::{IpAddr, TcpListener};
+use std::time::Duration;
+
+use futures::StreamExt;
+use libp2p::Swarm;
+use libp2p::swarm::SwarmEvent;
+
+use super::address::{self, Way};
+use super::stack::Behaviour;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Listens at `port`, and answers which that is. For port 0 it tries `last` first, which peers know already.
+pub(super) async fn listen(
+    swarm: &mut Swarm<Behaviour>,
+    (way, ip, port): (Way, IpAddr, u16),
+    last: Option<u16>,
+) -> io::Result<u16> {
+    if let Some(last) = last.filter(|_| port == 0)
+        && let Ok(port) = listen_at(swarm, way, ip, last).await
+    {
+        return Ok(port);
+    }
+    listen_at(swarm, way, ip, port).await
+}
+
+async fn listen_at(swarm: &mut Swarm<Behaviour>, way: Way, ip: IpAddr, mut port: u16) -> io::Result<u16> {
+    // libp2p sets SO_REUSEPORT, and so would share a port with another Gateway without a word.
+    if way == Way::Tcp {
+        port = TcpListener::bind((ip, port))?.local_addr()?.port();
+    }
+    let listener = swarm.listen_on(way.address(&ip.to_string(), port));
+    let listener = listener.map_err(|error| io::Error::other(address::innermost(&error)))?;
+    let bound = async {
+        while port == 0 {
+            if let SwarmEvent::NewListenAddr { listener_id, address } = swarm.select_next_some().await
+                && listener_id == listener
+            {
+                port = address::parts(&address).map_or(0, |(.., port)| port);
+            }
+        }
+        port
+    };
+    let port = tokio::time::timeout(PATIENCE, bound).await;
+    port.map_err(|_| io::Error::other("no network interface has such an address"))
+}

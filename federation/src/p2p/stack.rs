@@ -1,0 +1,113 @@
+//! libp2p's transports and behaviours, as a Gateway uses them.
+
+use std::io;
+use std::time::Duration;
+
+use aep_ports::Reach;
+use libp2p::connection_limits::{self, ConnectionLimits};
+use libp2p::core::muxing::StreamMuxerBox;
+use libp2p::core::transport::{Boxed, global_only};
+use libp2p::core::upgrade::Version;
+use libp2p::identity::Keypair;
+use libp2p::request_response::{self, ProtocolSupport};
+use libp2p::swarm::behaviour::toggle::Toggle;
+use libp2p::swarm::{self, NetworkBehaviour};
+use libp2p::{
+    PeerId, Swarm, Transport, allow_block_list, dcutr, identify, noise, ping, quic, relay, tcp, yamux,
+};
+
+use super::LinkSettings;
+use super::codec::{Frames, PROTOCOL};
+
+const MAX_HANDSHAKES: u32 = 1024;
+const MAX_CONNECTIONS_PER_PEER: u32 = 8;
+const MAX_CIRCUITS: usize = 1024;
+/// With QUIC's 5 seconds, a dial that tries every way ends before its caller gives up.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(4);
+/// Longer than any caller waits. It frees the stream of a request that was given up.
+const STREAM_TIMEOUT: Duration = Duration::from_secs(35);
+const PING_EVERY: Duration = Duration::from_secs(10);
+
+pub(super) type Transports = Boxed<(PeerId, StreamMuxerBox)>;
+
+#[derive(NetworkBehaviour)]
+pub(super) struct Behaviour {
+    // First, so that a stranger is dropped before anything is set up for it.
+    pub(super) admitted: allow_block_list::Behaviour<allow_block_list::AllowedPeers>,
+    limits: connection_limits::Behaviour,
+    pub(super) frames: request_response::Behaviour<Frames>,
+    /// TCP does not notice a dead peer by itself.
+    ping: ping::Behaviour,
+    /// Tells who offers a relay, and at which address a router shows this Gateway.
+    identify: identify::Behaviour,
+    relay: Toggle<relay::Behaviour>,
+    relayed: relay::client::Behaviour,
+    punching: dcutr::Behaviour,
+}
+
+pub(super) fn swarm(keypair: &Keypair, settings: &LinkSettings) -> io::Result<Swarm<Behaviour>> {
+    let id = keypair.public().to_peer_id();
+    let (circuits, relayed) = relay::client::new(id);
+    let limits = ConnectionLimits::default()
+        .with_max_pending_incoming(Some(MAX_HANDSHAKES))
+        .with_max_established_per_peer(Some(MAX_CONNECTIONS_PER_PEER));
+    let identify = identify::Config::new(PROTOCOL.to_string(), keypair.public());
+    let behaviour = Behaviour {
+        admitted: allow_block_list::Behaviour::default(),
+        limits: connection_limits::Behaviour::new(limits),
+        frames: request_response::Behaviour::new(
+            [(PROTOCOL, ProtocolSupport::Full)],
+            request_response::Config::default().with_request_timeout(STREAM_TIMEOUT),
+        ),
+        ping: ping::Behaviour::new(ping::Config::new().with_interval(PING_EVERY).with_timeout(PING_EVERY)),
+        identify: identify::Behaviour::new(identify.with_cache_size(0).with_hide_listen_addrs(true)),
+        relay: settings.relay.then(|| relay::Behaviour::new(id, relay_limits())).into(),
+        relayed,
+        punching: dcutr::Behaviour::new(id),
+    };
+    // In hole punching the peer names addresses that libp2p dials by itself.
+    let direct = match settings.reach {
+        Reach::Public => global_only::Transport::new(direct(keypair)?).boxed(),
+        Reach::Any => direct(keypair)?,
+    };
+    let transports = either(secured(circuits, keypair)?, direct);
+    // Keep-alives notice a dead peer, so an idle connection may stay.
+    let config = swarm::Config::with_tokio_executor().with_idle_connection_timeout(Duration::MAX);
+    Ok(Swarm::new(transports, behaviour, id, config))
+}
+
+/// QUIC and TCP.
+pub(super) fn direct(keypair: &Keypair) -> io::Result<Transports> {
+    let quic = quic::tokio::Transport::new(quic::Config::new(keypair));
+    let quic = quic.map(|(peer, connection), _| (peer, StreamMuxerBox::new(connection))).boxed();
+    Ok(either(quic, secured(tcp::tokio::Transport::new(tcp::Config::new().nodelay(true)), keypair)?))
+}
+
+fn either(first: Transports, second: Transports) -> Transports {
+    first.or_transport(second).map(|connection, _| connection.into_inner()).boxed()
+}
+
+fn secured<T>(streams: T, keypair: &Keypair) -> io::Result<Transports>
+where
+    T: Transport<Dial: Send, ListenerUpgrade: Send, Error: Send + Sync> + Send + Unpin + 'static,
+    T::Output: futures::AsyncRead + futures::AsyncWrite + Send + Unpin,
+{
+    let noise = noise::Config::new(keypair).map_err(io::Error::other)?;
+    let upgraded = streams.upgrade(Version::V1).authenticate(noise).multiplex(yamux::Config::default());
+    Ok(upgraded.timeout(HANDSHAKE_TIMEOUT).boxed())
+}
+
+/// libp2p's own are for a few packets between strangers. Here both ends are listed, and where no hole can be
+/// punched the circuit carries their mail. One that ends is dialled again.
+fn relay_limits() -> relay::Config {
+    relay::Config {
+        max_reservations: MAX_CIRCUITS,
+        max_circuits: MAX_CIRCUITS,
+        max_circuits_per_peer: MAX_CIRCUITS / 8,
+        max_circuit_duration: aep_protocol::DAY,
+        max_circuit_bytes: 4 << 30,
+        reservation_rate_limiters: Vec::new(),
+        circuit_src_rate_limiters: Vec::new(),
+        ..relay::Config::default()
+    }
+}

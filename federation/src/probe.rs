@@ -1,0 +1,132 @@
+//! Finding out whether two Gateways can reach each other, in both directions.
+
+use std::time::Duration;
+
+use aep_gateway::{Error, Gateway};
+use aep_protocol::api::{Attempt, Probed, path};
+use aep_protocol::{ActorId, Code, GatewayUrl, History, Problem, SignedCall, Timestamp};
+use futures::future::join;
+use serde::{Deserialize, Serialize};
+
+use crate::channel::{Failure, binding, within};
+use crate::frame::Call;
+use crate::roster::{address_in, dials_out_only};
+use crate::{Federation, PeerStatus};
+
+/// Longer than a handshake may take.
+const PATIENCE: Duration = Duration::from_secs(7);
+
+/// What came of dialling a listed Gateway, and of asking it to dial back.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Examination {
+    /// Who, and how its session stands.
+    pub peer: PeerStatus,
+    /// From here to it. There is none if it has no public address.
+    pub outward: Vec<Attempt>,
+    /// Whether it lists this Gateway, if it has said.
+    pub lists_us: Option<bool>,
+    /// From it to here, or why it did not try.
+    pub inward: Result<Vec<Attempt>, String>,
+    /// How far its clock is ahead of this one, in milliseconds.
+    pub clock_ahead_ms: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Clock {
+    now: Timestamp,
+}
+
+/// Examines the way to and from one peer. Without a running `federation`, only its HTTP binding is tried.
+pub async fn examine(gateway: &Gateway, federation: Option<&Federation>, peer: PeerStatus) -> Examination {
+    let history = gateway.known(peer.gateway).await.unwrap_or_default().map(|known| known.history);
+    let Some(history) = history.filter(|history| history.home().is_some()) else {
+        let (outward, inward) =
+            (vec![Attempt::new("http", Err::<(), _>("its Card is frozen"))], Ok(Vec::new()));
+        return Examination { peer, outward, lists_us: None, inward, clock_ahead_ms: None };
+    };
+    let clock_ahead_ms = clock_ahead_ms(gateway, federation, &history).await;
+    let (outward, answer) =
+        join(dial(gateway, federation, &history), ask_back(gateway, federation, &history)).await;
+    let lists_us = match &answer {
+        Ok(_) => Some(true),
+        Err(Failure::Refused(problem)) if problem.code == Code::NotPermitted => Some(false),
+        Err(_) => peer.connected.then_some(true),
+    };
+    let inward = answer.map(|probed| probed.attempts).map_err(|failure| failure.to_string());
+    Examination { peer, outward, lists_us, inward, clock_ahead_ms }
+}
+
+impl Federation {
+    /// The `probe` call.
+    pub async fn answer_probe(&self, call: &SignedCall) -> Result<Probed, Error> {
+        self.gateway.hear_listed(call, "probe").await?;
+        self.dial_back(call.actor).await
+    }
+
+    pub(crate) async fn dial_back(&self, caller: ActorId) -> Result<Probed, Error> {
+        let peer = self.peer(caller);
+        let busy = |_| {
+            Problem::new(Code::RateLimited, "this Gateway is dialling back already").retry_after(PATIENCE)
+        };
+        let _turn = peer.probing.try_acquire().map_err(busy)?;
+        let known = self.gateway.known(caller).await?;
+        let history =
+            known.ok_or_else(|| Problem::new(Code::UnknownSender, "its Card is not held here"))?.history;
+        Ok(Probed::new(dial(&self.gateway, Some(self), &history).await))
+    }
+
+    fn session_with(&self, other: &History) -> Option<std::sync::Arc<crate::Peer>> {
+        self.peer_in_use(other.actor()).filter(|peer| self.session(peer).is_some())
+    }
+}
+
+async fn dial(gateway: &Gateway, federation: Option<&Federation>, other: &History) -> Vec<Attempt> {
+    let over_http = async {
+        let binding = binding(gateway, &public_url(gateway, other).await?).timeout(PATIENCE);
+        let outcome = match binding.describe(Timestamp::NEVER).await {
+            Ok(found) if found.actor() != other.actor() => {
+                Err(Failure::Silent(format!("another Gateway, {}, answers at its URL", found.actor())))
+            }
+            outcome => outcome.map_err(Failure::from),
+        };
+        Some(Attempt::new("http", outcome))
+    };
+    let over_link = async { Some(federation?.link.probe(&address_in(other)?).await) };
+    let (http, link) = join(over_http, over_link).await;
+    http.into_iter().chain(link.into_iter().flatten()).collect()
+}
+
+async fn ask_back(
+    gateway: &Gateway,
+    federation: Option<&Federation>,
+    other: &History,
+) -> Result<Probed, Failure> {
+    if let Some((federation, peer)) = federation.and_then(|it| Some((it, it.session_with(other)?))) {
+        return within(2 * PATIENCE, federation.call(&peer, &Call::Probe)).await;
+    }
+    let url =
+        public_url(gateway, other).await.ok_or_else(|| Failure::Silent("there is no session".into()))?;
+    let call = gateway.sign_call(other.actor(), "probe").await?;
+    Ok(binding(gateway, &url).timeout(2 * PATIENCE).post(path::PROBE, &call).await?)
+}
+
+/// Apart from a probe, which takes long, and whose signature a wrong clock spoils.
+async fn clock_ahead_ms(gateway: &Gateway, federation: Option<&Federation>, other: &History) -> Option<i64> {
+    let millis = |time: Timestamp| time.as_millis() as i64;
+    let before = gateway.ports().clock.now();
+    let Clock { now } = match federation.and_then(|it| Some((it, it.session_with(other)?))) {
+        Some((federation, peer)) => within(PATIENCE, federation.call(&peer, &Call::Clock)).await.ok()?,
+        None => binding(gateway, &public_url(gateway, other).await?)
+            .timeout(PATIENCE)
+            .get(path::DESCRIBE)
+            .await
+            .ok()?,
+    };
+    Some(millis(now).saturating_sub(millis(before).midpoint(millis(gateway.ports().clock.now()))))
+}
+
+async fn public_url(gateway: &Gateway, other: &History) -> Option<GatewayUrl> {
+    let url = other.home()?.url.clone();
+    (!dials_out_only(gateway, other).await).then_some(url)
+}

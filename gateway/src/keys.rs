@@ -1,0 +1,176 @@
+//! Changing the Gateway's own key, and holding back while a restore may have erased a version of its Card.
+
+use aep_ports::Store;
+use aep_protocol::{ActorId, Card, Code, Draft, Envelope, PublicKey, SecretKey, State, Timestamp};
+use aep_store::{Rows, Transaction};
+
+use crate::gossip::ItemKind;
+use crate::tables::{ITEMS, NEW_KEY, OUTBOX, RESTORED, Waiting};
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway, directory, gossip};
+
+const ROWS_PER_COMMIT: usize = 256;
+
+/// What makes a change of key a recovery.
+#[derive(Clone)]
+pub struct Recovery {
+    /// The key that the Card commits to. It must never be used again.
+    pub key: SecretKey,
+    /// The one to commit to from now on. Store its secret half first.
+    pub next: PublicKey,
+    /// From when the old key's signatures are void; by default, from now.
+    pub stolen_at: Option<Timestamp>,
+}
+
+impl Gateway {
+    /// Moves the Card to `key`, and commits to `next`. Store both first, and afterwards open the Gateway again
+    /// with `key`. Without `recovery`, `key` is the one that the Card has committed to.
+    pub async fn change_key(
+        &self,
+        key: SecretKey,
+        next: PublicKey,
+        recovery: Option<Recovery>,
+    ) -> Result<(), Error> {
+        self.write(ChangeKey { key, next, recovery }).await
+    }
+
+    /// Checks that the Card is active, and names the key that this Gateway signs with.
+    pub async fn check_key(&self) -> Result<(), Error> {
+        check_current(&self.core, self.own_history().await?.head()?)
+    }
+
+    /// Notes in a store that it is a restored backup.
+    pub async fn mark_restored(store: &dyn Store) -> Result<(), Error> {
+        let mut txn = Transaction::new(store);
+        txn.put(&RESTORED, &(), &())?;
+        Ok(txn.commit().await.map(drop)?)
+    }
+
+    /// Whether others may hold a version of the Card that is missing here. A rival to it would freeze the
+    /// Gateway, so until then it signs none.
+    pub async fn is_restored(&self) -> Result<bool, Error> {
+        Ok(RESTORED.get(self.store(), &()).await?.is_some())
+    }
+
+    /// Ends that state: the latest version is held, or the operator says so.
+    pub async fn assume_latest(&self) -> Result<(), Error> {
+        self.write(Step::AssumeLatest).await
+    }
+
+    /// After a change of key, signs again the receipts and index entries that others have yet to take.
+    pub async fn sign_again(&self) -> Result<(), Error> {
+        if NEW_KEY.get(self.store(), &()).await?.is_none() {
+            return Ok(());
+        }
+        let first = Rows::first(ROWS_PER_COMMIT);
+        let mut page = OUTBOX.scan(self.store(), first.clone()).await?;
+        while let Some(((to, seq), _)) = page.last() {
+            let next = first.clone().from(&(*to, seq + 1));
+            let own = page.iter().filter(|(_, waiting)| waiting.label.from == self.id());
+            self.write(Step::Receipts(own.map(|(key, _)| *key).collect())).await?;
+            page = OUTBOX.scan(self.store(), next).await?;
+        }
+        let entries = first.under(&(ItemKind::Entry as u8));
+        let mut page = ITEMS.scan(self.store(), entries.clone()).await?;
+        while let Some((last, _)) = page.last() {
+            let next = entries.clone().from(&(*last, 0_u8));
+            let own = page.iter().filter(|(slot, _)| slot.origin == self.id());
+            self.write(Step::Entries(own.map(|(slot, _)| slot.subject).collect())).await?;
+            page = ITEMS.scan(self.store(), next).await?;
+        }
+        self.write(Step::Signed).await
+    }
+}
+
+pub(crate) fn check_current(core: &Core, head: &Card) -> Result<(), Error> {
+    if head.key() != core.key.public() {
+        let detail = "the Gateway's Card has moved on to a key that is not held here; run `aep key recover`";
+        return Err(Error::refused(Code::KeyNotValid, detail));
+    }
+    Ok(())
+}
+
+struct ChangeKey {
+    key: SecretKey,
+    next: PublicKey,
+    recovery: Option<Recovery>,
+}
+
+impl Operation for ChangeKey {
+    type Output = ();
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        let refused = |detail| Error::refused(Code::NotPermitted, detail);
+        if txn.get(&RESTORED, &()).await?.is_some() {
+            return Err(refused(
+                "this is a restored backup, and too few peers have said which version of its Card they hold; \
+                 try again when they are up or, if no later version was ever made, add --assume-latest",
+            ));
+        }
+        let (history, random) = (directory::history_in(core, txn, core.id).await?, &*core.ports.random);
+        let moved = |parent: &Card| {
+            let now = core.now().max(parent.key_since()).next();
+            (Draft::after(parent).rotate(self.key.public(), self.next.commitment(), now), now)
+        };
+        let card = match &self.recovery {
+            None => {
+                check_current(core, history.head()?)?;
+                let (draft, now) = moved(history.head()?);
+                draft.sign(&[&self.key], now, random)?
+            }
+            Some(Recovery { key, next, stolen_at }) => {
+                if history.has_spent(key.public()) || history.state() == State::Ended {
+                    return Err(refused(
+                        "this recovery key has been used, and using it again would end the Gateway; use the one made then",
+                    ));
+                }
+                let parent = history.parent_of_recovery(key.public());
+                let parent =
+                    parent.ok_or_else(|| refused("the Card does not commit to this recovery key"))?;
+                let (draft, now) = moved(parent);
+                // A thief could have added these, and they would outlive the stolen key.
+                ["device_keys", "endpoints"]
+                    .into_iter()
+                    .fold(draft, Draft::remove)
+                    .recover(key.public(), next.commitment())
+                    .revoke([parent.key()], stolen_at.map_or(now, |stolen_at| stolen_at.min(now)))
+                    .sign(&[key, &self.key], now, random)?
+            }
+        };
+        let changed = directory::merge(core, txn, core.id, &[card]).await?.history;
+        txn.put(&NEW_KEY, &(), &())?;
+        gossip::store_card(txn, &changed).await
+    }
+}
+
+enum Step {
+    AssumeLatest,
+    Receipts(Vec<(ActorId, u64)>),
+    Entries(Vec<ActorId>),
+    Signed,
+}
+
+impl Operation for Step {
+    type Output = ();
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        match self {
+            Self::AssumeLatest => txn.delete(&RESTORED, &()),
+            Self::Signed => txn.delete(&NEW_KEY, &()),
+            Self::Entries(agents) => {
+                for agent in agents {
+                    gossip::restate_entry(core, txn, *agent).await?;
+                }
+            }
+            Self::Receipts(keys) => {
+                for key in keys {
+                    let Some(waiting) = txn.get(&OUTBOX, key).await? else { continue };
+                    // Its digest and its length stay the same, so nothing else needs to know.
+                    let signed = Envelope::parse(waiting.envelope.as_bytes())?.sign_again(&core.key)?;
+                    txn.put(&OUTBOX, key, &Waiting { envelope: signed.as_str().into(), ..waiting })?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

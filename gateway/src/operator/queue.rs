@@ -1,0 +1,96 @@
+//! Looking into the outbox, and giving up on what is in it.
+
+use aep_protocol::{ActorId, Code, Id, Timestamp};
+use aep_store::Rows;
+use serde::{Deserialize, Serialize};
+
+use crate::tables::{LANES, Label, OUTBOX};
+use crate::{Error, Fate, Gateway};
+
+const PAGE: usize = 256;
+
+/// Which of the envelopes in the outbox. Each part that is set must fit.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Selection {
+    /// The Gateway that they wait for.
+    pub gateway: Option<ActorId>,
+    /// Their sender.
+    pub from: Option<ActorId>,
+    /// Their id.
+    pub id: Option<Id>,
+}
+
+/// An envelope in the outbox, without its body.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct QueuedMail {
+    /// Its id.
+    pub id: Id,
+    /// Its sender: for a receipt, this Gateway.
+    pub from: ActorId,
+    /// Its recipient.
+    pub to: ActorId,
+    /// The Gateway that it waits for.
+    pub gateway: ActorId,
+    /// Its size.
+    pub bytes: u64,
+    /// When it is given up.
+    pub expires_at: Timestamp,
+}
+
+impl Gateway {
+    /// Up to `limit` of the envelopes that wait, by recipient and then in order.
+    pub async fn queued_mail(&self, selection: &Selection, limit: usize) -> Result<Vec<QueuedMail>, Error> {
+        let mut found = Vec::new();
+        self.walk_outbox(selection, |gateway, _, Label { id, from, to, bytes, expires_at, .. }| {
+            found.push(QueuedMail { id, from, to, gateway, bytes, expires_at });
+            found.len() < limit
+        })
+        .await?;
+        Ok(found)
+    }
+
+    /// Takes envelopes out of the outbox, with a `rejected` receipt for each sender, and counts them.
+    pub async fn drop_queued(&self, selection: &Selection) -> Result<u64, Error> {
+        let mut doomed = Vec::new();
+        self.walk_outbox(selection, |gateway, seq, label| {
+            doomed.push((gateway, (label.to, seq, Fate::Rejected(Code::NotPermitted))));
+            true
+        })
+        .await?;
+        for run in doomed.chunk_by(|one, other| one.0 == other.0).flat_map(|run| run.chunks(PAGE)) {
+            self.settle(run[0].0, run.iter().map(|(_, fate)| *fate).collect()).await?;
+        }
+        Ok(doomed.len() as u64)
+    }
+
+    /// Shows `visit` each selected envelope's Gateway, sequence number and label, until it answers false.
+    async fn walk_outbox(
+        &self,
+        selection: &Selection,
+        mut visit: impl FnMut(ActorId, u64, Label) -> bool,
+    ) -> Result<(), Error> {
+        let mut lanes = Rows::first(1);
+        while let Some((to, lane)) = LANES.scan(self.store(), lanes.clone()).await?.pop() {
+            lanes = lanes.from(&(to, 0_u8));
+            let mut next =
+                Some(lane.since).filter(|_| selection.gateway.is_none_or(|peer| peer == lane.peer));
+            while let Some(seq) = next {
+                let rows = Rows::first(PAGE).under(&to).from(&(to, seq)).up_to_bytes(4 << 20);
+                let page = OUTBOX.scan(self.store(), rows).await?;
+                next = page.last().map(|((_, seq), _)| seq + 1);
+                for ((_, seq), waiting) in page {
+                    let fits = selection.from.is_none_or(|from| from == waiting.label.from)
+                        && selection.id.as_ref().is_none_or(|id| *id == waiting.label.id);
+                    if fits && !visit(lane.peer, seq, waiting.label) {
+                        return Ok(());
+                    }
+                }
+                tokio::task::yield_now().await;
+            }
+        }
+        Ok(())
+    }
+}

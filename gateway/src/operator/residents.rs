@@ -1,0 +1,111 @@
+//! The agents and rooms that live here.
+
+use aep_protocol::{ActorId, Code, Handle, Kind};
+use aep_store::{Rows, Transaction};
+use serde::{Deserialize, Serialize};
+
+use crate::rooms::tables::{ROOMS, ROSTERS};
+use crate::tables::{HANDLES, MAILBOXES, NAMES, STANDINGS, SUSPENDED, WITNESSING};
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway, Known, directory, gossip, lists};
+
+const MAX_NAME_CHARS: usize = 100;
+
+/// An Actor that lives here.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Resident {
+    /// Its identifier.
+    pub actor: ActorId,
+    /// What it is.
+    pub kind: Kind,
+    /// The start of what it calls itself. This is its own text.
+    pub name: Option<String>,
+    /// The handles that it holds here.
+    pub handles: Vec<Handle>,
+    /// The entries of its mailbox that it has not acknowledged.
+    pub unread: u64,
+    /// For a room, its members.
+    pub members: Option<u64>,
+    /// Whether it may not send.
+    pub suspended: bool,
+}
+
+impl Gateway {
+    /// Up to `limit` of the agents that live here or, with `rooms`, of the rooms, in a fixed order, after `after`.
+    pub async fn residents(
+        &self,
+        rooms: bool,
+        after: Option<ActorId>,
+        limit: usize,
+    ) -> Result<Vec<Resident>, Error> {
+        let (store, roll, mut residents) = (self.store(), self.roll().await?, Vec::new());
+        let mut rows = after.into_iter().fold(Rows::first(1), |rows, actor| rows.from(&(actor, 0_u8)));
+        while residents.len() < limit {
+            let next = match rooms {
+                true => ROOMS.scan(store, rows.clone()).await?.pop().map(|row| row.0),
+                false => WITNESSING.scan(store, rows.clone()).await?.pop().map(|row| row.0),
+            };
+            let Some(actor) = next else { break };
+            rows = rows.from(&(actor, 0_u8));
+            tokio::task::coop::consume_budget().await;
+            let is_wanted = |known: &Known| known.hosted && (known.history.kind() == Kind::Room) == rooms;
+            let Some(known) = self.known(actor).await?.filter(is_wanted) else { continue };
+            let mut handles = Vec::new();
+            for handle in NAMES.get(store, &actor).await?.unwrap_or_default() {
+                let holding = HANDLES.get(store, &handle).await?;
+                handles.extend(
+                    holding.filter(|it| it.actor == actor && it.released_at.is_none()).map(|_| handle),
+                );
+            }
+            let roster = match ROOMS.get(store, &actor).await? {
+                Some(room) => ROSTERS.get(store, &room.log).await?,
+                None => None,
+            };
+            let name = known.history.head().ok().and_then(|head| head.text("name"));
+            residents.push(Resident {
+                actor,
+                kind: known.history.kind(),
+                name: name.map(|name| name.chars().take(MAX_NAME_CHARS).collect()),
+                handles,
+                unread: MAILBOXES.get(store, &actor).await?.unwrap_or_default().unread.messages,
+                members: roster.map(|roster| roster.seats.len() as u64),
+                suspended: roll.suspended.contains(&actor),
+            });
+        }
+        Ok(residents)
+    }
+
+    /// Stops an Actor that lives here from sending, or lets it again. It answers whether that is a change.
+    ///
+    /// It leaves the index, and still gets its mail, reads it, and can move away. A room takes no posts.
+    pub async fn set_suspended(&self, actor: ActorId, suspended: bool) -> Result<bool, Error> {
+        self.write(Suspend { actor, suspended }).await
+    }
+}
+
+struct Suspend {
+    actor: ActorId,
+    suspended: bool,
+}
+
+impl Operation for Suspend {
+    type Output = bool;
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<bool, Error> {
+        let Self { actor, suspended } = *self;
+        let standing = txn.get(&STANDINGS, &actor).await?.filter(|standing| standing.admitted);
+        let standing =
+            standing.ok_or_else(|| Error::refused(Code::NotFound, format!("{actor} does not live here")))?;
+        if txn.get(&SUSPENDED, &actor).await?.is_some() == suspended {
+            return Ok(false);
+        }
+        match suspended {
+            true => txn.put(&SUSPENDED, &actor, &())?,
+            false => txn.delete(&SUSPENDED, &actor),
+        }
+        let history = directory::history_in(core, txn, actor).await?;
+        gossip::publish_entry(core, txn, &history, standing.is_hosted_at(core.id)).await?;
+        lists::note_change(txn).await.map(|()| true)
+    }
+}

@@ -1,0 +1,133 @@
+//! What became of one envelope, from what is stored anyway.
+
+use std::time::Duration;
+
+use aep_protocol::{ActorId, Envelope, Id, Receipt, ReceiptStatus, Timestamp};
+use aep_store::Rows;
+use serde::{Deserialize, Serialize};
+
+use crate::tables::{ENTRIES, ENVELOPES, Entry, MAILBOXES, OUTBOX, REJECTIONS, SEEN, STANDINGS, Seen};
+use crate::{Error, Gateway};
+
+/// Senders choose ids, so several envelopes can share one.
+const MAX_TRACES: usize = 64;
+const PAGE: usize = 1024;
+const MAX_PAGES: usize = 64;
+
+/// The last that is known here of one envelope.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Trace {
+    /// Its id.
+    pub id: Id,
+    /// Its sender.
+    pub from: ActorId,
+    /// Its recipient.
+    pub to: ActorId,
+    /// Where it is.
+    pub state: Whereabouts,
+    /// When this Gateway took it; for `delivered` and `rejected`, when that happened.
+    pub at: Timestamp,
+    /// The other Gateway that it waits for or went to.
+    pub gateway: Option<ActorId>,
+    /// Why it was rejected.
+    pub code: Option<String>,
+}
+
+/// Where an envelope is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Whereabouts {
+    /// In the recipient's mailbox here.
+    Unread,
+    /// The recipient has acknowledged it here.
+    Acknowledged,
+    /// It was in a mailbox here, and retention has ended.
+    Gone,
+    /// In the outbox.
+    Queued,
+    /// The recipient's home has taken it, and no receipt is held.
+    Forwarded,
+    /// The recipient's home has sent a `delivered` receipt.
+    Delivered,
+    /// It was given up, and its sender has been told.
+    Rejected,
+}
+
+impl Gateway {
+    /// The envelopes with this id that were taken and have not expired, and those lately rejected.
+    pub async fn trace(&self, id: &Id) -> Result<Vec<Trace>, Error> {
+        let (rows, mut traces) = (Rows::first(MAX_TRACES).under(id), Vec::new());
+        let trace = |(id, from, to), state, at| Trace { id, from, to, state, at, gateway: None, code: None };
+        for (key, (at, code)) in REJECTIONS.scan(self.store(), rows.clone()).await? {
+            traces.push(Trace { code: Some(code), ..trace(key, Whereabouts::Rejected, at) });
+        }
+        for (key, seen) in SEEN.scan(self.store(), rows).await? {
+            traces.push(self.locate(trace(key, Whereabouts::Gone, seen.placed.0), &seen).await?);
+        }
+        Ok(traces)
+    }
+
+    async fn locate(&self, trace: Trace, seen: &Seen) -> Result<Trace, Error> {
+        let (store, to) = (self.store(), trace.to);
+        let home = STANDINGS.get(store, &to).await?.and_then(|standing| standing.home);
+        let gateway = home.filter(|home| *home != self.id());
+        if let Some(seq) = seen.placed.1
+            && OUTBOX.get(store, &(to, seq)).await?.is_some()
+        {
+            return Ok(Trace { state: Whereabouts::Queued, gateway, ..trace });
+        }
+        if !seen.queued || gateway.is_none() {
+            let acked = MAILBOXES.get(store, &to).await?.unwrap_or_default().acked;
+            let state = match self
+                .entries_since(to, trace.at, |entry| entry.label.digest == seen.digest)
+                .await?[..]
+            {
+                [(cursor, _), ..] if cursor <= acked => Whereabouts::Acknowledged,
+                [_, ..] => Whereabouts::Unread,
+                [] => Whereabouts::Gone,
+            };
+            return Ok(Trace { state, ..trace });
+        }
+        for (_, entry) in
+            self.entries_since(trace.from, trace.at, |entry| Some(entry.label.from) == gateway).await?
+        {
+            let text =
+                ENVELOPES.get(store, &(entry.appended_at, entry.label.digest)).await?.unwrap_or_default();
+            let record =
+                Envelope::parse(text.as_bytes()).and_then(|envelope| envelope.record()).unwrap_or_default();
+            let receipt = record.and_then(|record| Receipt::from_record(&record).ok());
+            if let Some(receipt) =
+                receipt.filter(|it| it.envelopes.iter().any(|each| each.digest == seen.digest))
+            {
+                let is_rejected = receipt.status == ReceiptStatus::Rejected;
+                let state = if is_rejected { Whereabouts::Rejected } else { Whereabouts::Delivered };
+                return Ok(Trace { state, at: receipt.at, gateway, code: receipt.code, ..trace });
+            }
+        }
+        Ok(Trace { state: Whereabouts::Forwarded, gateway, ..trace })
+    }
+
+    /// Cursors follow the clock, so nothing earlier is read.
+    async fn entries_since(
+        &self,
+        actor: ActorId,
+        since: Timestamp,
+        is_wanted: impl Fn(&Entry) -> bool,
+    ) -> Result<Vec<(u64, Entry)>, Error> {
+        let (mut from, mut found) =
+            ((since - Duration::from_secs(1)).as_millis().saturating_mul(1000), Vec::new());
+        for _ in 0..MAX_PAGES {
+            let page =
+                ENTRIES.scan(self.store(), Rows::first(PAGE).under(&actor).from(&(actor, from))).await?;
+            let Some(((_, last), _)) = page.last() else { break };
+            from = last + 1;
+            found.extend(
+                page.into_iter().filter(|(_, entry)| is_wanted(entry)).map(|(key, entry)| (key.1, entry)),
+            );
+            tokio::task::yield_now().await;
+        }
+        Ok(found)
+    }
+}

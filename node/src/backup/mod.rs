@@ -1,0 +1,105 @@
+//! A backup: a Gateway's settings, keys and rows as of one moment, in one file that any engine could load.
+#![expect(clippy::disallowed_methods, reason = "files and the store are read on threads, outside any node")]
+
+mod archive;
+mod restore;
+mod transfer;
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use aep_ports::Clock;
+use aep_protocol::{ActorId, Timestamp};
+use aep_system::{SystemClock, private_file};
+pub use restore::Restoring;
+use serde::Serialize;
+pub(crate) use transfer::{RowSource, stream_rows};
+
+use self::archive::{Part, Writer};
+use crate::error::at;
+use crate::{Admin, Error, Folder};
+
+/// What a backup holds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Backup {
+    /// Whose it is.
+    pub gateway: ActorId,
+    /// When it was taken.
+    pub taken_at: Timestamp,
+    /// The rows of the store.
+    pub rows: u64,
+}
+
+impl Admin {
+    /// Writes a backup to the new file `path`, as an age file if there is a `passphrase`. It has the Gateway's
+    /// keys, and never the recovery key. `progress` is told the bytes written so far.
+    pub async fn back_up(
+        &self,
+        path: &Path,
+        passphrase: Option<String>,
+        progress: impl Fn(u64) + Send + 'static,
+    ) -> Result<Backup, Error> {
+        let gateway = self.folder.keys()?.gateway;
+        if path.exists() {
+            return Err(at(path)(io::Error::other(
+                "it exists already, and is never overwritten; use a new name",
+            )));
+        }
+        let file = private_file::beside(path).map_err(at(path))?;
+        // The files are read second: keys change only while nothing has the store open.
+        let (taken_at, rows, mut parts) = (SystemClock.now(), self.rows().await?, files_of(&self.folder)?);
+        parts.insert(0, Part::Heading { gateway, taken_at });
+        let target = path.to_owned();
+        let writing = tokio::task::spawn_blocking(move || {
+            let (plain, parts) =
+                (BufWriter::new(file.as_file()), parts.into_iter().map(Ok).chain(rows.read()?));
+            let rows = match passphrase {
+                None => write(plain, parts, &progress)?.1,
+                Some(passphrase) => {
+                    let sealed =
+                        age::Encryptor::with_user_passphrase(passphrase.into()).wrap_output(plain)?;
+                    let (sealed, rows) = write(sealed, parts, &progress)?;
+                    sealed.finish()?.flush().map(|()| rows)?
+                }
+            };
+            private_file::finish(file, &target).map(|()| rows)
+        });
+        let rows = writing.await.map_err(io::Error::other).flatten().map_err(at(path))?;
+        Ok(Backup { gateway, taken_at, rows })
+    }
+}
+
+/// Answers with the output, and the number of rows.
+fn write<W: Write>(
+    output: W,
+    parts: impl Iterator<Item = io::Result<Part>>,
+    progress: &dyn Fn(u64),
+) -> io::Result<(W, u64)> {
+    let (mut writer, mut rows, mut bytes) = (Writer::new(output)?, 0, 0);
+    for part in parts {
+        let part = part?;
+        rows += u64::from(matches!(part, Part::Row(_)));
+        bytes += writer.add(&part)?;
+        progress(bytes);
+    }
+    Ok((writer.finish()?, rows))
+}
+
+fn files_of(folder: &Folder) -> Result<Vec<Part>, Error> {
+    let acme = std::fs::read_dir(folder.acme_folder()).into_iter().flatten().flatten();
+    let acme = acme.map(|file| format!("acme/{}", file.file_name().display())).filter(|name| is_kept(name));
+    let file = |name: String| {
+        let path = folder.path().join(&name);
+        Ok(Part::File { name, content: std::fs::read(&path).map_err(at(&path))? })
+    };
+    acme.chain(["aep.toml".into(), "keys.json".into()]).map(file).collect()
+}
+
+/// A restore writes no other name, whatever a file says.
+fn is_kept(name: &str) -> bool {
+    let is_acmes = |name: &str| {
+        ["account-", "certificate-"].iter().any(|it| name.starts_with(it)) && !name.contains('/')
+    };
+    matches!(name, "aep.toml" | "keys.json") || name.strip_prefix("acme/").is_some_and(is_acmes)
+}

@@ -1,0 +1,116 @@
+//! Making a Gateway's folder from a backup.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use aep_gateway::Gateway;
+use aep_ports::Clock;
+use aep_protocol::SKEW;
+use aep_store::FjallStore;
+use aep_system::{SystemClock, private_file};
+
+use super::archive::{Part, Reader, damaged};
+use super::{Backup, is_kept};
+use crate::error::at;
+use crate::{Error, Folder};
+
+const AGE: &[u8] = b"age-encryption.org/";
+/// The passphrase was stretched for a second of another machine's time. This bound is 4 GiB of memory.
+const MAX_WORK_FACTOR: u8 = 22;
+
+/// A backup file to check or restore.
+pub struct Restoring {
+    path: PathBuf,
+    passphrase: Option<String>,
+}
+
+struct Counted<'a>(File, &'a dyn Fn(u64));
+
+impl Restoring {
+    /// The backup at `path`. `passphrase` is asked only if it is encrypted.
+    pub fn open<E: From<Error>>(
+        path: &Path,
+        passphrase: impl FnOnce() -> Result<String, E>,
+    ) -> Result<Self, E> {
+        let mut file = BufReader::new(File::open(path).map_err(at(path))?);
+        let is_encrypted = file.fill_buf().map_err(at(path))?.starts_with(AGE);
+        Ok(Self { path: path.into(), passphrase: is_encrypted.then(passphrase).transpose()? })
+    }
+
+    /// Reads it all, and writes nothing. `progress` is told of each further number of bytes that is read.
+    pub fn check(&self, progress: &dyn Fn(u64)) -> Result<Backup, Error> {
+        let checking = || {
+            let (mut reader, mut needed) = (self.reader(progress)?, vec!["aep.toml", "keys.json"]);
+            let Some(Part::Heading { gateway, taken_at }) = reader.next()? else { return Err(damaged()) };
+            let mut backup = Backup { gateway, taken_at, rows: 0 };
+            while let Some(part) = reader.next()? {
+                match part {
+                    Part::Row(_) => backup.rows += 1,
+                    Part::File { name, .. } if is_kept(&name) => needed.retain(|other| *other != name),
+                    _ => return Err(damaged()),
+                }
+            }
+            needed.is_empty().then_some(backup).ok_or_else(damaged)
+        };
+        checking().map_err(at(&self.path))
+    }
+
+    /// Checks it, and then makes the Gateway in `folder`, which must hold none. So it reads the file twice, and blocks.
+    pub async fn restore(&self, folder: &Folder, progress: &dyn Fn(u64)) -> Result<Backup, Error> {
+        let early = folder.path().exists().then(|| folder.claim()).transpose()?;
+        let backup = self.check(progress)?;
+        // Cursors and a list's `seq` follow the clock, which is what keeps them from being used twice.
+        if SystemClock.now() + SKEW < backup.taken_at {
+            let behind = format!(
+                "it was taken at {}, and this machine's clock is before that; set it",
+                backup.taken_at
+            );
+            return Err(at(&self.path)(io::Error::other(behind)));
+        }
+        let _lock = early.map_or_else(|| folder.claim(), Ok)?;
+        // Under another name until it is whole, so that a restore which was killed can simply be run again.
+        let (staged, mut files) = (folder.path().join("store.restoring"), Vec::new());
+        _ = std::fs::remove_dir_all(&staged);
+        private_file::create_folder(&staged).map_err(at(&staged))?;
+        let mut reader = self.reader(progress).map_err(at(&self.path))?;
+        let rows =
+            std::iter::from_fn(|| reader.next().map_err(at(&self.path)).transpose()).filter_map(|part| {
+                match part {
+                    Ok(Part::Row(row)) => Some(Ok(row)),
+                    Ok(Part::File { name, content }) if is_kept(&name) => {
+                        files.push((folder.path().join(name), content));
+                        None
+                    }
+                    Ok(_) => None,
+                    Err(cause) => Some(Err(cause)),
+                }
+            });
+        FjallStore::import(&staged, rows)?;
+        Gateway::mark_restored(&FjallStore::open(&staged)?).await?;
+        std::fs::rename(&staged, folder.store_folder()).map_err(at(&staged))?;
+        for (path, content) in files {
+            path.parent().map_or(Ok(()), private_file::create_folder).map_err(at(&path))?;
+            private_file::create(&path, content).map_err(at(&path))?;
+        }
+        Ok(backup)
+    }
+
+    fn reader<'a>(&self, progress: &'a dyn Fn(u64)) -> io::Result<Reader<Box<dyn Read + 'a>>> {
+        let file = BufReader::with_capacity(256 << 10, Counted(File::open(&self.path)?, progress));
+        let Some(passphrase) = self.passphrase.clone() else { return Reader::new(Box::new(file)) };
+        let mut identity = age::scrypt::Identity::new(passphrase.into());
+        identity.set_max_work_factor(MAX_WORK_FACTOR);
+        let opened =
+            age::Decryptor::new_buffered(file).map_err(|_| damaged())?.decrypt([&identity as _].into_iter());
+        Reader::new(Box::new(
+            opened.map_err(|_| io::Error::other("the passphrase is wrong, or the file is damaged"))?,
+        ))
+    }
+}
+
+impl Read for Counted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|read| self.1(*read as u64))
+    }
+}

@@ -1,0 +1,116 @@
+//! Checks that need no network.
+
+use std::os::unix::fs::PermissionsExt;
+
+use aep_config::Config;
+use aep_protocol::GatewayUrl;
+use aep_store::DiskUse;
+use bytesize::ByteSize;
+
+use super::{Finding, fail, ok, skip, warn};
+use crate::{Error, Folder, Status};
+
+pub(super) fn settings(read: &Result<(GatewayUrl, Config), Error>) -> Finding {
+    let (url, config) = match read {
+        Ok(read) => read,
+        Err(cause) => return fail(cause, "Correct that in aep.toml."),
+    };
+    if url.is_https() && config.https.is_none() && config.trusted_proxies.is_empty() {
+        let fix = "Put the proxy's address in `trusted_proxies`.";
+        return warn(
+            "`url` is served by a proxy that is not trusted, so all callers share one address's limits",
+            fix,
+        );
+    }
+    if !config.admin.ip().is_loopback() {
+        let fix = "Keep that port from the internet, or set `admin` to 127.0.0.1 and use an SSH tunnel.";
+        return warn(
+            format!("the admin listener at {} is plain HTTP, and not on loopback", config.admin),
+            fix,
+        );
+    }
+    ok("aep.toml is valid")
+}
+
+pub(super) fn permissions(folder: &Folder) -> Finding {
+    let acme =
+        std::fs::read_dir(folder.acme_folder()).into_iter().flatten().flatten().map(|file| file.path());
+    let secrets = [folder.keys_file(), folder.recovery_file(), folder.admin_file()].into_iter().chain(acme);
+    let allows = |path: &std::path::Path, bits: u32| {
+        path.metadata().is_ok_and(|it| it.permissions().mode() & bits != 0)
+    };
+    let exposed =
+        Vec::from_iter(secrets.filter(|path| allows(path, 0o077)).map(|path| path.display().to_string()));
+    if !exposed.is_empty() {
+        let fix = format!(
+            "Run `chmod 600 {}`. If others may have read the keys, run `aep key recover`.",
+            exposed.join(" ")
+        );
+        return fail(format!("other users have access to {}", exposed.join(" and ")), fix);
+    }
+    if allows(folder.path(), 0o022) {
+        return fail(
+            "other users can replace the folder's files",
+            format!("Run `chmod 700 {}`.", folder.path().display()),
+        );
+    }
+    ok("only their owner can read them")
+}
+
+pub(super) fn recovery_key(folder: &Folder, config: &Config) -> Finding {
+    let file = folder.recovery_file();
+    match file.exists() {
+        false => ok("it is not in the folder"),
+        true if config.allow_private_addresses => skip("on a private network it may stay in the folder"),
+        true => warn(
+            "whoever takes this machine gets it too",
+            format!("Move {} off the machine.", file.display()),
+        ),
+    }
+}
+
+pub(super) fn running(status: &Status) -> Finding {
+    match status.started_at {
+        Some(since) => ok(format!("since {since}")),
+        None => warn("the Gateway is not running", "Start it with `aep serve`, and run this again."),
+    }
+}
+
+pub(super) fn card(status: &Status, url: &GatewayUrl) -> Finding {
+    let is_current = status.url.as_ref() == Some(url);
+    if let Some(problem) = &status.key_problem {
+        fail(problem, "Stop the Gateway, and run `aep key recover` with its recovery key.")
+    } else if status.restored {
+        let detail =
+            "this is a restored backup, and too few peers have said which version of its Card they hold";
+        let fix =
+            "Bring its peers up or, if no later version was ever made, start it once with --assume-latest.";
+        if is_current {
+            warn(detail, fix)
+        } else {
+            fail(format!("{detail}, so it cannot publish {url}"), fix)
+        }
+    } else if is_current {
+        ok(format!("it names this Gateway's key, and {url}"))
+    } else {
+        warn(format!("it does not name {url} yet"), "Restart the Gateway, which publishes the change.")
+    }
+}
+
+pub(super) fn disk(disk: &DiskUse) -> Finding {
+    let mut detail =
+        format!("the store takes {}, and {} is free", ByteSize(disk.store_bytes), ByteSize(disk.free_bytes));
+    if let Some(quota) = disk.quota_bytes {
+        detail += &format!("; {} of a quota of {} is used", ByteSize(disk.counted_bytes), ByteSize(quota));
+    }
+    let fix = "Free some space, raise `disk_quota` if that is the limit, or shorten `retention`.";
+    if disk.full {
+        fail(format!("new mail is refused: {detail}"), fix)
+    } else if disk.free_bytes < 2 * disk.reserve_bytes
+        || disk.quota_bytes.is_some_and(|it| disk.counted_bytes > it / 5 * 4)
+    {
+        warn(detail, fix)
+    } else {
+        ok(detail)
+    }
+}

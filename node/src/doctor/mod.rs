@@ -1,0 +1,119 @@
+//! `aep doctor`: everything that commonly goes wrong, each with what to do about it.
+
+mod machine;
+mod peers;
+mod reach;
+
+use std::fmt::Display;
+
+use aep_federation::Examination;
+use serde::Serialize;
+
+use crate::admin::Order;
+use crate::{Admin, Error};
+
+/// As many as fit in the time that one order may take.
+const PEERS_AT_ONCE: usize = 64;
+
+/// One thing that was looked at.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// What, such as `disk` or `peer-lists-us`.
+    pub name: &'static str,
+    /// The peer that it is about, by its URL.
+    pub peer: Option<String>,
+    /// What came of it.
+    pub status: Verdict,
+    /// What was found. It may quote a peer.
+    pub detail: String,
+    /// For a warning or a failure, what to do.
+    pub fix: Option<String>,
+}
+
+/// What came of a check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// All is well.
+    Ok,
+    /// It works, and needs attention.
+    Warn,
+    /// It does not work.
+    Fail,
+    /// It does not apply, or cannot be told now.
+    Skip,
+}
+
+/// A check before it has its name.
+struct Finding(Verdict, String, Option<String>);
+
+fn ok(detail: impl Display) -> Finding {
+    Finding(Verdict::Ok, detail.to_string(), None)
+}
+
+fn skip(detail: impl Display) -> Finding {
+    Finding(Verdict::Skip, detail.to_string(), None)
+}
+
+fn warn(detail: impl Display, fix: impl Display) -> Finding {
+    Finding(Verdict::Warn, detail.to_string(), Some(fix.to_string()))
+}
+
+fn fail(detail: impl Display, fix: impl Display) -> Finding {
+    Finding(Verdict::Fail, detail.to_string(), Some(fix.to_string()))
+}
+
+impl Finding {
+    fn of(self, name: &'static str) -> Check {
+        Check { name, peer: None, status: self.0, detail: self.1, fix: self.2 }
+    }
+}
+
+impl Admin {
+    /// Checks the folder, this machine, and the way to and from each peer. It changes nothing.
+    pub async fn diagnose(&self) -> Result<Vec<Check>, Error> {
+        let folder = &self.folder;
+        let keys = match folder.keys() {
+            Err(missing @ Error::NoGateway(_)) => return Err(missing),
+            Err(cause) => {
+                fail(cause, "Run this as the Gateway's user; if the file is damaged, restore a backup.")
+            }
+            Ok(_) => machine::permissions(folder),
+        };
+        let config = folder.settings().and_then(|config| Ok((config.public_url()?, config)));
+        let mut checks = vec![machine::settings(&config).of("settings"), keys.of("keys")];
+        let (Ok((url, config)), Ok(_)) = (config, folder.keys()) else { return Ok(checks) };
+        checks.push(machine::recovery_key(folder, &config).of("recovery-key"));
+        let status = match self.status().await {
+            Ok(status) => status,
+            Err(cause) => {
+                checks.push(
+                    fail(cause, "Check the disk and the log; if the store is damaged, restore a backup.")
+                        .of("store"),
+                );
+                return Ok(checks);
+            }
+        };
+        let listed = Vec::from_iter(self.peers().await?.into_iter().map(|peer| peer.gateway));
+        let mut examined = Vec::<Examination>::new();
+        for gateways in listed.chunks(PEERS_AT_ONCE) {
+            examined.extend(self.order::<Vec<_>>(Order::Examine { gateways: gateways.into() }).await?);
+        }
+        examined.sort_by(|one, other| one.peer.url.cmp(&other.peer.url));
+        checks.extend([
+            machine::running(&status).of("running"),
+            machine::card(&status, &url).of("card"),
+            machine::disk(&status.disk).of("disk"),
+            reach::dns(&config, &url).await.of("dns"),
+            reach::certificate(folder, &config, &url, &status).await.of("certificate"),
+            reach::own_url(&config, &url, &status, &examined).await.of("url"),
+            peers::clock(&examined).of("clock"),
+        ]);
+        if examined.is_empty() {
+            checks.push(skip("the own list has no peer").of("peers"));
+        }
+        checks.extend(examined.iter().flat_map(|each| peers::both_ways(each, &config, &url, status.running)));
+        Ok(checks)
+    }
+}

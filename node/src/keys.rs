@@ -1,0 +1,197 @@
+//! `keys.json`, and changing the keys in it.
+//!
+//! New keys are written beside the old before the Card that names them is committed. Whatever a crash leaves,
+//! the Card says which of the two count.
+
+use std::io;
+use std::path::Path;
+
+use aep_config::Config;
+use aep_federation::fetch_own_chain;
+use aep_gateway::{Gateway, Recovery};
+use aep_ports::Ports;
+use aep_protocol::{ActorId, Card, Code, Problem, SecretKey, Timestamp};
+use aep_system::{RecoveryFile, SystemRandom, private_file};
+use serde::{Deserialize, Serialize};
+
+use crate::error::at;
+use crate::{Error, Folder};
+
+/// Of the folder's layout and of `keys.json`. The store has a version of its own.
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Keys {
+    format: u32,
+    pub(crate) gateway: ActorId,
+    pub(crate) key: SecretKey,
+    /// The key that the Card commits to for its next rotation.
+    next: SecretKey,
+    /// Behind the peer id. It is not the Card's key, so that it signs nothing but handshakes.
+    pub(crate) link: SecretKey,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    staged: Option<Box<Keys>>,
+}
+
+/// The choices in a rotation or a recovery.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct KeyChange {
+    /// For a restored Gateway whose peers cannot say: that no later version of its Card was ever made.
+    pub assume_latest: bool,
+    /// For a recovery: from when the old key's signatures are void; by default, from now.
+    pub stolen_at: Option<Timestamp>,
+}
+
+impl Keys {
+    pub(crate) fn new(gateway: ActorId, key: SecretKey, next: SecretKey) -> Self {
+        Self { format: FORMAT, gateway, key, next, link: fresh(), staged: None }
+    }
+
+    pub(crate) fn save(&self, folder: &Folder) -> Result<(), Error> {
+        let path = folder.keys_file();
+        let text = serde_json::to_string_pretty(self).map_err(at(&path))?;
+        private_file::replace(&path, text + "\n").map_err(at(&path))
+    }
+
+    /// The keys that the Card names, if a change was cut short.
+    pub(crate) async fn settled(
+        mut self,
+        folder: &Folder,
+        ports: &Ports,
+        config: &Config,
+    ) -> Result<Self, Error> {
+        let Some(staged) = self.staged.take() else { return Ok(self) };
+        let (gateway, _) =
+            Gateway::open(ports.clone(), config.clone(), self.gateway, self.key.clone()).await?;
+        let is_named =
+            gateway.own_history().await?.cards().iter().any(|card| card.key() == staged.key.public());
+        let keys = if is_named { *staged } else { self };
+        keys.save(folder).map(|()| keys)
+    }
+}
+
+impl Folder {
+    pub(crate) fn keys(&self) -> Result<Keys, Error> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let path = self.keys_file();
+        let text = match std::fs::read_to_string(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && self.store_folder().exists() => {
+                let remedy = "it is missing; put it back, or make new keys with `aep key recover`";
+                return Err(at(&path)(io::Error::new(cause.kind(), remedy)));
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                return Err(Error::NoGateway(self.path().into()));
+            }
+            read => read.map_err(at(&path))?,
+        };
+        match serde_json::from_str(&text).map_err(at(&path))? {
+            Versioned { format } if format > FORMAT => {
+                Err(Error::NewerFormat { found: format, supported: FORMAT })
+            }
+            _ => serde_json::from_str(&text).map_err(at(&path)),
+        }
+    }
+
+    /// Moves a stopped Gateway to the key that its Card has committed to. Peers learn of it once it starts.
+    pub async fn rotate_key(&self, choices: &KeyChange) -> Result<Card, Error> {
+        self.with_stopped(self.keys()?, choices, async |gateway, keys| {
+            let new = Keys { key: keys.next.clone(), next: fresh(), ..keys.clone() };
+            self.change(gateway, keys, new, None).await
+        })
+        .await
+    }
+
+    /// Gives a stopped Gateway all new keys, whoever holds the old ones, and replaces the key in `recovery_file`.
+    ///
+    /// Until the recovery is stored, the next recovery key waits beside the file, with `.new` added to its name.
+    pub async fn recover_key(&self, recovery_file: &Path, choices: &KeyChange) -> Result<Card, Error> {
+        let used = RecoveryFile::read(recovery_file).map_err(at(recovery_file))?;
+        let keys = match self.keys() {
+            Err(Error::File { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {
+                Keys::new(used.actor, fresh(), fresh())
+            }
+            held => held?,
+        };
+        if keys.gateway != used.actor {
+            let detail =
+                format!("that is the recovery key of {}, and this Gateway is {}", used.actor, keys.gateway);
+            return Err(Error::Gateway(Problem::new(Code::NotPermitted, detail).into()));
+        }
+        let staged = recovery_file.with_added_extension("new");
+        let head = self.with_stopped(keys, choices, async |gateway, keys| {
+            let is_resumed = staged.exists();
+            if !is_resumed {
+                RecoveryFile::new(used.actor, fresh()).create(&staged).map_err(at(&staged))?;
+            }
+            let next = RecoveryFile::read(&staged).map_err(at(&staged))?.recovery_key.public();
+            match gateway.own_history().await?.head() {
+                Ok(head) if head.recovery() == Some(next.commitment()) => return Ok(head.clone()),
+                _ => {}
+            }
+            let recovery = Recovery { key: used.recovery_key.clone(), next, stolen_at: choices.stolen_at };
+            let outcome =
+                self.change(gateway, keys, Keys::new(used.actor, fresh(), fresh()), Some(recovery)).await;
+            if matches!(outcome, Err(Error::Gateway(aep_gateway::Error::Refused(_)))) && !is_resumed {
+                std::fs::remove_file(&staged).map_err(at(&staged))?;
+            }
+            outcome
+        });
+        let head = head.await?;
+        std::fs::rename(&staged, recovery_file).map_err(at(recovery_file)).map(|()| head)
+    }
+
+    async fn with_stopped(
+        &self,
+        keys: Keys,
+        choices: &KeyChange,
+        work: impl AsyncFnOnce(&Gateway, Keys) -> Result<Card, Error>,
+    ) -> Result<Card, Error> {
+        let (config, running) = (self.settings()?, |_| Error::Running(self.path().into()));
+        let (ports, _) = self.ports(self.lock().await.map_err(running)?, &config)?;
+        let keys = keys.settled(self, &ports, &config).await?;
+        let (gateway, writing) = Gateway::open(ports, config, keys.gateway, keys.key.clone()).await?;
+        let working = async {
+            if !fetch_own_chain(&gateway, None).await? && choices.assume_latest {
+                gateway.assume_latest().await?;
+            }
+            work(&gateway, keys).await
+        };
+        tokio::select! {
+            biased;
+            outcome = working => outcome,
+            () = writing => Err(Error::TaskEnded("the writer".into())),
+        }
+    }
+
+    async fn change(
+        &self,
+        gateway: &Gateway,
+        old: Keys,
+        new: Keys,
+        recovery: Option<Recovery>,
+    ) -> Result<Card, Error> {
+        let had_file = self.keys_file().exists();
+        Keys { staged: Some(new.clone().into()), ..old.clone() }.save(self)?;
+        match gateway.change_key(new.key.clone(), new.next.public(), recovery).await {
+            Ok(()) => new.save(self)?,
+            // After a failure of the store there is no telling, so both stay.
+            Err(refusal @ aep_gateway::Error::Refused(_)) => {
+                match had_file {
+                    true => old.save(self)?,
+                    false => std::fs::remove_file(self.keys_file()).map_err(at(&self.keys_file()))?,
+                }
+                return Err(refusal.into());
+            }
+            Err(failure) => return Err(failure.into()),
+        }
+        Ok(gateway.own_history().await?.head().map_err(aep_gateway::Error::from)?.clone())
+    }
+}
+
+fn fresh() -> SecretKey {
+    SecretKey::generate(&SystemRandom)
+}

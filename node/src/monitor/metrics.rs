@@ -1,0 +1,137 @@
+//! `/metrics`. Each label comes from a fixed set, and none from a caller.
+
+use std::sync::Arc;
+
+use aep_protocol::Timestamp;
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use tokio::time::Instant;
+
+use super::{Monitor, Status};
+
+const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+pub(super) struct Calls {
+    answers: Family<Labels<2>, Counter>,
+    durations: Family<Labels<1>, Histogram>,
+}
+
+impl Default for Calls {
+    fn default() -> Self {
+        let durations: Family<_, _> =
+            Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 8)));
+        Self { answers: Family::default(), durations }
+    }
+}
+
+pub(crate) async fn time_call(State(monitor): State<Arc<Monitor>>, request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str);
+    let call = (
+        "call",
+        route.trim_end_matches("/{actor}").rsplit('/').next().unwrap_or(route).replace("aep", "describe"),
+    );
+    let (started, response) = (Instant::now(), next.run(request).await);
+    monitor.calls.answers.get_or_create(&[call.clone(), ("status", response.status().as_str().into())]).inc();
+    monitor.calls.durations.get_or_create(&[call]).observe(started.elapsed().as_secs_f64());
+    response
+}
+
+/// What needs no store is there even while that fails.
+pub(crate) async fn scrape(State(monitor): State<Arc<Monitor>>) -> Response {
+    let mut registry = Registry::with_prefix("aep");
+    let (ready, disk) = (monitor.unready().await.is_none(), monitor.store.disk_use());
+    registry.register("http_requests", "Calls that were answered", monitor.calls.answers.clone());
+    registry.register(
+        "http_request_duration_seconds",
+        "From head to answer",
+        monitor.calls.durations.clone(),
+    );
+    let gauges = [
+        ("ready", "Whether /readyz answers 200", Some(ready.into())),
+        ("start_time_seconds", "When the process started", Some(seconds(monitor.started_at))),
+        ("http_connections", "Open connections", Some(monitor.connections())),
+        ("store_bytes", "What the store's files take", Some(disk.store_bytes)),
+        ("store_counted_bytes", "What of that counts against disk_quota", Some(disk.counted_bytes)),
+        ("store_quota_bytes", "The setting disk_quota", disk.quota_bytes),
+        ("disk_free_bytes", "Free space on the store's disk", Some(disk.free_bytes)),
+        ("disk_full", "Whether new mail is refused for lack of space", Some(disk.full.into())),
+    ];
+    register_gauges(&mut registry, gauges);
+    if let Ok(status) = Status::of(&monitor.gateway, &monitor.store, Some(&monitor)).await {
+        register_status(&mut registry, status);
+    }
+    let mut text = String::new();
+    match prometheus_client::encoding::text::encode(&mut text, &registry) {
+        Ok(()) => ([(CONTENT_TYPE, MEDIA_TYPE)], text).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+fn register_status(
+    registry: &mut Registry,
+    Status { census, traffic, peers, certificate_expires_at, .. }: Status,
+) {
+    let gauges = [
+        ("agents", "Agents that live here", Some(census.agents)),
+        ("suspended_agents", "Agents that may not send", Some(census.suspended)),
+        ("rooms", "Rooms that are hosted here", Some(census.rooms)),
+        ("handles", "Handles that are held", Some(census.handles)),
+        ("stranger_cards", "Cards of unknown senders", Some(census.stranger_cards)),
+        ("unread_envelopes", "Mail that is not acknowledged", Some(census.unread)),
+        ("unread_bytes", "Its size", Some(census.unread_bytes)),
+        ("queued_envelopes", "Mail that waits for other Gateways", Some(census.queued)),
+        ("queued_bytes", "Its size", Some(census.queued_bytes)),
+        ("waiting_syncs", "Calls that wait for mail", Some(traffic.waiting_syncs)),
+        (
+            "certificate_expiry_time_seconds",
+            "When the certificate expires",
+            certificate_expires_at.map(seconds),
+        ),
+    ];
+    register_gauges(registry, gauges);
+    let sessions = Family::<Labels<1>, Gauge>::default();
+    for session in ["quic", "tcp", "relay", "none"] {
+        sessions.get_or_create(&[("session", session.into())]).set(*peers.get(session).unwrap_or(&0) as i64);
+    }
+    registry.register("peers", "Gateways on the own list", sessions);
+    let outcomes = [
+        ("accepted", traffic.accepted),
+        ("queued", traffic.queued),
+        ("duplicate", traffic.duplicates),
+        ("forwarded", traffic.forwarded),
+        ("bounced", traffic.bounced),
+    ];
+    registry.register("envelopes", "What became of mail that was taken", counters("outcome", outcomes));
+    registry.register("refused_envelopes", "Mail that was not taken", counters("code", traffic.refused));
+}
+
+fn register_gauges<const N: usize>(registry: &mut Registry, gauges: [(&str, &str, Option<u64>); N]) {
+    for (name, help, value) in gauges {
+        value.into_iter().for_each(|value| registry.register(name, help, ConstGauge::new(value)));
+    }
+}
+
+fn counters(
+    label: &'static str,
+    counts: impl IntoIterator<Item = (impl Into<String>, u64)>,
+) -> Family<Labels<1>, Counter> {
+    let family = Family::<_, Counter>::default();
+    counts
+        .into_iter()
+        .for_each(|(name, count)| _ = family.get_or_create(&[(label, name.into())]).inc_by(count));
+    family
+}
+
+fn seconds(time: Timestamp) -> u64 {
+    time.as_millis() / 1000
+}

@@ -1,0 +1,70 @@
+//! How a running Gateway is doing: for `aep status`, the console, Prometheus and load balancers.
+
+mod history;
+mod metrics;
+mod status;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use aep_federation::Federation;
+use aep_gateway::Gateway;
+use aep_protocol::Timestamp;
+use aep_store::FjallStore;
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::get;
+pub(crate) use metrics::{scrape, time_call};
+pub use status::Status;
+
+use crate::Node;
+use crate::tls::Expiry;
+
+pub(crate) struct Monitor {
+    pub(crate) gateway: Gateway,
+    pub(crate) federation: Federation,
+    pub(crate) store: Arc<FjallStore>,
+    started_at: Timestamp,
+    certificate: Option<Expiry>,
+    connections: OnceLock<Vec<Arc<AtomicUsize>>>,
+    calls: metrics::Calls,
+    history: history::History,
+}
+
+impl Monitor {
+    pub(crate) fn new(node: &Node, store: Arc<FjallStore>, certificate: Option<Expiry>) -> Self {
+        let (gateway, federation) = (node.gateway().clone(), node.federation().clone());
+        let (started_at, (connections, calls, history)) = (gateway.ports().clock.now(), Default::default());
+        Self { gateway, federation, store, started_at, certificate, connections, calls, history }
+    }
+
+    pub(crate) fn count_connections(&self, counts: Vec<Arc<AtomicUsize>>) {
+        _ = self.connections.set(counts);
+    }
+
+    fn connections(&self) -> u64 {
+        self.connections.get().into_iter().flatten().map(|count| count.load(Ordering::Relaxed) as u64).sum()
+    }
+
+    /// Why it should get no calls. A full disk is no reason, since agents must still read.
+    async fn unready(&self) -> Option<&'static str> {
+        match self.gateway.check_key().await {
+            Err(aep_gateway::Error::Refused(_)) => Some("its Card does not name its key"),
+            Err(_) => Some("its store cannot be read"),
+            Ok(()) => self
+                .certificate
+                .as_ref()
+                .filter(|it| it.lock().is_none())
+                .map(|_| "it has no certificate yet"),
+        }
+    }
+}
+
+pub(crate) fn health(monitor: &Arc<Monitor>) -> Router {
+    let monitor = monitor.clone();
+    let ready = async move || match monitor.unready().await {
+        None => (StatusCode::OK, "ready\n".into()),
+        Some(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {cause}\n")),
+    };
+    Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready))
+}

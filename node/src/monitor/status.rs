@@ -1,0 +1,72 @@
+use std::collections::BTreeMap;
+
+use aep_federation::PeerStatus;
+use aep_gateway::operator::{Census, Tally};
+use aep_gateway::{Error, Gateway};
+use aep_protocol::{ActorId, GatewayUrl, Timestamp};
+use aep_store::{DiskUse, FjallStore};
+use serde::{Deserialize, Serialize};
+
+use super::Monitor;
+
+/// A Gateway at a glance.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// Its identifier.
+    pub gateway: ActorId,
+    /// The URL that its Card names; none while it is frozen.
+    pub url: Option<GatewayUrl>,
+    /// The release that runs it.
+    pub version: String,
+    /// Whether it serves now.
+    pub running: bool,
+    /// Since when.
+    pub started_at: Option<Timestamp>,
+    /// What it holds.
+    #[serde(flatten)]
+    pub census: Census,
+    /// The Gateways on its own list, by the transport of their session, or `none`.
+    pub peers: BTreeMap<String, u64>,
+    /// What became of envelopes since it started.
+    pub traffic: Tally,
+    /// Its open HTTP connections.
+    pub connections: u64,
+    /// Its store and its disk.
+    pub disk: DiskUse,
+    /// When the certificate that it serves expires.
+    pub certificate_expires_at: Option<Timestamp>,
+    /// Why it cannot sign, if its Card is frozen or has moved on to another key.
+    pub key_problem: Option<String>,
+    /// Whether it is a restored backup whose peers have yet to confirm its Card.
+    pub restored: bool,
+}
+
+impl Status {
+    pub(crate) async fn of(
+        gateway: &Gateway,
+        store: &FjallStore,
+        monitor: Option<&Monitor>,
+    ) -> Result<Self, Error> {
+        let (listed, mut peers) = (PeerStatus::stored(gateway).await?, BTreeMap::new());
+        for peer in monitor.iter().fold(listed, |listed, it| it.federation.with_sessions(listed)) {
+            *peers.entry(peer.transport.filter(|_| peer.connected).unwrap_or("none".into())).or_default() +=
+                1;
+        }
+        Ok(Self {
+            gateway: gateway.id(),
+            url: gateway.own_history().await?.home().map(|home| home.url.clone()),
+            version: env!("CARGO_PKG_VERSION").into(),
+            running: monitor.is_some(),
+            started_at: monitor.map(|monitor| monitor.started_at),
+            census: gateway.census().await?,
+            peers,
+            traffic: gateway.tally(),
+            connections: monitor.map_or(0, Monitor::connections),
+            disk: store.disk_use(),
+            certificate_expires_at: monitor.and_then(|monitor| *monitor.certificate.as_ref()?.lock()),
+            key_problem: gateway.check_key().await.err().map(|cause| cause.to_string()),
+            restored: gateway.is_restored().await?,
+        })
+    }
+}

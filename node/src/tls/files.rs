@@ -1,0 +1,77 @@
+//! A certificate in two files that another program renews.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_config::Config;
+use aep_ports::Clock;
+use aep_system::SystemClock;
+use parking_lot::Mutex;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+
+use super::{Certificate, Expiry};
+use crate::Folder;
+
+const READ_EVERY: Duration = Duration::from_secs(2);
+
+pub(super) struct Pair {
+    chain: PathBuf,
+    key: PathBuf,
+}
+
+#[derive(Debug)]
+pub(super) struct Current(Mutex<Arc<CertifiedKey>>);
+
+impl Pair {
+    pub(super) fn of(folder: &Folder, config: &Config) -> Option<Self> {
+        let (chain, key) = config.tls_certificate.as_ref().zip(config.tls_key.as_ref())?;
+        Some(Self { chain: folder.path().join(chain), key: folder.path().join(key) })
+    }
+
+    pub(super) fn read(&self) -> Result<(Vec<u8>, Vec<u8>), String> {
+        let read =
+            |path: &PathBuf| std::fs::read(path).map_err(|cause| format!("{}: {cause}", path.display()));
+        Ok((read(&self.chain)?, read(&self.key)?))
+    }
+
+    /// Content is compared, and not times, since renewals swap symbolic links.
+    pub(super) fn serve(self, expiry: Expiry) -> Result<(Arc<Current>, impl Future<Output = ()>), String> {
+        let mut seen = self.read();
+        let first = seen.clone().and_then(|(chain, key)| Certificate::parse(&chain, &key))?;
+        let current = Arc::new(Current(first.certified.into()));
+        *expiry.lock() = Some(first.expires_at);
+        let served = current.clone();
+        let watching = async move {
+            loop {
+                tokio::time::sleep(READ_EVERY).await;
+                let read = self.read();
+                if read == seen {
+                    continue;
+                }
+                seen = read.clone();
+                match read.and_then(|(chain, key)| Certificate::parse(&chain, &key)) {
+                    Ok(Certificate { certified, expires_at }) if expires_at > SystemClock.now() => {
+                        (*served.0.lock(), *expiry.lock()) = (certified, Some(expires_at));
+                        tracing::info!(%expires_at, "a new certificate is served");
+                    }
+                    bad => {
+                        let cause = bad.err().unwrap_or("it has expired".into());
+                        tracing::warn!(
+                            cause,
+                            "the new certificate is of no use, and the old one is still served"
+                        );
+                    }
+                }
+            }
+        };
+        Ok((current, watching))
+    }
+}
+
+impl ResolvesServerCert for Current {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(self.0.lock().clone())
+    }
+}

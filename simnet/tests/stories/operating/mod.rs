@@ -1,0 +1,13 @@
+//! What an operator does, and what protects it.
+
+mod identity;
+mod limits;
+mod mail;
+
+use aep_protocol::{Code, DAY, HOUR, MINUTE, State};
+
+use crate::harness::*;
+
+fn gateway(host: &Host) -> &aep_gateway::Gateway {
+    host.node().unwrap().gateway()
+}

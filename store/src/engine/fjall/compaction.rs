@@ -1,0 +1,100 @@
+//! The thread that looks after the disk. fjall compacts only as it is written to, so without this a quiet
+//! store would keep expired mail for ever.
+#![expect(clippy::disallowed_types, reason = "this is the adapter")]
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use fjall::{AbstractTree, Keyspace};
+
+use super::Shared;
+use super::disk::{Disk, Staged, fjall_failed};
+
+const TICK: Duration = Duration::from_millis(500);
+/// A compaction is followed by this, or by twenty times as long as it took.
+const SHORTEST_REST: Duration = Duration::from_secs(10);
+const LONGEST_FLUSH: Duration = Duration::from_secs(10);
+
+/// The removals since the last compaction, of small rows and of bulky ones.
+pub(super) struct Garbage([AtomicU64; 2]);
+
+impl Garbage {
+    pub(super) fn in_tables_of(disk: &Disk) -> Self {
+        Self([false, true].map(|bulky| disk.keyspace(bulky).tree.tombstone_count().into()))
+    }
+
+    pub(super) fn note(&self, staged: &Staged) {
+        for ((bulky, _), _) in staged.iter().filter(|(_, value)| value.is_none()) {
+            self.0[usize::from(*bulky)].fetch_add(1, Ordering::Relaxed);
+        }
+    }
+}
+
+impl Shared {
+    pub(super) fn tend(&self, stopped: &Receiver<()>) {
+        let (mut rested_at, mut buffered) = (Instant::now(), 0);
+        while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+            let disk = self.disk().ok().or_else(|| self.open_again());
+            self.space.review(disk.as_deref());
+            let started = Instant::now();
+            if let Some(disk) = disk.filter(|_| started >= rested_at) {
+                [true, false].into_iter().for_each(|bulky| self.compact_if_worth_it(&disk, bulky));
+                buffered = self.flush_if_quiet(&disk, buffered);
+                rested_at = Instant::now() + SHORTEST_REST.max(20 * started.elapsed());
+            }
+        }
+    }
+
+    /// Gives back the memory that a burst of mail took. It answers with what is buffered, for the next call.
+    fn flush_if_quiet(&self, disk: &Disk, before: u64) -> u64 {
+        let buffered = disk.database.write_buffer_size();
+        if buffered >= 1 << 20
+            && buffered.abs_diff(before) < 16 << 10
+            && self.space.free_bytes() > 2 * buffered
+        {
+            _ = [false, true].map(|bulky| disk.keyspace(bulky).rotate_memtable());
+        }
+        buffered
+    }
+
+    /// It fails for as long as a reader holds the old one open, or the disk is still failing.
+    fn open_again(&self) -> Option<Arc<Disk>> {
+        let disk = self.space.make_room(0).then(|| Disk::open(&self.folder))?;
+        let disk =
+            Arc::new(disk.inspect_err(|cause| tracing::debug!(%cause, "the store stays closed")).ok()?);
+        *self.disk.write() = Ok(disk.clone());
+        // The write that failed may have reached the disk after all.
+        self.notices.announce_all();
+        tracing::info!("the store is open again");
+        Some(disk)
+    }
+
+    /// Worth it means that half of the rows are dead, or a twentieth in a full store, and that the rest fits.
+    fn compact_if_worth_it(&self, disk: &Disk, bulky: bool) {
+        let (keyspace, garbage) = (disk.keyspace(bulky), &self.garbage.0[usize::from(bulky)]);
+        // The count has each removed row twice: as it was, and as its tombstone.
+        let (counted, removed) = (keyspace.approximate_len() as u64, garbage.load(Ordering::Relaxed));
+        let (written, live) = (counted.saturating_sub(removed).max(1), counted.saturating_sub(2 * removed));
+        let (stored, unflushed) = (keyspace.disk_space(), keyspace.tree.active_memtable().size());
+        let needed = unflushed + (stored + unflushed) / written * live;
+        let is_due = removed >= written.div_ceil(if self.space.is_full() { 20 } else { 2 });
+        if is_due && stored + unflushed >= 1 << 20 && self.space.free_bytes() > needed + needed / 2 {
+            garbage.fetch_sub(removed, Ordering::Relaxed);
+            if let Err(cause) = compact(keyspace).map_err(fjall_failed) {
+                tracing::warn!(%cause, "the store could not be compacted");
+            }
+        }
+    }
+}
+
+fn compact(keyspace: &Keyspace) -> fjall::Result<()> {
+    // fjall's own wait has no end if the flush fails.
+    keyspace.rotate_memtable()?;
+    let started = Instant::now();
+    while keyspace.sealed_memtable_count() > 0 && started.elapsed() < LONGEST_FLUSH {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    keyspace.major_compact()
+}

@@ -1,0 +1,67 @@
+//! Every row out of a store, and into a new one, whatever its tables mean.
+
+use std::path::Path;
+
+use aep_ports::StoreError;
+use fjall::Readable;
+use serde::{Deserialize, Serialize};
+
+use super::FjallStore;
+use super::disk::{Disk, Staged, fjall_failed};
+
+const BYTES_PER_COMMIT: usize = 4 << 20;
+
+/// A row as any engine would store it.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RawRow {
+    /// The name of its table.
+    pub table: String,
+    /// Whether that table is bulky.
+    pub bulky: bool,
+    /// Its key.
+    pub key: Vec<u8>,
+    /// Its value.
+    pub value: Vec<u8>,
+}
+
+impl FjallStore {
+    /// All rows as of this moment, while commits go on. Reading them blocks.
+    pub fn export(&self) -> Result<impl Iterator<Item = Result<RawRow, StoreError>> + use<>, StoreError> {
+        let view = self.shared.view()?;
+        Ok([false, true].into_iter().flat_map(move |bulky| {
+            view.snapshot.iter(view.disk.keyspace(bulky)).map(move |row| {
+                let (place, value) = row.into_inner().map_err(fjall_failed)?;
+                let mut parts = place.splitn(2, |byte| *byte == 0);
+                let table = String::from_utf8_lossy(parts.next().unwrap_or_default()).into();
+                Ok(RawRow {
+                    table,
+                    bulky,
+                    key: parts.next().unwrap_or_default().into(),
+                    value: value.to_vec(),
+                })
+            })
+        }))
+    }
+
+    /// Makes a store of `rows` in `folder`, durably. It blocks.
+    pub fn import<E: From<StoreError>>(
+        folder: &Path,
+        rows: impl Iterator<Item = Result<RawRow, E>>,
+    ) -> Result<(), E> {
+        let (disk, mut staged, mut bytes) = (Disk::open(folder)?, Staged::new(), 0);
+        for row in rows {
+            let RawRow { table, bulky, key, value } = row?;
+            let key = [table.as_bytes(), &[0], &key].concat();
+            if key.len() > u16::MAX.into() {
+                return Err(StoreError::Damaged("a key is longer than any that is written".into()).into());
+            }
+            bytes += key.len() + value.len();
+            staged.insert((bulky, key), Some(value.into()));
+            if bytes >= BYTES_PER_COMMIT {
+                disk.write(std::mem::take(&mut staged))?;
+                bytes = 0;
+            }
+        }
+        Ok(disk.write(staged)?)
+    }
+}

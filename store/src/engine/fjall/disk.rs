@@ -1,0 +1,119 @@
+//! The open database: where rows live, and reading and writing them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use aep_ports::{Bytes, Cell, Scan, StoreError, TableId};
+use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable, Snapshot};
+
+use crate::engine::{Row, collect_rows, failed};
+
+const MEMTABLE_BYTES: u64 = 32 << 20;
+/// The system's own cache holds the rest.
+const CACHE_BYTES: u64 = 16 << 20;
+const JOURNAL_BYTES: u64 = 128 << 20;
+
+/// Whether a row is bulky, and its key behind its table's name.
+pub(super) type Place = (bool, Vec<u8>);
+pub(super) type Staged = BTreeMap<Place, Option<Bytes>>;
+
+/// Bulky values live apart, so that compacting the small rows does not rewrite them.
+pub(super) struct Disk {
+    rows: Keyspace,
+    bulk: Keyspace,
+    pub(super) database: Database,
+}
+
+impl Disk {
+    pub(super) fn open(folder: &Path) -> Result<Self, StoreError> {
+        let options = Database::builder(folder)
+            .cache_size(CACHE_BYTES)
+            .max_journaling_size(JOURNAL_BYTES)
+            .journal_compression(CompressionType::None);
+        let database = options.open().map_err(fjall_failed)?;
+        let keyspace = |name| {
+            database
+                .keyspace(name, || KeyspaceCreateOptions::default().max_memtable_size(MEMTABLE_BYTES))
+                .map_err(fjall_failed)
+        };
+        Ok(Self { rows: keyspace("rows")?, bulk: keyspace("bulk")?, database })
+    }
+
+    pub(super) fn check(&self, preconditions: &[Cell], staged: &Staged) -> Result<(), StoreError> {
+        for cell in preconditions {
+            let place = place(cell.table, &cell.key);
+            let holds = match staged.get(&place) {
+                Some(value) => *value == cell.value,
+                None => {
+                    self.keyspace(place.0).get(&place.1).map_err(fjall_failed)?.as_deref()
+                        == cell.value.as_deref()
+                }
+            };
+            if !holds {
+                return Err(StoreError::Conflict);
+            }
+        }
+        Ok(())
+    }
+
+    /// fjall syncs the journal before it shows a batch to readers.
+    pub(super) fn write(&self, staged: Staged) -> Result<(), StoreError> {
+        let mut batch = self.database.batch().durability(Some(PersistMode::SyncData));
+        for ((bulky, key), value) in staged {
+            match value {
+                Some(value) => batch.insert(self.keyspace(bulky), key, &value[..]),
+                None => batch.remove(self.keyspace(bulky), key),
+            }
+        }
+        batch.commit().map_err(fjall_failed)
+    }
+
+    pub(super) fn keyspace(&self, bulky: bool) -> &Keyspace {
+        if bulky { &self.bulk } else { &self.rows }
+    }
+
+    /// Even one read goes through a snapshot: a bare one could see half of a batch.
+    pub(super) fn get(
+        &self,
+        snapshot: &Snapshot,
+        table: TableId,
+        key: &[u8],
+    ) -> Result<Option<Bytes>, StoreError> {
+        let value = snapshot.get(self.keyspace(table.bulky), place(table, key).1).map_err(fjall_failed)?;
+        Ok(value.as_deref().map(Bytes::copy_from_slice))
+    }
+
+    pub(super) fn scan(
+        &self,
+        snapshot: &Snapshot,
+        table: TableId,
+        scan: &Scan,
+    ) -> Result<Vec<Row>, StoreError> {
+        let from = place(table, &scan.from).1;
+        let until = scan
+            .until
+            .as_ref()
+            .map_or_else(|| [table.name.as_bytes(), &[1]].concat(), |until| place(table, until).1);
+        if from >= until {
+            return Ok(Vec::new());
+        }
+        let rows = snapshot.range(self.keyspace(table.bulky), from..until).map(|row| {
+            let (key, value) = row.into_inner().map_err(fjall_failed)?;
+            Ok((key[table.name.len() + 1..].to_vec(), Bytes::copy_from_slice(&value)))
+        });
+        collect_rows(rows, scan)
+    }
+}
+
+pub(super) fn place(table: TableId, key: &[u8]) -> Place {
+    (table.bulky, [table.name.as_bytes(), &[0], key].concat())
+}
+
+pub(super) fn fjall_failed(error: fjall::Error) -> StoreError {
+    match error {
+        fjall::Error::Io(cause) => failed(cause),
+        fjall::Error::Locked => failed("another process has it open"),
+        fjall::Error::Poisoned => failed("an earlier write failed; check the disk"),
+        other => failed(other),
+    }
+}

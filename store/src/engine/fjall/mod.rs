@@ -1,0 +1,165 @@
+//! A Gateway's embedded store.
+
+mod compaction;
+mod copy;
+mod disk;
+mod space;
+mod writer;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use aep_ports::{Batch, Bytes, Reader, Scan, Store, StoreError, TableId, Watch};
+use async_trait::async_trait;
+pub use copy::RawRow;
+use fjall::Snapshot;
+use parking_lot::RwLock;
+pub use space::{DiskLimits, DiskUse};
+use tokio::sync::{mpsc, oneshot};
+
+use self::compaction::Garbage;
+use self::disk::Disk;
+use self::space::Space;
+use self::writer::{Commit, MAX_WAITING_COMMITS};
+use super::notices::Notices;
+use super::{Row, failed};
+
+/// A Gateway's embedded store. One process at a time can open its folder.
+pub struct FjallStore {
+    shared: Arc<Shared>,
+    commits: mpsc::Sender<Commit>,
+    _stop_tending: std::sync::mpsc::Sender<()>,
+    /// Declared after the two senders, whose drops are what ends the threads.
+    _threads: [JoinOnDrop; 2],
+    /// Declared last, to be closed after the database.
+    lock: Option<File>,
+}
+
+struct Shared {
+    folder: PathBuf,
+    /// After a failed write fjall takes no other, so it is closed and opened again. Meanwhile this says why.
+    disk: RwLock<Result<Arc<Disk>, StoreError>>,
+    space: Space,
+    garbage: Garbage,
+    notices: Notices,
+}
+
+struct View {
+    snapshot: Snapshot,
+    disk: Arc<Disk>,
+}
+
+struct JoinOnDrop(Option<JoinHandle<()>>);
+
+impl FjallStore {
+    /// Opens the store in `folder`, making it if need be.
+    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        Self::open_within(folder, DiskLimits::default())
+    }
+
+    /// As [`open`](Self::open). Past `limits` it [is full](Store::is_full).
+    pub fn open_within(folder: &Path, limits: DiskLimits) -> Result<Self, StoreError> {
+        let space = Space::new(folder, limits);
+        // Opening writes too, and may need what was set aside.
+        space.make_room(0);
+        let disk = Disk::open(folder)?;
+        let shared = Arc::new(Shared {
+            folder: folder.into(),
+            garbage: Garbage::in_tables_of(&disk),
+            disk: Ok(Arc::new(disk)).into(),
+            space,
+            notices: Notices::default(),
+        });
+        shared.space.review(shared.disk().ok().as_deref());
+        let ((commits, waiting), (stop, stopped)) =
+            (mpsc::channel(MAX_WAITING_COMMITS), std::sync::mpsc::channel());
+        let (writing, tending) = (shared.clone(), shared.clone());
+        let threads = [
+            JoinOnDrop::spawn("aep-commit", move || writing.write_groups(waiting))?,
+            JoinOnDrop::spawn("aep-disk", move || tending.tend(&stopped))?,
+        ];
+        Ok(Self { shared, commits, _stop_tending: stop, _threads: threads, lock: None })
+    }
+
+    /// Keeps a locked file open for exactly as long as the store is.
+    pub fn holding(mut self, lock: File) -> Self {
+        self.lock = Some(lock);
+        self
+    }
+
+    /// How things stand with the disk.
+    pub fn disk_use(&self) -> DiskUse {
+        self.shared.space.report(self.shared.disk().ok().as_deref())
+    }
+}
+
+impl Shared {
+    fn disk(&self) -> Result<Arc<Disk>, StoreError> {
+        self.disk.read().clone()
+    }
+
+    fn view(&self) -> Result<View, StoreError> {
+        self.disk().map(|disk| View { snapshot: disk.database.snapshot(), disk })
+    }
+}
+
+#[async_trait]
+impl Reader for FjallStore {
+    async fn get(&self, table: TableId, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
+        let view = self.shared.view()?;
+        view.disk.get(&view.snapshot, table, key)
+    }
+
+    async fn scan(&self, table: TableId, scan: &Scan) -> Result<Vec<Row>, StoreError> {
+        let view = self.shared.view()?;
+        view.disk.scan(&view.snapshot, table, scan)
+    }
+}
+
+#[async_trait]
+impl Reader for View {
+    async fn get(&self, table: TableId, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
+        self.disk.get(&self.snapshot, table, key)
+    }
+
+    async fn scan(&self, table: TableId, scan: &Scan) -> Result<Vec<Row>, StoreError> {
+        self.disk.scan(&self.snapshot, table, scan)
+    }
+}
+
+#[async_trait]
+impl Store for FjallStore {
+    async fn snapshot(&self) -> Result<Box<dyn Reader>, StoreError> {
+        Ok(Box::new(self.shared.view()?))
+    }
+
+    async fn commit(&self, batch: Batch) -> Result<(), StoreError> {
+        let (answer, answered) = oneshot::channel();
+        self.commits.send((batch, answer)).await.map_err(failed)?;
+        answered.await.map_err(failed)?
+    }
+
+    fn watch(&self, topic: &[u8]) -> Box<dyn Watch> {
+        self.shared.notices.watch(topic)
+    }
+
+    fn is_full(&self) -> bool {
+        self.shared.space.is_full()
+    }
+}
+
+impl JoinOnDrop {
+    #[expect(clippy::disallowed_methods, reason = "this is the adapter")]
+    fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<Self, StoreError> {
+        Ok(Self(Some(std::thread::Builder::new().name(name.into()).spawn(work).map_err(failed)?)))
+    }
+}
+
+/// The folder stays locked until the thread lets go of it, and the next open must find it free.
+impl Drop for JoinOnDrop {
+    fn drop(&mut self) {
+        _ = self.0.take().map(JoinHandle::join);
+    }
+}

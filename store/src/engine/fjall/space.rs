@@ -1,0 +1,138 @@
+//! Stopping short of a full disk.
+//!
+//! Below the reserve the store calls itself full, so that only reading and removing go on. Another program can
+//! still take the rest, so part of the reserve is held in a file, which is given up when that happens.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::{Deserialize, Serialize};
+
+use super::Disk;
+
+const MAX_SET_ASIDE_BYTES: u64 = 96 << 20;
+/// No commit takes the disk below this, since a write that fails closes the database.
+const FLOOR_BYTES: u64 = 256 << 10;
+
+/// When a store counts as full.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct DiskLimits {
+    /// Near this many bytes of rows. The journal comes on top.
+    pub quota: Option<u64>,
+    /// Below this many free bytes, or a quarter of the disk if that is less.
+    pub reserve: u64,
+}
+
+/// A store's size, and the room that it has.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DiskUse {
+    /// What its files take.
+    pub store_bytes: u64,
+    /// What of that counts against the quota.
+    pub counted_bytes: u64,
+    /// The quota.
+    pub quota_bytes: Option<u64>,
+    /// What is free on its disk.
+    pub free_bytes: u64,
+    /// What must stay free.
+    pub reserve_bytes: u64,
+    /// Whether new mail is refused.
+    pub full: bool,
+}
+
+pub(super) struct Space {
+    folder: PathBuf,
+    set_aside: PathBuf,
+    limits: DiskLimits,
+    is_full: AtomicBool,
+}
+
+impl Space {
+    pub(super) fn new(folder: &Path, mut limits: DiskLimits) -> Self {
+        if let Ok(disk) = rustix::fs::statvfs(folder) {
+            limits.reserve = limits.reserve.min(disk.f_blocks.saturating_mul(disk.f_frsize) / 4);
+        }
+        let set_aside = folder.with_extension("reserve");
+        Self { folder: folder.into(), set_aside, limits, is_full: AtomicBool::new(false) }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.is_full.load(Ordering::Relaxed)
+    }
+
+    /// A disk that does not say has room.
+    pub(super) fn free_bytes(&self) -> u64 {
+        rustix::fs::statvfs(&self.folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
+    /// Answers whether `bytes` can be written, with what was set aside if need be.
+    pub(super) fn make_room(&self, bytes: u64) -> bool {
+        let (free, needed) = (self.free_bytes(), 2 * bytes + FLOOR_BYTES);
+        if free < self.limits.reserve {
+            self.set_full(true);
+        }
+        if free >= needed.max(self.limits.reserve / 2) {
+            return true;
+        }
+        _ = std::fs::remove_file(&self.set_aside);
+        self.free_bytes() >= needed
+    }
+
+    /// Decides whether the store is full, and sets space aside again once there is some.
+    pub(super) fn review(&self, disk: Option<&Disk>) {
+        self.make_room(0);
+        let DiskLimits { quota, reserve } = self.limits;
+        let wanted = (reserve / 2).min(MAX_SET_ASIDE_BYTES);
+        if wanted > 0 && !self.set_aside.exists() && self.free_bytes() > reserve + 2 * wanted {
+            let file = File::create(&self.set_aside);
+            if file.and_then(|file| allocate(&file, wanted)).is_err() {
+                _ = std::fs::remove_file(&self.set_aside);
+            }
+        }
+        // It takes more room to end the state than to avoid it, so that it does not flap.
+        let (percent, margin) = if self.is_full() { (90, reserve / 8) } else { (95, 0) };
+        let is_near = |quota: u64| disk.is_none_or(|disk| counted_bytes(disk) >= quota / 100 * percent);
+        self.set_full(disk.is_none() || self.free_bytes() < reserve + margin || quota.is_some_and(is_near));
+    }
+
+    pub(super) fn report(&self, disk: Option<&Disk>) -> DiskUse {
+        DiskUse {
+            store_bytes: bytes_under(&self.folder),
+            counted_bytes: disk.map_or(0, counted_bytes),
+            quota_bytes: self.limits.quota,
+            free_bytes: self.free_bytes().min(aep_protocol::json::MAX_INTEGER.into()),
+            reserve_bytes: self.limits.reserve,
+            full: self.is_full(),
+        }
+    }
+
+    fn set_full(&self, is_full: bool) {
+        match (self.is_full.swap(is_full, Ordering::Relaxed), is_full) {
+            (false, true) => tracing::warn!(
+                "the disk or `disk_quota` is nearly used up; new mail is refused until there is room"
+            ),
+            (true, false) => tracing::info!("there is room again, and new mail is taken"),
+            _ => {}
+        }
+    }
+}
+
+fn counted_bytes(disk: &Disk) -> u64 {
+    disk.keyspace(false).disk_space() + disk.keyspace(true).disk_space() + disk.database.write_buffer_size()
+}
+
+fn allocate(file: &File, bytes: u64) -> std::io::Result<()> {
+    Ok(rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, bytes)?)
+}
+
+/// In blocks, since a journal is longer than what has been written to it.
+fn bytes_under(path: &Path) -> u64 {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.flatten().map(|entry| bytes_under(&entry.path())).sum(),
+        Err(_) => std::fs::metadata(path).map_or(0, |file| file.blocks() * 512),
+    }
+}

@@ -1,0 +1,54 @@
+//! The thread that commits, in groups that share one `fdatasync`.
+
+use aep_ports::{Batch, StoreError};
+use tokio::sync::{mpsc, oneshot};
+
+use super::Shared;
+use super::disk::{Staged, place};
+use crate::engine::failed;
+
+/// Commits that may wait for the disk, and the most that share one `fdatasync`.
+pub(super) const MAX_WAITING_COMMITS: usize = 256;
+
+pub(super) type Commit = (Batch, oneshot::Sender<Result<(), StoreError>>);
+
+impl Shared {
+    pub(super) fn write_groups(&self, mut waiting: mpsc::Receiver<Commit>) {
+        let mut group = Vec::new();
+        while waiting.blocking_recv_many(&mut group, MAX_WAITING_COMMITS) > 0 {
+            // The whole group sees one opening of the database, or its checks could be out of date.
+            let (disk, mut staged, mut verdicts) = (self.disk(), Staged::new(), Vec::new());
+            for (batch, answer) in group.drain(..) {
+                let verdict = disk.clone().and_then(|disk| disk.check(&batch.preconditions, &staged));
+                if verdict.is_ok() {
+                    staged.extend(
+                        batch.writes.into_iter().map(|cell| (place(cell.table, &cell.key), cell.value)),
+                    );
+                }
+                verdicts.push((verdict, batch.topics, answer));
+            }
+            let written = disk.and_then(|disk| self.write(&disk, staged));
+            // A conflict is also answered only now, so that its retry reads what it lost to.
+            for (verdict, topics, answer) in verdicts {
+                let outcome = verdict.and_then(|()| written.clone());
+                if outcome.is_ok() {
+                    self.notices.announce(topics);
+                }
+                _ = answer.send(outcome);
+            }
+        }
+    }
+
+    fn write(&self, disk: &super::Disk, staged: Staged) -> Result<(), StoreError> {
+        let bytes =
+            staged.iter().map(|((_, key), value)| key.len() + value.as_ref().map_or(0, |it| it.len()));
+        if !self.space.make_room(bytes.sum::<usize>() as u64) {
+            return Err(failed("the disk is full; free some space"));
+        }
+        self.garbage.note(&staged);
+        disk.write(staged).inspect_err(|cause| {
+            tracing::error!(%cause, "a write failed; the store will be opened again");
+            *self.disk.write() = Err(cause.clone());
+        })
+    }
+}

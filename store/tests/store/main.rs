@@ -1,0 +1,5 @@
+//! The Store port and its engines.
+#![expect(clippy::unwrap_used, reason = "helpers of tests")]
+
+mod contract;
+mod migrations;
