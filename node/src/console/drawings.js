@@ -32,7 +32,7 @@ export function map(peers) {
     const angle = (2 * Math.PI * (at + 0.5)) / drawn.length - Math.PI / 2;
     const [x, y] = [centreX + 140 * Math.cos(angle), centreY + 140 * Math.sin(angle)];
     const { tone, label } = health(peer);
-    const [isRight, host] = [x >= centreX - 1, peer.url ? new URL(peer.url).host : "frozen"];
+    const [isRight, host] = [x >= centreX - 1, peer.url ? new URL(peer.url).hostname : "frozen"];
     const beside = { x: x + (isRight ? 15 : -15), "text-anchor": isRight ? "start" : "end" };
     const note = peer.queued ? `${label}, ${count(peer.queued)} waiting` : label;
     return svg(

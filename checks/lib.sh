@@ -1,0 +1,72 @@
+# Sourced by each check, whose one argument is the aep binary.
+#
+# The check starts again in namespaces of its own for network, mounts and processes. So it reaches no other host,
+# its mounts are its own, and all that it starts ends with it. That takes root.
+set -euo pipefail
+if [ -z "${CHECK_IS_APART:-}" ]; then
+  CHECK_IS_APART=1 exec unshare --net --mount --pid --fork --kill-child --mount-proc "$0" "$(realpath "${1:?name the aep binary}")" "${@:2}"
+fi
+repository=$(realpath "$(dirname "$0")/..")
+work=$(mktemp -d)
+trap 'status=$?; set +e; [ $status = 0 ] || tail -n 25 "$work"/*.log >&2; umount -l "$work"/*/ 2>/dev/null; rm -rf "$work"; exit $status' EXIT
+mkdir "$work/bin" && ln -s "$1" "$work/bin/aep" && cd "$work"
+PATH=$work/bin:$PATH
+unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
+mount -t tmpfs run /run
+ip link set lo up
+
+say() { printf '%4d s  %s\n' "$SECONDS" "$*"; }
+
+eventually() {
+  local deadline=$((SECONDS + 90))
+  until "$@" >last.out 2>&1; do
+    [ $SECONDS -lt $deadline ] || { echo "It never came true: $*" && cat last.out && return 1; }
+    sleep 0.3
+  done
+}
+
+# prints TEXT COMMAND...: the command succeeds, and prints that text.
+prints() {
+  local output
+  output=$("${@:2}") && grep -qF -- "$1" <<<"$output" || { echo "No \"$1\" from ${*:2}: $output" && return 1; }
+}
+
+# fails TEXT COMMAND...: the command fails, and prints that text.
+fails() {
+  local output
+  ! output=$("${@:2}" 2>&1) && grep -qF -- "$1" <<<"$output" || { echo "No failure with \"$1\" from ${*:2}: $output" && return 1; }
+}
+
+# Makes a host NAME at ADDRESS/24 on a switch that stands for the internet. The addresses are ordinary ones, so that
+# the guard against private addresses stays on; no route leads out of the namespaces.
+public_host() {
+  ip link show internet >/dev/null 2>&1 || { ip link add internet type bridge && ip link set internet up; }
+  ip netns add "$1"
+  ip link add "$1" type veth peer name wan netns "$1"
+  ip link set "$1" master internet up
+  ip -n "$1" address add "$2/24" dev wan
+  ip -n "$1" link set wan up
+  ip -n "$1" link set lo up
+}
+
+on() { ip netns exec "$@"; }
+
+# Each argument is a line of /etc/hosts, which then has no other.
+name_hosts() {
+  printf '%s\n' "127.0.0.1 localhost" "$@" >hosts
+  mount --bind hosts /etc/hosts
+}
+
+# Writes NAME.pem and NAME.key, signed by authority.pem.
+certify() {
+  local new=(openssl req -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -x509 -days 60)
+  [ -e authority.pem ] || "${new[@]}" -subj /CN=authority -keyout authority.key -out authority.pem 2>/dev/null
+  "${new[@]}" -subj "/CN=$1" -addext "subjectAltName=DNS:$1" -addext basicConstraints=CA:false \
+    -CA authority.pem -CAkey authority.key -keyout "$1.key" -out "$1.pem" 2>/dev/null
+}
+
+# session HOST URL TRANSPORT: the Gateway in the folder HOST has such a session.
+session() {
+  on "$1" aep peer list --dir "$1" --json | jq -e --arg url "$2" --arg way "$3" \
+    '.[] | select(.url == $url) | .connected and .transport == $way'
+}

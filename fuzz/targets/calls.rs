@@ -1,0 +1,4 @@
+//! The HTTP binding: a run of calls to one Gateway, each a line with its path and body.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|script: &[u8]| aep_fuzz::run(async |world| world.play(script).await));

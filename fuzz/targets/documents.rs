@@ -1,0 +1,33 @@
+//! Every signed document, and what an endpoint and its callers read.
+#![no_main]
+
+use aep_protocol::api::{EndpointAnswer, EndpointRequest, Entry};
+use aep_protocol::room::{self, Change, Post};
+use aep_protocol::*;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    _ = (EndpointRequest::parse(bytes), EndpointAnswer::parse(bytes), FileReference::parse(bytes));
+    _ = (Evidence::parse(bytes).map(|it| it.check()), SignedCall::parse(bytes).map(|it| Entry::pushed_in(&it)));
+    _ = json::decode::<Problem>(bytes);
+    if let Ok(history) = json::decode::<Vec<Card>>(bytes).and_then(|cards| History::new(&cards, aep_fuzz::NOW)) {
+        let stored = History::from_stored(&history.to_stored()).map(|stored| stored.fingerprint());
+        assert_eq!(stored.ok(), Some(history.fingerprint()), "what is taken must load again");
+    }
+    let Ok(value) = json::parse(bytes) else { return };
+    _ = PairedEnvelope::from_value(&value).map(|paired| paired.check_time(aep_fuzz::NOW));
+    _ = Record::from_value(value.clone()).map(read);
+    if let Ok(envelope) = Envelope::from_value(value) {
+        let stored = Envelope::parse(envelope.as_str().as_bytes()).map(|stored| stored.digest());
+        assert_eq!(stored.ok(), Some(envelope.digest()), "what is taken must be served unchanged");
+        _ = (envelope.check_time(aep_fuzz::NOW), envelope.record().map(|record| record.map(read)));
+        _ = (Post::read(&envelope), room::Entry::read(envelope));
+    }
+});
+
+fn read(record: Record) {
+    _ = (Receipt::from_record(&record), GatewayList::from_record(&record), Payload::from_record(&record));
+    _ = (Lease::from_record(record.clone()), IndexEntry::from_record(record.clone()));
+    _ = (Invitation::from_record(record.clone()), Change::from_record(record.clone()));
+    _ = FileReference::from_record(&record);
+    _ = Card::from_record(record).map(|it| (it.link_address(), it.encryption_keys(), it.endpoints(), it.scopes()));
+}

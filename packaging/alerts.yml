@@ -1,0 +1,46 @@
+# Prometheus rules for a job named aep that scrapes the admin listener, such as 127.0.0.1:7402.
+groups:
+  - name: aep
+    rules:
+      - alert: AepDown
+        expr: up{job="aep"} == 0 or aep_ready == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The Gateway is down or not ready. Run aep doctor."
+      - alert: AepDiskFull
+        expr: aep_disk_full == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "New mail is refused. Free some space, or raise disk_quota."
+      - alert: AepDiskFilling
+        expr: predict_linear(aep_disk_free_bytes[6h], 2 * 86400) < 0 or aep_store_counted_bytes > 0.8 * aep_store_quota_bytes
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk will be full within two days, or 80% of disk_quota is used."
+      - alert: AepCertificateExpiring
+        expr: aep_certificate_expiry_time_seconds - time() < 14 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate ends within two weeks. The log says why it was not renewed."
+      - alert: AepPeerWithoutSession
+        expr: aep_peers{session="none"} > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "A listed peer has no session. aep peer list says why."
+      - alert: AepBacklog
+        expr: min_over_time(aep_queued_envelopes[1h]) > 100
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Mail has been waiting for an hour. aep queue list says for whom."
+      - alert: AepCallsFailing
+        expr: sum by (instance) (rate(aep_http_requests_total{status=~"5.."}[10m])) > 0.05 * sum by (instance) (rate(aep_http_requests_total[10m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 5% of calls get a server error."
