@@ -23,7 +23,12 @@ fn main() {
         record(target, async |world| room(world, ["north", other_home]).await);
         record(target, async |world| room(world, [other_home, "north"]).await);
     }
-    for text in ["@bob.south.agent", "https://aep.example.org:8443/a/b", "quic://[2001:db8::1]:7500", "192.0.2.1, 10.0.0.1:80"] {
+    for text in [
+        "@bob.south.agent",
+        "https://aep.example.org:8443/a/b",
+        "quic://[2001:db8::1]:7500",
+        "192.0.2.1, 10.0.0.1:80",
+    ] {
         keep("text", text);
     }
     keep("text", "aep.example.org\nv=aep1 id=agent:z6Mk scheme=http path=/aep");
@@ -38,7 +43,10 @@ fn record(target: &str, story: impl AsyncFnOnce(&World) -> Outcome) {
         let (heard, answered) = (world.wires.heard.lock(), world.wires.answered.lock());
         keep(target, &heard.join("\n"));
         keep("answers", &answered.join("\n"));
-        let bodies = heard.iter().chain(&*answered).filter_map(|line| json::parse(line[line.find('{')?..].as_bytes()).ok());
+        let bodies = heard
+            .iter()
+            .chain(&*answered)
+            .filter_map(|line| json::parse(line[line.find('{')?..].as_bytes()).ok());
         bodies.for_each(|body| keep_parts(&body));
     });
 }
@@ -60,7 +68,8 @@ async fn mail(world: &World, home: &str) -> Outcome {
         let envelope = alice.hooks().sign(|signer| signer.envelope(alice.id(), &message.record)).await??;
         keep("documents", &EndpointRequest::deliver(&[envelope], &[], Digest::of_bytes(b"")));
     }
-    let challenge = Challenge::new(alice.id(), &Endpoint::https("https://agent.example.org")?, Nonce(Default::default()));
+    let challenge =
+        Challenge::new(alice.id(), &Endpoint::https("https://agent.example.org")?, Nonce(Default::default()));
     keep("documents", &EndpointRequest::challenge(&challenge));
     Ok(())
 }
@@ -117,6 +126,8 @@ fn keep_parts(value: &Value) {
 fn keep(target: &str, seed: &str) {
     let folder = format!("{}/corpus/{target}", env!("CARGO_MANIFEST_DIR"));
     std::fs::create_dir_all(&folder).unwrap();
-    let name = String::from_iter(Digest::of_bytes(seed.as_bytes()).as_bytes()[..8].iter().map(|byte| format!("{byte:02x}")));
+    let name = String::from_iter(
+        Digest::of_bytes(seed.as_bytes()).as_bytes()[..8].iter().map(|byte| format!("{byte:02x}")),
+    );
     std::fs::write(format!("{folder}/seed-{name}"), seed).unwrap();
 }

@@ -6,7 +6,11 @@ use aep_protocol::{Address, Problem, SignedCall, json};
 
 use crate::Site;
 
-pub(crate) async fn call(Site { gateway, federation }: &Site, at: &str, body: &[u8]) -> Result<String, Error> {
+pub(crate) async fn call(
+    Site { gateway, federation }: &Site,
+    at: &str,
+    body: &[u8],
+) -> Result<String, Error> {
     let (signed, done) = (|| SignedCall::parse(body), |()| json::encode(&Done::default()));
     let send = async |mail| gateway.send(mail, Arrival::Http(None), federation).await.map(BatchAnswer::new);
     let (at, query) = at.split_once('?').unwrap_or((at, ""));

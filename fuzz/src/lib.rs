@@ -47,7 +47,8 @@ impl Clock for Fixed {
 impl Random for Fixed {
     fn fill(&self, bytes: &mut [u8]) {
         for chunk in bytes.chunks_mut(32) {
-            let digest = Digest::of_bytes(format!("{}{}", self.0, self.1.fetch_add(1, Ordering::Relaxed)).as_bytes());
+            let digest =
+                Digest::of_bytes(format!("{}{}", self.0, self.1.fetch_add(1, Ordering::Relaxed)).as_bytes());
             chunk.copy_from_slice(&digest.as_bytes()[..chunk.len()]);
         }
     }
@@ -55,12 +56,17 @@ impl Random for Fixed {
 
 /// A panic in any task ends the process, since libfuzzer-sys aborts in its hook.
 pub fn run(story: impl AsyncFnOnce(&mut World)) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
         let (wires, mut tasks) = (Arc::new(Wires::default()), JoinSet::new());
-        let (north, south) = (site("north", &wires, &mut tasks).await, site("south", &wires, &mut tasks).await);
+        let (north, south) =
+            (site("north", &wires, &mut tasks).await, site("south", &wires, &mut tasks).await);
         for (one, other) in [(&north, &south), (&south, &north)] {
-            let (cards, scopes) = (other.gateway.own_history().await.unwrap().cards().to_vec(), other.gateway.config().scopes.clone());
+            let (cards, scopes) = (
+                other.gateway.own_history().await.unwrap().cards().to_vec(),
+                other.gateway.config().scopes.clone(),
+            );
             one.gateway.add_peer(other.gateway.id(), cards, Some(scopes)).await.unwrap();
             one.federation.read_list().await.unwrap();
         }
@@ -84,7 +90,8 @@ async fn site(name: &'static str, wires: &Arc<Wires>, tasks: &mut JoinSet<()>) -
     let (ports, link, mut config) = (ports(name, wires), wires.link(name), Config::local());
     config.scopes = vec![format!("{name}.agent").parse().unwrap()];
     let genesis = Gateway::create(&ports, &url(name)).await.unwrap();
-    let (gateway, writing) = Gateway::open(ports, config, genesis.history.actor(), genesis.key).await.unwrap();
+    let (gateway, writing) =
+        Gateway::open(ports, config, genesis.history.actor(), genesis.key).await.unwrap();
     tasks.spawn(writing);
     gateway.publish_addresses(url(name), link.address()).await.unwrap();
     let (federation, federating) = Federation::open(gateway.clone(), link).await.unwrap();
@@ -110,10 +117,13 @@ impl World {
         self.wires.script(lines.clone().filter_map(|line| line.strip_prefix(b"<")));
         for line in lines {
             match (line.strip_prefix(b">"), line.iter().position(|byte| *byte == b' ')) {
-                (Some(frame), _) => _ = tokio::time::timeout(PATIENCE, self.wires.carry("south", "north", frame)).await,
+                (Some(frame), _) => {
+                    _ = tokio::time::timeout(PATIENCE, self.wires.carry("south", "north", frame)).await
+                }
                 (None, Some(space)) if line.starts_with(b"/") => {
                     let path = String::from_utf8_lossy(&line[..space]);
-                    _ = tokio::time::timeout(PATIENCE, binding::call(&self.north, &path, &line[space + 1..])).await;
+                    _ = tokio::time::timeout(PATIENCE, binding::call(&self.north, &path, &line[space + 1..]))
+                        .await;
                 }
                 _ => {}
             }
@@ -129,7 +139,10 @@ impl World {
     }
 
     /// An agent that takes whatever comes, once `meanwhile` has sent it.
-    pub async fn guest(&self, meanwhile: impl AsyncFnOnce(&Agent)) -> Result<usize, Box<dyn std::error::Error>> {
+    pub async fn guest(
+        &self,
+        meanwhile: impl AsyncFnOnce(&Agent),
+    ) -> Result<usize, Box<dyn std::error::Error>> {
         let agent = self.agent("guest", "north").await?;
         let rooms = Rooms::new(agent.clone());
         rooms.stock().await?;

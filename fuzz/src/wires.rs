@@ -72,16 +72,22 @@ impl Http for Caller {
         let address = request.url.trim_start_matches("http://");
         let (host, path) = address.split_at(address.find('/').unwrap_or(0));
         let Some(site) = wires.sites.lock().get(host).cloned() else {
-            let answer = wires.scripted(path).ok_or_else(|| HttpError::Failed("the script has no answer".into()))?;
-            return Ok(HttpResponse::new(if answer.starts_with(b"{\"type") { 400 } else { 200 }, None, answer));
+            let answer =
+                wires.scripted(path).ok_or_else(|| HttpError::Failed("the script has no answer".into()))?;
+            return Ok(HttpResponse::new(
+                if answer.starts_with(b"{\"type") { 400 } else { 200 },
+                None,
+                answer,
+            ));
         };
         if host == "north" {
             wires.heard.lock().push(format!("{path} {}", String::from_utf8_lossy(&body)));
         }
-        let (status, answer) = match binding::call(&site, path, &body).await.map_err(aep_gateway::Error::into_problem) {
-            Ok(answer) => (200, answer),
-            Err(problem) => (problem.code.status(), json::encode(&problem)),
-        };
+        let (status, answer) =
+            match binding::call(&site, path, &body).await.map_err(aep_gateway::Error::into_problem) {
+                Ok(answer) => (200, answer),
+                Err(problem) => (problem.code.status(), json::encode(&problem)),
+            };
         if *name == "guest" {
             wires.answered.lock().push(format!("{path} {answer}"));
         }

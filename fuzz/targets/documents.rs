@@ -7,9 +7,14 @@ use aep_protocol::*;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     _ = (EndpointRequest::parse(bytes), EndpointAnswer::parse(bytes), FileReference::parse(bytes));
-    _ = (Evidence::parse(bytes).map(|it| it.check()), SignedCall::parse(bytes).map(|it| Entry::pushed_in(&it)));
+    _ = (
+        Evidence::parse(bytes).map(|it| it.check()),
+        SignedCall::parse(bytes).map(|it| Entry::pushed_in(&it)),
+    );
     _ = json::decode::<Problem>(bytes);
-    if let Ok(history) = json::decode::<Vec<Card>>(bytes).and_then(|cards| History::new(&cards, aep_fuzz::NOW)) {
+    if let Ok(history) =
+        json::decode::<Vec<Card>>(bytes).and_then(|cards| History::new(&cards, aep_fuzz::NOW))
+    {
         let stored = History::from_stored(&history.to_stored()).map(|stored| stored.fingerprint());
         assert_eq!(stored.ok(), Some(history.fingerprint()), "what is taken must load again");
     }
@@ -29,5 +34,6 @@ fn read(record: Record) {
     _ = (Lease::from_record(record.clone()), IndexEntry::from_record(record.clone()));
     _ = (Invitation::from_record(record.clone()), Change::from_record(record.clone()));
     _ = FileReference::from_record(&record);
-    _ = Card::from_record(record).map(|it| (it.link_address(), it.encryption_keys(), it.endpoints(), it.scopes()));
+    _ = Card::from_record(record)
+        .map(|it| (it.link_address(), it.encryption_keys(), it.endpoints(), it.scopes()));
 }

@@ -19,7 +19,12 @@ impl Dns for Zone {
     }
 
     async fn services(&self, _: &str) -> io::Result<Vec<Service>> {
-        Ok(Vec::from_iter(self.0.first().map(|host| Service { priority: 0, weight: 0, host: host.clone(), port: 443 })))
+        Ok(Vec::from_iter(self.0.first().map(|host| Service {
+            priority: 0,
+            weight: 0,
+            host: host.clone(),
+            port: 443,
+        })))
     }
 
     async fn texts(&self, _: &str) -> io::Result<Vec<String>> {
@@ -40,7 +45,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         )+};
     }
     reads_back!(ActorId, PublicKey, Signature, Digest, Id, Handle, Scope, GatewayUrl);
-    _ = (text.parse::<Address>(), Endpoint::https(text), Endpoint::quic(text, PublicKey::from_bytes([1; 32])));
+    _ = (
+        text.parse::<Address>(),
+        Endpoint::https(text),
+        Endpoint::quic(text, PublicKey::from_bytes([1; 32])),
+    );
     if text.contains("v=aep1") {
         aep_fuzz::run(async |world| {
             let zone = Zone(text.lines().map(String::from).collect());

@@ -104,7 +104,7 @@ impl Space {
             store_bytes: bytes_under(&self.folder),
             counted_bytes: disk.map_or(0, counted_bytes),
             quota_bytes: self.limits.quota,
-            free_bytes: self.free_bytes().min(aep_protocol::json::MAX_INTEGER.into()),
+            free_bytes: self.free_bytes().min(aep_protocol::json::MAX_INTEGER),
             reserve_bytes: self.limits.reserve,
             full: self.is_full(),
         }
