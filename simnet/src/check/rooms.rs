@@ -75,7 +75,7 @@ impl Ledger {
         for (room, book) in self.rooms.iter().enumerate() {
             let has_expired =
                 book.hosts.iter().any(|host| self.cast.config(*host).retention < self.elapsed());
-            for (&(_, seq), entry) in book.line() {
+            for (&place @ (_, seq), entry) in book.line() {
                 let Some((id, author)) = &entry.message else { continue };
                 for (&agent, since) in
                     entry.seats.iter().filter(|(agent, _)| self.cast.agents[**agent] != *author)
@@ -84,6 +84,10 @@ impl Ledger {
                     else {
                         continue;
                     };
+                    // A removal that was lost with its host has still ended the time of one who saw it.
+                    if reader.exits.iter().any(|exit| *exit < place && book.unseats(exit, agent, *since)) {
+                        continue;
+                    }
                     let was_told = reader.missed.iter().any(|(first, last)| (*first..=*last).contains(&seq));
                     let is_excused = book.is_suspect || (was_told && (reader.was_stranded || has_expired));
                     unread.extend((!reader.read.contains(id)).then_some(Unread {
@@ -104,7 +108,7 @@ impl Ledger {
         for (room, book) in self.rooms.iter().enumerate().filter(|(_, book)| !book.is_suspect) {
             let posted: BTreeSet<_> =
                 book.line().filter_map(|(_, entry)| Some(&entry.message.as_ref()?.0)).collect();
-            let stayed = |author| book.readers.get(author).is_some_and(|reader| !reader.has_been_out);
+            let stayed = |author| book.readers.get(author).is_some_and(|reader| reader.exits.is_empty());
             let missing = book.sent.iter().filter(|(id, (author, _))| !posted.contains(id) && stayed(author));
             unposted.extend(missing.map(|(id, (author, _))| (room, *author, id.clone())));
         }

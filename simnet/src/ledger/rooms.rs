@@ -46,7 +46,8 @@ pub(crate) struct Reader {
     pub(crate) missed: Vec<(u64, u64)>,
     /// Whether it had gone further than a new host, or took up its seat only there.
     pub(crate) was_stranded: bool,
-    pub(crate) has_been_out: bool,
+    /// Where it was told that it was out.
+    pub(crate) exits: Vec<Place>,
 }
 
 /// What the Gateways spent on all rooms' messages.
@@ -68,6 +69,14 @@ impl RoomBook {
 
     pub(crate) fn seats(&self) -> &Seats {
         self.log.last_key_value().map_or(&self.first.0, |(_, last)| &last.seats)
+    }
+
+    /// Whether the entry at `place` took away the seat that `agent` was given in the epoch `since`.
+    pub(crate) fn unseats(&self, place: &Place, agent: usize, since: u64) -> bool {
+        self.log.get(place).is_some_and(|entry| {
+            let before = self.log.get(&entry.parent).map_or(&self.first.0, |parent| &parent.seats);
+            before.get(&agent) == Some(&since) && !entry.seats.contains_key(&agent)
+        })
     }
 
     /// The entries that the room has gone on from, the latest first.
@@ -146,7 +155,7 @@ impl Ledger {
                 "rewound"
             }
             Happening::Out => {
-                reader.has_been_out = true;
+                reader.exits.push((item.term, item.seq));
                 "out"
             }
             Happening::Invalid { .. } => "invalid",

@@ -31,6 +31,11 @@ fn rooms_holds_and_a_seed_gives_the_same_trace_whatever_mls_draws() {
 }
 
 #[test]
+fn a_member_that_saw_a_removal_which_its_host_then_lost_is_owed_nothing_more() {
+    clean(&Scenario::built_in("rooms").unwrap(), 47);
+}
+
+#[test]
 fn a_message_costs_one_copy_for_each_gateway() {
     let smaller =
         [("gateways.gateway.count", "6"), ("agents.member.count", "24"), ("rooms.hall.messages", "4")];
