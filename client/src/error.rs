@@ -59,6 +59,11 @@ pub enum Error {
         "the published Card has a key that this agent does not hold; use the copy that rotated it, or recover"
     )]
     Superseded,
+    /// A room's Card is committed to its next controller, so only that one may change it.
+    #[error(
+        "the room is being handed over, and a change here could freeze it; run the hand-over again to finish it"
+    )]
+    HandedOn,
     /// The recovery key cannot be used, for this reason.
     #[error("{0}")]
     CannotRecover(&'static str),

@@ -86,7 +86,14 @@ impl<'a> Hooks<'a> {
 
     /// What the home finds of an Actor's Card, merged with what is held.
     pub async fn look_up(self, actor: ActorId, freshness: Freshness) -> Result<History, Error> {
-        self.0.look_up(&*self.0.me().await?, actor, freshness).await
+        self.0
+            .wherever_home_is(|| async { self.0.look_up(&*self.0.me().await?, actor, freshness).await })
+            .await
+    }
+
+    /// Takes the home's URL from these versions of its Card, if they name a new one at which it answers.
+    pub async fn follow_home(self, cards: &[Card]) -> Result<(), Error> {
+        self.0.follow(&*self.0.me().await?, [cards.to_vec()].into_iter()).await.map(drop)
     }
 
     /// Merges Card versions that came from elsewhere than the home.
@@ -111,10 +118,13 @@ impl<'a> Hooks<'a> {
         (subject, action, params): (Option<ActorId>, &str, &Value),
         body: impl Fn(Value) -> Value + Sync,
     ) -> Result<T, Error> {
-        let me = if elsewhere.is_some() { self.0.me().await? } else { self.0.current().await? };
-        let (binding, body) = (&self.0.chosen(elsewhere.unwrap_or(&me.home.url)), &body);
-        let send = |call: Value| async move { binding.post(path, &body(call)).await };
-        Ok(self.0.signed(&me, (subject.unwrap_or(me.home.gateway), action, params), send).await?)
+        let call = || async {
+            let me = if elsewhere.is_some() { self.0.me().await? } else { self.0.current().await? };
+            let (binding, body) = (&self.0.chosen(elsewhere.unwrap_or(&me.home.url)), &body);
+            let send = |call: Value| async move { binding.post(path, &body(call)).await };
+            Ok(self.0.signed(&me, (subject.unwrap_or(me.home.gateway), action, params), send).await?)
+        };
+        if elsewhere.is_some() { call().await } else { self.0.wherever_home_is(call).await }
     }
 
     /// Applies the contact policy, with any invitation among `records`, and says if `sender` is on the allow list.

@@ -1,7 +1,7 @@
 //! Handles and search. An answer is believed only as far as its signatures go.
 
 use aep_protocol::api::{Freshness, Hit, Search};
-use aep_protocol::{ActorId, Address, Handle, HandleGrant, History, IndexEntry, Problem};
+use aep_protocol::{ActorId, Address, Code, Handle, HandleGrant, History, IndexEntry, Problem};
 use aep_store::{Rows, Transaction};
 use serde_json::{Value, json};
 
@@ -31,7 +31,7 @@ pub struct Found {
 impl Agent {
     /// The identifier behind an address. It warns if a handle has passed to someone else, and remembers it.
     ///
-    /// While the home is away, a handle names whom it named last. Which Gateway holds a scope is the
+    /// While the home or the scope's Gateway is away, a handle names whom it named last. Which Gateway holds a scope is the
     /// word of the home's lists, so keep the identifier of a contact.
     pub async fn find(&self, address: &Address) -> Result<Named, Error> {
         match address {
@@ -47,7 +47,10 @@ impl Agent {
             home.resolve_handle(handle, Freshness::Cached).await,
             HANDLES.get(self.store(), handle).await?,
         ) {
-            (Err(cause @ CallError::Unreachable { .. }), Some(actor)) => {
+            (Err(cause), Some(actor))
+                if matches!(cause, CallError::Unreachable { .. })
+                    || cause.code() == Some(Code::Unavailable) =>
+            {
                 tracing::warn!(
                     "taking {handle} for {actor}, whom it named when it was last used here: {cause}"
                 );

@@ -124,7 +124,7 @@ pub struct Config {
     /// The size of the store at which new mail is refused.
     #[serde(deserialize_with = "values::optional_size")]
     pub disk_quota: Option<u64>,
-    /// The free space on the disk below which new mail is refused.
+    /// What must be free on the disk, besides room for a copy of the store, or new mail is refused.
     #[serde(deserialize_with = "values::size")]
     pub disk_reserve: u64,
     /// Whose mail is taken from outside.

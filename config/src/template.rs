@@ -181,7 +181,7 @@ impl Config {
             ),
             (
                 "disk_reserve",
-                "The free space on the disk below which new mail is refused. Reading goes on.",
+                "What must be free on the disk, besides room for a copy of the store, or new mail is refused.",
                 size(self.disk_reserve),
             ),
             (

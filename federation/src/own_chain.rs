@@ -14,7 +14,7 @@ const MAX_ASKED: usize = 32;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Merges what listed Gateways hold of `gateway`'s Card, and answers whether it is no longer
-/// [restored](Gateway::is_restored). That takes answers from half of them, and the Card in one.
+/// [restored](Gateway::is_restored). That takes answers from over three quarters of them, and the Card in one.
 ///
 /// Without a running `federation` it asks over HTTP alone.
 pub async fn fetch_own_chain(gateway: &Gateway, federation: Option<&Federation>) -> Result<bool, Error> {
@@ -31,7 +31,7 @@ pub async fn fetch_own_chain(gateway: &Gateway, federation: Option<&Federation>)
             holders += u32::from(gateway.learn(gateway.id(), resolved.cards).await.is_ok());
         }
     }
-    if holders > 0 && 2 * answered >= others.len() {
+    if holders > 0 && 4 * answered > 3 * others.len() {
         gateway.assume_latest().await?;
     }
     Ok(!gateway.is_restored().await?)

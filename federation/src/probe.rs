@@ -26,6 +26,8 @@ pub struct Examination {
     pub outward: Vec<Attempt>,
     /// Whether it lists this Gateway, if it has said.
     pub lists_us: Option<bool>,
+    /// Whether it holds rival versions of this Gateway's Card.
+    pub holds_us_frozen: bool,
     /// From it to here, or why it did not try.
     pub inward: Result<Vec<Attempt>, String>,
     /// How far its clock is ahead of this one, in milliseconds.
@@ -43,7 +45,14 @@ pub async fn examine(gateway: &Gateway, federation: Option<&Federation>, peer: P
     let Some(history) = history.filter(|history| history.home().is_some()) else {
         let (outward, inward) =
             (vec![Attempt::new("http", Err::<(), _>("its Card is frozen"))], Ok(Vec::new()));
-        return Examination { peer, outward, lists_us: None, inward, clock_ahead_ms: None };
+        return Examination {
+            peer,
+            outward,
+            lists_us: None,
+            holds_us_frozen: false,
+            inward,
+            clock_ahead_ms: None,
+        };
     };
     let clock_ahead_ms = clock_ahead_ms(gateway, federation, &history).await;
     let (outward, answer) =
@@ -53,8 +62,9 @@ pub async fn examine(gateway: &Gateway, federation: Option<&Federation>, peer: P
         Err(Failure::Refused(problem)) if problem.code == Code::NotPermitted => Some(false),
         Err(_) => peer.connected.then_some(true),
     };
+    let holds_us_frozen = matches!(&answer, Err(Failure::Refused(problem)) if problem.code == Code::Frozen);
     let inward = answer.map(|probed| probed.attempts).map_err(|failure| failure.to_string());
-    Examination { peer, outward, lists_us, inward, clock_ahead_ms }
+    Examination { peer, outward, lists_us, holds_us_frozen, inward, clock_ahead_ms }
 }
 
 impl Federation {

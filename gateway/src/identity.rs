@@ -100,7 +100,7 @@ impl Operation for Publish {
             let card = draft.sign(&[&core.key], core.now().max(head.key_since()), &*core.ports.random)?;
             let changed = directory::merge(core, txn, core.id, &[card]).await?.history;
             // Others fetch the first Card that names an address when they need it. Only a change is news.
-            if head.link_address().is_some() {
+            if head.version() > 1 {
                 gossip::store_card(txn, &changed).await?;
             }
         }

@@ -1,7 +1,7 @@
 //! Changing the Gateway's own key, and holding back while a restore may have erased a version of its Card.
 
 use aep_ports::Store;
-use aep_protocol::{ActorId, Card, Code, Draft, Envelope, PublicKey, SecretKey, State, Timestamp};
+use aep_protocol::{ActorId, Card, Code, Draft, Envelope, PublicKey, SKEW, SecretKey, State, Timestamp};
 use aep_store::{Rows, Transaction};
 
 use crate::gossip::ItemKind;
@@ -9,6 +9,8 @@ use crate::tables::{ITEMS, NEW_KEY, OUTBOX, RESTORED, Waiting};
 use crate::writer::Operation;
 use crate::{Core, Error, Gateway, directory, gossip};
 
+/// More would let a thief who rotates often make the recovery too large.
+const MAX_REVOKED: usize = 16;
 const ROWS_PER_COMMIT: usize = 256;
 
 /// What makes a change of key a recovery.
@@ -90,6 +92,15 @@ pub(crate) fn check_current(core: &Core, head: &Card) -> Result<(), Error> {
     Ok(())
 }
 
+/// The key of `parent`, and the first few before it that still spoke at `since`: a thief has the next key too.
+fn keys_in_use(line: &[Card], parent: &Card, since: Timestamp) -> Vec<PublicKey> {
+    let steps = line.array_windows().filter(|[old, new]| {
+        new.version() <= parent.version() && old.version() > 0 && old.key() != new.key()
+    });
+    let retired = steps.filter(|[_, new]| new.key_since() + SKEW >= since).map(|[old, _]| old.key());
+    retired.filter(|key| *key != parent.key()).take(MAX_REVOKED).chain([parent.key()]).collect()
+}
+
 struct ChangeKey {
     key: SecretKey,
     next: PublicKey,
@@ -128,12 +139,12 @@ impl Operation for ChangeKey {
                 let parent =
                     parent.ok_or_else(|| refused("the Card does not commit to this recovery key"))?;
                 let (draft, now) = moved(parent);
-                // A thief could have added these, and they would outlive the stolen key.
-                ["device_keys", "endpoints"]
-                    .into_iter()
-                    .fold(draft, Draft::remove)
+                let since = stolen_at.map_or(now, |stolen_at| stolen_at.min(now));
+                // A thief may have written anything into the parent. The next start describes the Gateway again.
+                draft
+                    .described_as(history.cards().get(1).unwrap_or(parent))
                     .recover(key.public(), next.commitment())
-                    .revoke([parent.key()], stolen_at.map_or(now, |stolen_at| stolen_at.min(now)))
+                    .revoke(keys_in_use(history.cards(), parent, since), since)
                     .sign(&[key, &self.key], now, random)?
             }
         };

@@ -2,7 +2,7 @@
 
 use aep_client::hooks::Hooks;
 use aep_client::{Agent, Encryption, Enrolment, Profile};
-use aep_protocol::api::path;
+use aep_protocol::api::{Freshness, path};
 use aep_protocol::room::{Guest, Permit, Position, Roster};
 use aep_protocol::{ActorId, Contact, Digest, GatewayUrl, Handle, SecretKey};
 use serde_json::json;
@@ -10,6 +10,9 @@ use serde_json::json;
 use crate::session::{Session, Task};
 use crate::tables::{OFFERS, Row};
 use crate::{Error, Rooms, home_of};
+
+/// A home that is gone must not hold up a move.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// What a new room is to be.
 #[derive(Clone, Debug, Default)]
@@ -110,6 +113,8 @@ impl Rooms {
         let offer = OFFERS.get(self.store(), &(room, successor)).await?;
         let offer =
             offer.filter(|_| row.roster.seats.contains_key(&successor)).ok_or(Error::NoOffer(successor))?;
+        // With its host away the hand-over would be left half done.
+        identity.fetch().await?;
         identity.hooks().hand_on(offer).await?;
         self.hooks().remember(room, identity.history().await?.cards()).await?;
         self.amend(room, |row| {
@@ -128,7 +133,17 @@ impl Rooms {
     async fn identity(&self, room: ActorId) -> Result<Agent, Error> {
         let row = self.member_row(room).await?;
         let slot = row.control.ok_or(Error::NotController(row.roster.controller))?;
-        Ok(Agent::open(self.vault(slot)).await?)
+        let identity = Agent::open(self.vault(slot)).await?;
+        self.follow_host(&identity).await.map(|()| identity)
+    }
+
+    /// A room calls its host too rarely to notice a new URL, which its controller's home knows.
+    pub(crate) async fn follow_host(&self, room: &Agent) -> Result<(), Error> {
+        let host = self.hooks().look_up(home_of(room).await?.gateway, Freshness::Local);
+        match tokio::time::timeout(PATIENCE, host).await {
+            Ok(Ok(host)) => Ok(room.hooks().follow_home(host.cards()).await?),
+            _ => Ok(()),
+        }
     }
 
     /// At its own home an agent needs no invite code for a room.

@@ -30,7 +30,7 @@ pub enum Error {
     #[error("{} holds no Gateway; make one with `aep init`", .0.display())]
     NoGateway(PathBuf),
     /// A new Gateway would overwrite this file.
-    #[error("{} exists already, and is never overwritten; use another folder", .0.display())]
+    #[error("{} exists already, and is never overwritten; use another folder, or move this one away", .0.display())]
     Occupied(PathBuf),
     /// Another process holds the folder's lock.
     #[error("{} is in use by another aep process; stop that one first", .0.display())]
@@ -59,6 +59,9 @@ pub enum Error {
     /// The command changes the Gateway's keys, which a running one would not notice.
     #[error("the Gateway in {} is running; stop it, run this again, and start it", .0.display())]
     Running(PathBuf),
+    /// What this process wrote, the folder's owner could not read.
+    #[error("{} belongs to another user; run this as that one, such as with `runuser -u aep --`", .0.display())]
+    OtherUsers(PathBuf),
     /// The certificate for `https` cannot be used.
     #[error("{0}")]
     Certificate(String),

@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +20,7 @@ use crate::Error;
 use crate::error::at;
 use crate::keys::Keys;
 use crate::resolver::Resolver;
+use crate::tls::Certificate;
 
 /// For a short command, or a Gateway that is stopping, to let go.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
@@ -59,6 +61,7 @@ impl Folder {
     pub async fn create(&self, config: &Config) -> Result<ActorId, Error> {
         let url = config.public_url()?;
         config.check()?;
+        Certificate::stored(self, config).transpose().map_err(Error::Certificate)?;
         let lock = self.claim()?;
         if self.recovery_file().exists() {
             return Err(Error::Occupied(self.recovery_file()));
@@ -126,7 +129,9 @@ impl Folder {
     pub(crate) fn ports(&self, Lock(lock): Lock, config: &Config) -> Result<(Ports, Arc<FjallStore>), Error> {
         // Opening would make an empty store, and hide that the real one is missing.
         let (store, mut limits) = (self.store_folder(), DiskLimits::default());
-        std::fs::metadata(&store).map_err(at(&store))?;
+        if std::fs::metadata(&store).map_err(at(&store))?.uid() != rustix::process::geteuid().as_raw() {
+            return Err(Error::OtherUsers(self.path.clone()));
+        }
         (limits.quota, limits.reserve) = (config.disk_quota, config.disk_reserve);
         let store = Arc::new(FjallStore::open_within(&store, limits)?.holding(lock));
         let (mut ports, dns) =
@@ -140,7 +145,8 @@ impl Folder {
     pub(crate) fn claim(&self) -> Result<Lock, Error> {
         private_file::create_folder(&self.path).map_err(at(&self.path))?;
         let lock = self.try_lock()?;
-        let files = [self.keys_file(), self.config_file(), self.store_folder()];
+        let files =
+            [self.keys_file(), self.config_file(), self.store_folder(), self.path.join("agent.sqlite")];
         if let Some(existing) = files.into_iter().find(|file| file.exists()) {
             return Err(Error::Occupied(existing));
         }

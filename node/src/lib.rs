@@ -89,9 +89,12 @@ impl Node {
         self.api.router()
     }
 
-    /// Waits until one of its tasks has ended, which only a bug causes. The node is of no use after that.
+    /// Waits until it cannot go on: for a bug, or for a restored key that has been replaced since.
     pub async fn failed(&mut self) -> Error {
         let cause = self.tasks.join_next().await.and_then(Result::err);
+        if let Err(outdated @ aep_gateway::Error::Refused(_)) = self.api.gateway.check_key().await {
+            return outdated.into();
+        }
         Error::TaskEnded(cause.map_or_else(|| "it returned".into(), |cause| cause.to_string()))
     }
 }
@@ -110,6 +113,8 @@ async fn catch_up(gateway: Gateway, federation: Federation, url: GatewayUrl, lin
         match published.await {
             Ok(true) => break,
             Ok(false) => {}
+            // Whatever it signed from here on would be thrown away, receipts too.
+            Err(aep_gateway::Error::Refused(_)) if gateway.check_key().await.is_err() => return,
             Err(cause) => tracing::error!(%cause, "the restored Gateway cannot publish its Card"),
         }
         tokio::time::sleep(pause).await;

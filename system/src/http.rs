@@ -148,7 +148,14 @@ fn failed(error: impl Error + 'static) -> HttpError {
         cause = inner;
     }
     let text = cause.to_string();
-    let advice =
-        if text.contains("InvalidContentType") { "; it does not speak TLS, so try http://" } else { "" };
+    let advice = [
+        ("InvalidContentType", "; it does not speak TLS, so try http://"),
+        (
+            "UnknownIssuer",
+            "; for a private authority, set SSL_CERT_FILE for each aep that dials, `aep serve` too",
+        ),
+        ("CaUsedAsEndEntity", "; it shows an authority's certificate, and needs one with CA:FALSE"),
+    ];
+    let advice = advice.iter().find(|(sign, _)| text.contains(sign)).map_or("", |(_, advice)| advice);
     cause.downcast_ref().cloned().unwrap_or_else(|| HttpError::Failed(text + advice))
 }

@@ -94,6 +94,9 @@ impl Restore {
         say!("{verb} {}, as of {}: {rows}.", backup.gateway, backup.taken_at)?;
         if !self.check {
             say!(
+                "Peers, blocks, suspensions and handles are as they were then: redo what has changed since."
+            )?;
+            say!(
                 "Make sure that no other copy of it runs. Then: aep serve --dir {}",
                 self.common.dir.dir.display()
             )?;

@@ -61,8 +61,9 @@ impl Blocks {
 }
 
 fn parse(text: &str) -> Result<Vec<ActorId>> {
+    let text = text.replace("\r\n", "\n");
     let entries = (1..)
-        .zip(text.lines())
+        .zip(text.split(['\n', '\r']))
         .map(|(number, line)| (number, line.split('#').next().unwrap_or_default().trim()));
     let parsed = entries.filter(|(_, entry)| !entry.is_empty()).map(|(number, entry): (usize, _)| {
         entry.parse().with_context(|| {

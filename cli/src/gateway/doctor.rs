@@ -29,7 +29,7 @@ impl Doctor {
         Ok(match warnings {
             _ if self.common.json => Ok(()),
             0 => say!("All is well."),
-            _ => say!("It works, with {}.", count(warnings, "warning")),
+            _ => say!("No check failed. Look at the {}.", count(warnings, "warning")),
         }?)
     }
 }

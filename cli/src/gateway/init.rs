@@ -33,7 +33,7 @@ pub(crate) struct Init {
     #[arg(long, value_name = "ADDRESS", requires = "acme")]
     acme_email: Option<String>,
     /// Serve HTTPS with the certificate chain in this PEM file
-    #[arg(long, value_name = "FILE", requires = "tls_key", conflicts_with = "acme")]
+    #[arg(long, value_name = "FILE", requires_all = ["tls_key", "url"], conflicts_with = "acme")]
     tls_certificate: Option<PathBuf>,
     /// The PEM file with its private key
     #[arg(long, value_name = "FILE", requires = "tls_certificate")]

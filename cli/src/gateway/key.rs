@@ -1,8 +1,10 @@
 use std::path::PathBuf;
 
 use aep_node::KeyChange;
+use aep_ports::Clock;
 use aep_protocol::Timestamp;
-use anyhow::Result;
+use aep_system::SystemClock;
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
@@ -47,6 +49,10 @@ impl Key {
         let head = match &self {
             Self::Rotate(_) => folder.rotate_key(&change).await?,
             Self::Recover { recovery_file, stolen_at, .. } => {
+                ensure!(
+                    *stolen_at <= Some(SystemClock.now()),
+                    "--stolen-at is in the future; check the date, which is in UTC"
+                );
                 change.stolen_at = *stolen_at;
                 folder.recover_key(recovery_file, &change).await?
             }

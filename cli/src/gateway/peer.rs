@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use aep_node::{Candidate, Locator, PeerStatus};
 use aep_protocol::Scope;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
@@ -103,6 +103,9 @@ impl Peer {
         match self {
             Self::Add { dir, locator, card, scopes, consent } => {
                 let candidate = match (locator, card.unwrap_or_default()) {
+                    (Some(Locator::Domain(name)), _) if std::path::Path::new(&name).is_file() => {
+                        bail!("{name} is a file; for a Card file, use --card {name}")
+                    }
                     (Some(locator), _) => dir.admin().locate(&locator).await?,
                     (None, file) => Candidate::from_card_file(&read_json(&file)?).with_context(|| {
                         format!("{} is not a file that `aep card` printed", file.display())
@@ -141,7 +144,7 @@ async fn add(dir: &Dir, candidate: Candidate, scopes: Option<Vec<Scope>>, consen
     } else {
         config.public_url()?.to_string()
     };
-    say!("Listed. A session opens once its operator has listed {own} too.")?;
+    say!("Listed. A session needs its operator to list {own} too.")?;
     if !is_granted && !asked.is_empty() {
         say!("Its handles resolve here once you add it again with --scope {}.", asked.replace(' ', ""))?;
     }

@@ -116,17 +116,20 @@ async fn list(common: &Common, which: &Which, limit: usize) -> Result<()> {
         return Ok(output::json(&json!({"queues": queues, "envelopes": envelopes}))?);
     }
     if envelopes.is_empty() {
-        return Ok(say!("No mail waits.")?);
+        return Ok(say!(
+            "{}",
+            if which.peer.is_some() { "No mail waits for that Gateway." } else { "No mail waits." }
+        )?);
     }
     show_sessions(&queues)?;
     say!()?;
     let mut rows = vec![["ID", "FROM", "TO", "BYTES", "EXPIRES"].map(String::from)];
-    // `aep trace` has the identifiers in full.
+    // A sender's is given in full, for `--from`. `aep trace` has both.
     let short = |actor: ActorId| format!("{:.18}…", actor.to_string());
     for each in &envelopes {
         rows.push([
             each.id.to_string(),
-            short(each.from),
+            each.from.to_string(),
             short(each.to),
             each.bytes.to_string(),
             each.expires_at.to_string(),

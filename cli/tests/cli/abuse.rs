@@ -126,7 +126,7 @@ fn a_block_list_travels_as_text_and_a_bad_line_adds_nothing() {
     desk.write("bad.txt", format!("{exported}aep.example.org\n"));
     desk.refuses("blocks import --dir south bad.txt", "line 2");
     assert_eq!(desk.ok("blocks export --dir south"), "");
-    desk.write("saved.txt", format!("\u{feff}# From north\r\n\r\n  {rogue}  # spam\r\n{south}"));
+    desk.write("saved.txt", format!("\u{feff}# From north\r  {rogue}  # spam\r\n{south}"));
     assert_eq!(desk.json("blocks import --dir south saved.txt")["read"], 2);
     assert_eq!(desk.ok("blocks export --dir south"), exported);
 }

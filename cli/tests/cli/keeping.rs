@@ -63,6 +63,9 @@ fn a_damaged_backup_or_a_wrong_passphrase_writes_nothing() {
     desk.refuses("restore --dir new passphrase", "not a file that `aep backup` made");
     desk.refuses("restore --dir new sealed --passphrase-file north/aep.toml", "passphrase is wrong");
     assert!(!desk.path("new").exists());
+    // What a kill just before the last step leaves.
+    desk.ok("restore --dir new plain");
+    std::fs::rename(desk.path("new/store"), desk.path("new/store.restoring")).unwrap();
     desk.pipe("restore --dir new sealed --passphrase-file -", b"correct horse");
     assert_eq!(desk.json("status --dir new")["gateway"], north.status()["gateway"]);
     desk.refuses("key rotate --dir new", "--assume-latest");
@@ -99,6 +102,27 @@ fn agents_and_a_peer_that_was_down_follow_new_addresses_a_rotation_and_a_recover
 }
 
 #[test]
+fn a_backup_from_before_a_rotation_stops_serving_until_it_is_recovered() {
+    let desk = Desk::new();
+    let [mut north, south] = desk.federation(["north", "south"]);
+    desk.ok("backup --dir north old");
+    north.stop(Signal::TERM);
+    desk.ok("key rotate --dir north");
+    north.serve();
+    eventually(|| north.peers()[0]["connected"] == true);
+    north.stop(Signal::TERM);
+    std::fs::rename(desk.path("north"), desk.path("lost")).unwrap();
+    desk.ok("restore --dir north old");
+    desk.refuses("serve --dir north", "aep key recover");
+    desk.refuses("key recover --dir north lost/recovery.key --stolen-at 2999-01-01T00:00:00Z", "future");
+    desk.ok("key recover --dir north lost/recovery.key");
+    north.serve();
+    let (_alice, bob) = (desk.agent("alice", &north), desk.agent("bob", &south));
+    desk.ok(&format!("send --home alice {bob} recovered"));
+    assert_eq!(desk.inbox("bob", "--wait"), ["recovered"]);
+}
+
+#[test]
 fn a_rotation_that_is_killed_before_or_after_its_commit_leaves_the_keys_that_the_card_names() {
     let desk = Desk::new();
     let mut north = desk.init("north", "--local");
@@ -128,10 +152,14 @@ fn near_its_quota_a_gateway_refuses_mail_serves_what_it_has_and_recovers_as_that
         let mut noise = vec![0; 24 << 10];
         SystemRandom.fill(&mut noise);
         let envelope = bob.envelope(bob.id(), &format!("{noise:?}"));
-        block_on(north.binding().send_batch::<_, Card>(&[envelope], &[])).err().and_then(|cause| cause.code())
+        block_on(bob.anew().home.send_batch::<_, Card>(&[envelope], &[])).err().and_then(|cause| cause.code())
     };
     eventually(|| send() == Some(Code::Unavailable));
     assert!(block_on(bob.anew().acknowledge()).is_some());
+    // Stopped between the sweep and the compaction, it must not forget that one is due.
+    eventually(|| block_on(bob.anew().mailbox()).is_empty());
+    north.stop(Signal::KILL);
+    north.serve();
     eventually(|| north.status()["disk"]["counted_bytes"].as_u64() < Some(1 << 20));
     eventually(|| send().is_none());
 }

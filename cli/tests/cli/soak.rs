@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use aep_protocol::{ActorId, Card, Code, Envelope, Id, Receipt};
 use futures::future::{join, join_all};
+use rustix::fs::{FallocateFlags, fallocate, statvfs};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -39,6 +40,10 @@ fn soak() {
     std::fs::create_dir(disk.join("north")).unwrap();
     std::os::unix::fs::symlink(disk.join("north"), desk.path("north")).unwrap();
     let mut gateways = desk.federation(["north", "south", "east"]);
+    // As a Gateway that is not local has it.
+    gateways[0].variables.push(("AEP_DISK_RESERVE", "256MiB"));
+    gateways[0].stop(Signal::TERM);
+    gateways[0].serve();
     // Each writes to the next, so that all six directions carry mail.
     let actors = [0, 1, 2, 0, 2, 1].map(|home| Actor::at(&gateways[home]));
     let witness = Actor::at(&gateways[0]);
@@ -59,8 +64,9 @@ fn soak() {
             if kill == FULL_DURING.start {
                 fill(&disk);
             } else if kill == FULL_DURING.end {
-                assert_only_reading_works(&witness);
+                let answers = send_sync_and_ack(&witness);
                 std::fs::remove_file(disk.join("filler")).unwrap();
+                assert_eq!(answers, [Err(Some(Code::Unavailable)), Ok(()), Ok(())]);
             }
             let victim = &mut gateways[kill as usize % 3];
             victim.stop(Signal::KILL);
@@ -149,20 +155,26 @@ async fn read(actor: &Actor, stop: &AtomicBool) -> Read {
     read
 }
 
-/// To the last byte, as another program would.
+/// To the last block, and at once: a program that went on writing would take the store's reserve too.
 fn fill(disk: &Path) {
-    let mut filler = std::fs::File::create(disk.join("filler")).unwrap();
-    while filler.write_all(&[1; 1 << 16]).is_ok() {}
+    let filler = std::fs::File::create(disk.join("filler")).unwrap();
+    let free = || statvfs(disk).map(|it| it.f_bavail * it.f_frsize).unwrap();
+    fallocate(&filler, FallocateFlags::empty(), 0, free() - (16 << 20)).unwrap();
+    eventually(|| {
+        fallocate(&filler, FallocateFlags::empty(), filler.metadata().unwrap().len(), free()).is_ok()
+    });
 }
 
-fn assert_only_reading_works(actor: &Actor) {
+fn send_sync_and_ack(actor: &Actor) -> [Result<(), Option<Code>>; 3] {
     let actor = actor.anew();
-    block_on(async {
-        let refused = actor.home.send_batch::<_, Card>(&[actor.envelope(actor.id(), "no room")], &[]).await;
-        assert_eq!(refused.unwrap_err().code(), Some(Code::Unavailable));
-        actor.home.sync(&actor.call("sync", json!({}))).await.unwrap();
-        actor.home.ack(&actor.call("ack", json!({"cursor": 0}))).await.unwrap();
+    let answers = block_on(async {
+        [
+            actor.home.send_batch::<_, Card>(&[actor.envelope(actor.id(), "no room")], &[]).await.map(drop),
+            actor.home.sync(&actor.call("sync", json!({}))).await.map(drop),
+            actor.home.ack(&actor.call("ack", json!({"cursor": 0}))).await.map(drop),
+        ]
     });
+    answers.map(|answer| answer.map_err(|cause| cause.code()))
 }
 
 /// Silent, with half a head, with half a body, or waiting for mail. Every other one is never closed from here.

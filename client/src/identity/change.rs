@@ -99,6 +99,10 @@ impl Agent {
         loop {
             let Me { stored: mut identity, history, head: ours, home: old_home } =
                 Me::parse(txn.get(&IDENTITY, &()).await?)?;
+            // `hand_on` leaves no next key. The successor's rotation may be out already, and would be a rival.
+            if identity.key.public() == identity.next.public() {
+                return Err(Error::HandedOn);
+            }
             // Building on a version from another copy of the keys avoids a freeze; its content is not kept.
             let history = history.merge(published, self.now()).unwrap_or(history);
             let parent = history.head()?;

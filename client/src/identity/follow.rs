@@ -1,16 +1,20 @@
 //! Following a home that has a new URL. Its signed Card has the last word, whoever brings that.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use aep_protocol::api::Freshness;
 use aep_protocol::{Card, GatewayUrl, Home};
+use aep_store::Rows;
 use futures::future::{join, join_all};
 use tokio::time::Instant;
 
 use super::Me;
-use crate::tables::WITNESSES;
+use crate::tables::{CONTACTS, WITNESSES};
 use crate::{Agent, CallError, Error};
 
+const CONTACTS_READ: usize = 32;
+const MAX_ASKED: usize = 6;
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Between two searches by one process, since a home that does not answer is mostly just down.
 const REST: Duration = Duration::from_mins(10);
@@ -29,16 +33,22 @@ impl Agent {
         }
     }
 
-    /// After `failure`, asks the witnesses where the home is. It answers whether the agent has followed it.
+    /// After `failure`, asks other Gateways where the home is. It answers whether the agent has followed it.
     pub(crate) async fn look_for_home(&self, failure: &Error) -> Result<bool, Error> {
         let (Error::Gateway(cause) | Error::Unpublished(cause)) = failure else { return Ok(false) };
         if matches!(cause, CallError::Refused(_)) || !self.may_look_for_home() {
             return Ok(false);
         }
         let (me, row) = (&*self.me().await?, WITNESSES.get(self.store(), &()).await?.unwrap_or_default());
-        let others =
-            row.pinned.iter().chain(&row.publishers).filter(|other| other.gateway != me.home.gateway);
-        let asking = others.map(async |other| {
+        let mut others =
+            BTreeMap::from_iter(row.pinned.into_iter().chain(row.publishers).map(|it| (it.gateway, it)));
+        // An agent that is older than its home's peers has no witnesses yet, but may have written to someone.
+        for (_, contact) in CONTACTS.scan(self.store(), Rows::first(CONTACTS_READ)).await? {
+            let home = self.chain(contact.chain).await?.home().cloned();
+            others.extend(home.filter(|_| others.len() < MAX_ASKED).map(|home| (home.gateway, home)));
+        }
+        others.remove(&me.home.gateway);
+        let asking = others.values().map(async |other| {
             let binding = self.named(me, &other.url).await.timeout(PATIENCE);
             binding.resolve(me.home.gateway, Freshness::Local).await.map(|resolved| resolved.cards)
         });
@@ -63,7 +73,11 @@ impl Agent {
         is_rested
     }
 
-    async fn follow(&self, me: &Me, copies: impl Iterator<Item = Vec<Card>>) -> Result<bool, Error> {
+    pub(crate) async fn follow(
+        &self,
+        me: &Me,
+        copies: impl Iterator<Item = Vec<Card>>,
+    ) -> Result<bool, Error> {
         let (gateway, mut latest) = (me.home.gateway, None);
         for cards in copies.filter(|cards| cards.iter().all(|card| card.actor() == gateway)) {
             match self.remember(gateway, &cards, false).await {

@@ -5,6 +5,7 @@ mod address;
 mod codec;
 mod connections;
 mod driver;
+mod handshakes;
 mod listen;
 mod stack;
 

@@ -18,8 +18,8 @@ use libp2p::{
 
 use super::LinkSettings;
 use super::codec::{Frames, PROTOCOL};
+use super::handshakes::Handshakes;
 
-const MAX_HANDSHAKES: u32 = 1024;
 const MAX_CONNECTIONS_PER_PEER: u32 = 8;
 const MAX_CIRCUITS: usize = 1024;
 /// With QUIC's 5 seconds, a dial that tries every way ends before its caller gives up.
@@ -34,6 +34,7 @@ pub(super) type Transports = Boxed<(PeerId, StreamMuxerBox)>;
 pub(super) struct Behaviour {
     // First, so that a stranger is dropped before anything is set up for it.
     pub(super) admitted: allow_block_list::Behaviour<allow_block_list::AllowedPeers>,
+    handshakes: Handshakes,
     limits: connection_limits::Behaviour,
     pub(super) frames: request_response::Behaviour<Frames>,
     /// TCP does not notice a dead peer by itself.
@@ -48,12 +49,11 @@ pub(super) struct Behaviour {
 pub(super) fn swarm(keypair: &Keypair, settings: &LinkSettings) -> io::Result<Swarm<Behaviour>> {
     let id = keypair.public().to_peer_id();
     let (circuits, relayed) = relay::client::new(id);
-    let limits = ConnectionLimits::default()
-        .with_max_pending_incoming(Some(MAX_HANDSHAKES))
-        .with_max_established_per_peer(Some(MAX_CONNECTIONS_PER_PEER));
+    let limits = ConnectionLimits::default().with_max_established_per_peer(Some(MAX_CONNECTIONS_PER_PEER));
     let identify = identify::Config::new(PROTOCOL.to_string(), keypair.public());
     let behaviour = Behaviour {
         admitted: allow_block_list::Behaviour::default(),
+        handshakes: Handshakes::default(),
         limits: connection_limits::Behaviour::new(limits),
         frames: request_response::Behaviour::new(
             [(PROTOCOL, ProtocolSupport::Full)],

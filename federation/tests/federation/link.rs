@@ -154,3 +154,23 @@ async fn a_tcp_port_that_another_link_has_is_refused() {
     settings.tcp_port = port;
     assert_eq!(PeerLink::listen(&SecretKey::from_seed([2; 32]), settings).await.err().unwrap().1, Some(port));
 }
+
+#[tokio::test]
+async fn idle_connections_from_one_address_are_cut_short_and_keep_no_peer_out() {
+    let (north, south) = (link(1, Reach::Any).await, link(2, Reach::Any).await);
+    admit(&north, &south);
+    admit(&south, &north);
+    let port: u16 = south.address().addresses[1].rsplit('/').next().unwrap().parse().unwrap();
+    let mut idle = Vec::new();
+    for _ in 0..300 {
+        idle.push(tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap());
+    }
+    north.connect(&south.address()).await.unwrap();
+    assert!(with_echo(&south, north.request(&peer_id(&south), "hello".into())).await.is_ok());
+    assert_eq!(north.transport(&peer_id(&south)), Some("quic"));
+    idle[299].readable().await.unwrap();
+    let open = idle
+        .iter()
+        .filter(|it| it.try_read(&mut [0]).is_err_and(|it| it.kind() == std::io::ErrorKind::WouldBlock));
+    assert!(open.count() < 100);
+}

@@ -117,7 +117,7 @@ impl Roll {
     pub(crate) fn check_not_suspended(&self, actor: ActorId) -> Result<(), Problem> {
         if self.suspended.contains(&actor) {
             let detail = format!(
-                "this Gateway's operator has suspended {actor}; it can still read its mail, and move"
+                "this Gateway's operator has suspended {actor}; it takes nothing from it, and does not stop a move"
             );
             return Err(Problem::new(Code::NotPermitted, detail));
         }

@@ -7,6 +7,7 @@ use aep_protocol::{ActorId, Card, Code, Envelope, History, Problem, PublicKey};
 use futures::future::join_all;
 
 use super::{Arrival, Offered};
+use crate::tables::STRANGER_COUNT;
 use crate::{Error, Gateway, Remote};
 
 pub(super) struct Sender {
@@ -45,6 +46,16 @@ impl Gateway {
             // A peer in a session sends its senders' Cards when told. Anyone else's home has to be asked.
             if over_http && sender.as_ref().is_some_and(|sender| self.may_be_behind(sender, keys)) {
                 remote.look_up(actor, Freshness::Cached).await;
+                sender = self.identify(actor, cards).await?;
+            }
+            // One that a listed home confirms is no stranger, and so is not shut out with them.
+            let history =
+                sender.as_ref().filter(|it| it.stranger && over_http).and_then(|it| it.history.as_ref().ok());
+            if let Some(home) = history.and_then(History::home).map(|home| home.gateway)
+                && roll.is_listed(home)
+                && STRANGER_COUNT.get(self.store(), &()).await? >= Some(self.config().stranger_cards)
+            {
+                remote.ask_home(actor, home).await;
                 sender = self.identify(actor, cards).await?;
             }
             if let Some(sender) = sender.as_mut().filter(|sender| !sender.hosted)

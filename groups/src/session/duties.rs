@@ -78,6 +78,7 @@ impl Session<'_> {
             self.tell_guests().await?;
         }
         if let Some(room) = self.identity().await?.filter(|_| is_due && self.row.standing != Standing::Out) {
+            self.rooms.follow_host(&room).await?;
             room.fetch().await?;
         }
         if self.row.standing == Standing::Out {

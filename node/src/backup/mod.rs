@@ -46,7 +46,7 @@ impl Admin {
                 "it exists already, and is never overwritten; use a new name",
             )));
         }
-        let file = private_file::beside(path).map_err(at(path))?;
+        let file = private_file::beside(path).map_err(|cause| at(path)(cause.kind()))?;
         // The files are read second: keys change only while nothing has the store open.
         let (taken_at, rows, mut parts) = (SystemClock.now(), self.rows().await?, files_of(&self.folder)?);
         parts.insert(0, Part::Heading { gateway, taken_at });

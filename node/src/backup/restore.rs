@@ -58,6 +58,11 @@ impl Restoring {
 
     /// Checks it, and then makes the Gateway in `folder`, which must hold none. So it reads the file twice, and blocks.
     pub async fn restore(&self, folder: &Folder, progress: &dyn Fn(u64)) -> Result<Backup, Error> {
+        // The store gets its name last. Until then all is a killed restore's, which can simply be run again.
+        let (staged, mut files) = (folder.path().join("store.restoring"), Vec::new());
+        if staged.exists() && !folder.store_folder().exists() && folder.try_lock()?.is_some() {
+            _ = [folder.keys_file(), folder.config_file()].map(std::fs::remove_file);
+        }
         let early = folder.path().exists().then(|| folder.claim()).transpose()?;
         let backup = self.check(progress)?;
         // Cursors and a list's `seq` follow the clock, which is what keeps them from being used twice.
@@ -69,8 +74,6 @@ impl Restoring {
             return Err(at(&self.path)(io::Error::other(behind)));
         }
         let _lock = early.map_or_else(|| folder.claim(), Ok)?;
-        // Under another name until it is whole, so that a restore which was killed can simply be run again.
-        let (staged, mut files) = (folder.path().join("store.restoring"), Vec::new());
         _ = std::fs::remove_dir_all(&staged);
         private_file::create_folder(&staged).map_err(at(&staged))?;
         let mut reader = self.reader(progress).map_err(at(&self.path))?;
@@ -88,11 +91,12 @@ impl Restoring {
             });
         FjallStore::import(&staged, rows)?;
         Gateway::mark_restored(&FjallStore::open(&staged)?).await?;
-        std::fs::rename(&staged, folder.store_folder()).map_err(at(&staged))?;
         for (path, content) in files {
             path.parent().map_or(Ok(()), private_file::create_folder).map_err(at(&path))?;
-            private_file::create(&path, content).map_err(at(&path))?;
+            private_file::replace(&path, content).map_err(at(&path))?;
         }
+        std::fs::rename(&staged, folder.store_folder()).map_err(at(&staged))?;
+        File::open(folder.path()).and_then(|folder| folder.sync_all()).map_err(at(folder.path()))?;
         Ok(backup)
     }
 

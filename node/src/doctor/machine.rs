@@ -103,12 +103,16 @@ pub(super) fn disk(disk: &DiskUse) -> Finding {
     if let Some(quota) = disk.quota_bytes {
         detail += &format!("; {} of a quota of {} is used", ByteSize(disk.counted_bytes), ByteSize(quota));
     }
-    let fix = "Free some space, raise `disk_quota` if that is the limit, or shorten `retention`.";
+    let is_short = disk.free_bytes < disk.reserve_bytes / 2 * 3;
+    let fix = match is_short {
+        true => {
+            "Free some space on that disk: as much as the store takes, and `disk_reserve`, must stay free."
+        }
+        false => "Raise `disk_quota`, or wait for mail to expire. A shorter `retention` holds for new mail.",
+    };
     if disk.full {
         fail(format!("new mail is refused: {detail}"), fix)
-    } else if disk.free_bytes < 2 * disk.reserve_bytes
-        || disk.quota_bytes.is_some_and(|it| disk.counted_bytes > it / 5 * 4)
-    {
+    } else if is_short || disk.quota_bytes.is_some_and(|it| disk.counted_bytes > it / 5 * 4) {
         warn(detail, fix)
     } else {
         ok(detail)

@@ -76,9 +76,10 @@ impl Admin {
         let folder = &self.folder;
         let keys = match folder.keys() {
             Err(missing @ Error::NoGateway(_)) => return Err(missing),
-            Err(cause) => {
-                fail(cause, "Run this as the Gateway's user; if the file is damaged, restore a backup.")
-            }
+            Err(cause) => fail(
+                cause,
+                "Run this as the Gateway's user. If the file is lost or damaged, remove it and run `aep key recover`.",
+            ),
             Ok(_) => machine::permissions(folder),
         };
         let config = folder.settings().and_then(|config| Ok((config.public_url()?, config)));

@@ -73,6 +73,10 @@ fn lists_us(peer: &Examination, config: &Config, url: &GatewayUrl) -> Finding {
         false => format!("Ask its operator to run `aep peer add {url}`."),
     };
     match peer.lists_us {
+        _ if peer.holds_us_frozen => fail(
+            "it holds rival versions of this Gateway's Card",
+            "Stop the Gateway, and run `aep key recover`.",
+        ),
         Some(true) => ok("it lists this Gateway"),
         Some(false) => fail("it does not list this Gateway", fix),
         None => skip("it could not be asked"),

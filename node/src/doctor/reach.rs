@@ -9,8 +9,6 @@ use aep_ports::{Clock, Http, HttpRequest, Reach};
 use aep_protocol::api::{Description, path};
 use aep_protocol::{DAY, GatewayUrl, Timestamp, json};
 use aep_system::{SystemClock, SystemHttp, guard};
-use rustls::pki_types::ServerName;
-use rustls::server::ParsedCertificate;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -65,9 +63,6 @@ pub(super) async fn certificate(
                 cause,
                 "Put a matching chain and key there. Until a restart, the last good pair is served.",
             );
-        }
-        Some(Ok(certificate)) if url.is_https() && !names(&certificate, url.host()) => {
-            return fail(format!("it is not for {}", url.host()), "Get one for that name, or correct `url`.");
         }
         Some(Ok(certificate)) => certificate.expires_at,
         None if config.acme.is_some() && status.running => return fail("ACME has not given one yet", ACME),
@@ -131,13 +126,6 @@ pub(super) async fn own_url(
 async fn look_up(config: &Config, host: &str, port: u16) -> std::io::Result<Vec<std::net::SocketAddr>> {
     let dns = Resolver::for_hosts(config)?;
     timeout(PATIENCE, guard::resolve(dns.as_deref(), host, port, Reach::Any)).await?
-}
-
-fn names(certificate: &Certificate, host: &str) -> bool {
-    let parsed = certificate.certified.end_entity_cert().and_then(ParsedCertificate::try_from).ok();
-    parsed
-        .zip(ServerName::try_from(host).ok())
-        .is_some_and(|(it, name)| rustls::client::verify_server_name(&it, &name).is_ok())
 }
 
 async fn served_by_proxy(config: &Config, url: &GatewayUrl) -> std::io::Result<Option<Timestamp>> {

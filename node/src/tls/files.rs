@@ -8,7 +8,8 @@ use aep_config::Config;
 use aep_ports::Clock;
 use aep_system::SystemClock;
 use parking_lot::Mutex;
-use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::pki_types::ServerName;
+use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
 use super::{Certificate, Expiry};
@@ -19,6 +20,8 @@ const READ_EVERY: Duration = Duration::from_secs(2);
 pub(super) struct Pair {
     chain: PathBuf,
     key: PathBuf,
+    /// The name that callers expect.
+    host: Option<String>,
 }
 
 #[derive(Debug)]
@@ -27,7 +30,21 @@ pub(super) struct Current(Mutex<Arc<CertifiedKey>>);
 impl Pair {
     pub(super) fn of(folder: &Folder, config: &Config) -> Option<Self> {
         let (chain, key) = config.tls_certificate.as_ref().zip(config.tls_key.as_ref())?;
-        Some(Self { chain: folder.path().join(chain), key: folder.path().join(key) })
+        let host = config.url.as_ref().filter(|url| url.is_https()).map(|url| url.host().to_owned());
+        Some(Self { chain: folder.path().join(chain), key: folder.path().join(key), host })
+    }
+
+    pub(super) fn certificate(&self, (chain, key): &(Vec<u8>, Vec<u8>)) -> Result<Certificate, String> {
+        let certificate = Certificate::parse(chain, key)?;
+        let parsed = certificate.certified.end_entity_cert().and_then(ParsedCertificate::try_from).ok();
+        let is_for = |host: &str| {
+            let both = parsed.as_ref().zip(ServerName::try_from(host).ok());
+            both.is_some_and(|(parsed, name)| rustls::client::verify_server_name(parsed, &name).is_ok())
+        };
+        match self.host.as_ref().filter(|host| !is_for(host)) {
+            Some(host) => Err(format!("`tls_certificate` is not for {host}, the host of `url`")),
+            None => Ok(certificate),
+        }
     }
 
     pub(super) fn read(&self) -> Result<(Vec<u8>, Vec<u8>), String> {
@@ -39,7 +56,7 @@ impl Pair {
     /// Content is compared, and not times, since renewals swap symbolic links.
     pub(super) fn serve(self, expiry: Expiry) -> Result<(Arc<Current>, impl Future<Output = ()>), String> {
         let mut seen = self.read();
-        let first = seen.clone().and_then(|(chain, key)| Certificate::parse(&chain, &key))?;
+        let first = seen.clone().and_then(|files| self.certificate(&files))?;
         let current = Arc::new(Current(first.certified.into()));
         *expiry.lock() = Some(first.expires_at);
         let served = current.clone();
@@ -51,7 +68,7 @@ impl Pair {
                     continue;
                 }
                 seen = read.clone();
-                match read.and_then(|(chain, key)| Certificate::parse(&chain, &key)) {
+                match read.and_then(|files| self.certificate(&files)) {
                     Ok(Certificate { certified, expires_at }) if expires_at > SystemClock.now() => {
                         (*served.0.lock(), *expiry.lock()) = (certified, Some(expires_at));
                         tracing::info!(%expires_at, "a new certificate is served");

@@ -64,7 +64,7 @@ impl Certificate {
     /// The one that a start would serve now: `None` without `https`, or before ACME has given one.
     pub(crate) fn stored(folder: &Folder, config: &Config) -> Option<Result<Self, String>> {
         match files::Pair::of(folder, config) {
-            Some(pair) => Some(pair.read().and_then(|(chain, key)| Self::parse(&chain, &key))),
+            Some(pair) => Some(pair.read().and_then(|files| pair.certificate(&files))),
             None => acme::Order::of(folder, config)?.stored().map(|both| Self::parse(&both, &both)),
         }
     }

@@ -48,6 +48,23 @@ fn an_agent_at_a_gateway_without_peers_follows_while_the_old_name_still_leads_th
 }
 
 #[test]
+fn an_agent_without_witnesses_asks_the_homes_of_those_it_wrote_to() {
+    story(async |world| {
+        let mut north = world.gateway("north", |_| {}).await?;
+        let (alice, south) = (world.agent(&north).await?, world.gateway("south", |_| {}).await?);
+        north.list(&south).await?;
+        south.list(&north).await?;
+        say(&alice, &world.agent(&south).await?, "hello").await?;
+        north.rename("polar", false)?;
+        north.start().await?;
+        sleep(MINUTE).await;
+        alice.fetch().await?;
+        assert_eq!(home_url(&alice).await?, "http://polar");
+        Ok(())
+    });
+}
+
+#[test]
 fn receipts_entries_and_rooms_outlast_a_rotation_and_a_recovery() {
     for recovers in [false, true] {
         story(async |world| {
@@ -88,6 +105,28 @@ fn receipts_entries_and_rooms_outlast_a_rotation_and_a_recovery() {
             Ok(())
         });
     }
+}
+
+#[test]
+fn a_recovery_takes_nothing_from_the_version_that_a_thief_has_padded() {
+    story(async |world| {
+        let [mut north, south] = world.federation(["north", "south"]).await?;
+        let own = gateway(&north).own_history().await?;
+        let padded = |bytes| {
+            let draft = aep_protocol::Draft::after(own.head().ok()?).set("padding", "x".repeat(bytes));
+            draft.sign(&[north.key()], world.now(), world.random()).ok()
+        };
+        let largest = (14_000..16_384).rev().step_by(50).find_map(padded).ok_or("none fits")?;
+        gateway(&north).learn(north.id(), vec![largest]).await?;
+        let stolen = north.key().public();
+        north.change_key(true).await?;
+        north.start().await?;
+        sleep(MINUTE).await;
+        let seen = gateway(&south).known(north.id()).await?.ok_or("unknown")?.history;
+        assert!(seen.has_revoked(&stolen, world.now()) && seen.head()?.text("padding").is_none());
+        assert!(status(&south, &north).await?.connected);
+        Ok(())
+    });
 }
 
 #[test]

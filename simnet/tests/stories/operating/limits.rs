@@ -39,6 +39,9 @@ fn strangers_cards_are_capped_and_forgotten_a_week_after_their_last_mail() {
         };
         assert_eq!([write(&strangers[0]).await?, write(&strangers[1]).await?], [None; 2]);
         assert_eq!(write(&strangers[2]).await?, Some(Code::RateLimited));
+        let listed = world.gateway("listed", |config| config.witnessed_cards_per_gateway = 0).await?;
+        north.list(&listed).await?;
+        assert_eq!(write(&Bare::at(&world, &listed).await?).await?, None);
         sleep(5 * DAY).await;
         assert_eq!(write(&strangers[1]).await?, None);
         sleep(3 * DAY).await;

@@ -170,3 +170,42 @@ fn a_controller_whose_own_post_is_stuck_at_a_dead_host_can_move() {
         Ok(())
     });
 }
+
+#[test]
+fn a_room_whose_host_has_a_new_name_is_described_and_handed_over() {
+    story(async |world| {
+        let mut north = world.gateway("north", |_| {}).await?;
+        let (alice, bob) = (Member::at(&world, &north).await?, Member::at(&world, &north).await?);
+        let room = alice.found(&north, &[&bob]).await?;
+        north.rename("polar", false)?;
+        north.start().await?;
+        for member in [&alice, &bob] {
+            member.agent.move_to(&aep_client::Enrolment::at(north.url().clone())).await?;
+        }
+        alice.rooms.describe(room, &aep_client::Profile::default()).await?;
+        bob.rooms.take_over(room).await?;
+        alice.rooms.hand_over(room, bob.id).await?;
+        sleep(SECOND).await;
+        assert!(bob.rooms.take_over(room).await?);
+        bob.say(room, "mine now").await?;
+        assert_eq!(alice.reads(room).await?, ["mine now"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_hand_over_that_is_half_done_allows_no_rival_change() {
+    story(async |world| {
+        let mut north = world.gateway("north", |_| {}).await?;
+        let (ports, enrolment) =
+            (world.agent_ports(Arc::default()), aep_client::Enrolment::at(north.url().clone()));
+        let room = aep_client::hooks::Hooks::create_room(ports, &enrolment).await?;
+        let successor = aep_protocol::SecretKey::generate(world.random()).public().commitment();
+        north.crash();
+        assert!(room.hooks().hand_on(successor).await.is_err());
+        north.start().await?;
+        assert!(matches!(room.update(&Default::default()).await, Err(aep_client::Error::HandedOn)));
+        room.hooks().hand_on(successor).await?;
+        Ok(())
+    });
+}

@@ -11,17 +11,24 @@ use fjall::{AbstractTree, Keyspace};
 
 use super::Shared;
 use super::disk::{Disk, Staged, fjall_failed};
+use super::space::{Space, counted_bytes};
 
 const TICK: Duration = Duration::from_millis(500);
 /// A compaction is followed by this, or by twenty times as long as it took.
 const SHORTEST_REST: Duration = Duration::from_secs(10);
+const WORTH_IT_BYTES: u64 = 1 << 20;
 const LONGEST_FLUSH: Duration = Duration::from_secs(10);
 
 /// The removals since the last compaction, of small rows and of bulky ones.
 pub(super) struct Garbage([AtomicU64; 2]);
 
 impl Garbage {
-    pub(super) fn in_tables_of(disk: &Disk) -> Self {
+    /// Opening replays the journal into memory, where removals cannot be counted, so that is flushed first.
+    pub(super) fn found_in(disk: &Disk, space: &Space) -> Self {
+        if counted_bytes(disk) >= WORTH_IT_BYTES && space.free_bytes() > 2 * disk.database.write_buffer_size()
+        {
+            _ = [false, true].map(|bulky| flush(disk.keyspace(bulky)));
+        }
         Self([false, true].map(|bulky| disk.keyspace(bulky).tree.tombstone_count().into()))
     }
 
@@ -40,17 +47,22 @@ impl Shared {
             self.space.review(disk.as_deref());
             let started = Instant::now();
             if let Some(disk) = disk.filter(|_| started >= rested_at) {
-                [true, false].into_iter().for_each(|bulky| self.compact_if_worth_it(&disk, bulky));
+                self.compact(&disk);
                 buffered = self.flush_if_quiet(&disk, buffered);
                 rested_at = Instant::now() + SHORTEST_REST.max(20 * started.elapsed());
             }
         }
     }
 
+    pub(super) fn compact(&self, disk: &Disk) {
+        [true, false].into_iter().for_each(|bulky| self.compact_if_worth_it(disk, bulky));
+        self.space.review(Some(disk));
+    }
+
     /// Gives back the memory that a burst of mail took. It answers with what is buffered, for the next call.
     fn flush_if_quiet(&self, disk: &Disk, before: u64) -> u64 {
         let buffered = disk.database.write_buffer_size();
-        if buffered >= 1 << 20
+        if buffered >= WORTH_IT_BYTES
             && buffered.abs_diff(before) < 16 << 10
             && self.space.free_bytes() > 2 * buffered
         {
@@ -80,21 +92,24 @@ impl Shared {
         let (stored, unflushed) = (keyspace.disk_space(), keyspace.tree.active_memtable().size());
         let needed = unflushed + (stored + unflushed) / written * live;
         let is_due = removed >= written.div_ceil(if self.space.is_full() { 20 } else { 2 });
-        if is_due && stored + unflushed >= 1 << 20 && self.space.free_bytes() > needed + needed / 2 {
+        if is_due && stored + unflushed >= WORTH_IT_BYTES && self.space.free_bytes() > needed + needed / 16 {
             garbage.fetch_sub(removed, Ordering::Relaxed);
-            if let Err(cause) = compact(keyspace).map_err(fjall_failed) {
+            if let Err(cause) = flush(keyspace).and_then(|()| keyspace.major_compact()).map_err(fjall_failed)
+            {
                 tracing::warn!(%cause, "the store could not be compacted");
             }
+            // What a failure or a backup's snapshot has kept is for the next time.
+            garbage.fetch_add(keyspace.tree.tombstone_count(), Ordering::Relaxed);
         }
     }
 }
 
-fn compact(keyspace: &Keyspace) -> fjall::Result<()> {
+fn flush(keyspace: &Keyspace) -> fjall::Result<()> {
     // fjall's own wait has no end if the flush fails.
     keyspace.rotate_memtable()?;
     let started = Instant::now();
     while keyspace.sealed_memtable_count() > 0 && started.elapsed() < LONGEST_FLUSH {
         std::thread::sleep(Duration::from_millis(10));
     }
-    keyspace.major_compact()
+    Ok(())
 }

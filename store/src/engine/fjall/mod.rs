@@ -67,12 +67,15 @@ impl FjallStore {
         let disk = Disk::open(folder)?;
         let shared = Arc::new(Shared {
             folder: folder.into(),
-            garbage: Garbage::in_tables_of(&disk),
+            garbage: Garbage::found_in(&disk, &space),
             disk: Ok(Arc::new(disk)).into(),
             space,
             notices: Notices::default(),
         });
-        shared.space.review(shared.disk().ok().as_deref());
+        shared.space.review(Some(&*shared.disk()?));
+        if shared.space.is_full() {
+            shared.compact(&*shared.disk()?);
+        }
         let ((commits, waiting), (stop, stopped)) =
             (mpsc::channel(MAX_WAITING_COMMITS), std::sync::mpsc::channel());
         let (writing, tending) = (shared.clone(), shared.clone());

@@ -22,7 +22,7 @@ const FLOOR_BYTES: u64 = 256 << 10;
 pub struct DiskLimits {
     /// Near this many bytes of rows. The journal comes on top.
     pub quota: Option<u64>,
-    /// Below this many free bytes, or a quarter of the disk if that is less.
+    /// When less is free than its rows take and this much more, which is at most a quarter of the disk.
     pub reserve: u64,
 }
 
@@ -38,7 +38,7 @@ pub struct DiskUse {
     pub quota_bytes: Option<u64>,
     /// What is free on its disk.
     pub free_bytes: u64,
-    /// What must stay free.
+    /// What must stay free: the reserve, and room for a copy of the rows.
     pub reserve_bytes: u64,
     /// Whether new mail is refused.
     pub full: bool,
@@ -96,7 +96,11 @@ impl Space {
         // It takes more room to end the state than to avoid it, so that it does not flap.
         let (percent, margin) = if self.is_full() { (90, reserve / 8) } else { (95, 0) };
         let is_near = |quota: u64| disk.is_none_or(|disk| counted_bytes(disk) >= quota / 100 * percent);
-        self.set_full(disk.is_none() || self.free_bytes() < reserve + margin || quota.is_some_and(is_near));
+        self.set_full(
+            disk.is_none()
+                || self.free_bytes() < self.needed_bytes(disk) + margin
+                || quota.is_some_and(is_near),
+        );
     }
 
     pub(super) fn report(&self, disk: Option<&Disk>) -> DiskUse {
@@ -105,9 +109,14 @@ impl Space {
             counted_bytes: disk.map_or(0, counted_bytes),
             quota_bytes: self.limits.quota,
             free_bytes: self.free_bytes().min(aep_protocol::json::MAX_INTEGER),
-            reserve_bytes: self.limits.reserve,
+            reserve_bytes: self.needed_bytes(disk),
             full: self.is_full(),
         }
+    }
+
+    /// Compaction writes the live rows anew before it frees any, so a store that took more could never shrink.
+    fn needed_bytes(&self, disk: Option<&Disk>) -> u64 {
+        if self.limits.reserve == 0 { 0 } else { self.limits.reserve + disk.map_or(0, counted_bytes) }
     }
 
     fn set_full(&self, is_full: bool) {
@@ -121,7 +130,7 @@ impl Space {
     }
 }
 
-fn counted_bytes(disk: &Disk) -> u64 {
+pub(super) fn counted_bytes(disk: &Disk) -> u64 {
     disk.keyspace(false).disk_space() + disk.keyspace(true).disk_space() + disk.database.write_buffer_size()
 }
 
