@@ -65,7 +65,7 @@ impl Gateway {
         let view = self.store().snapshot().await?;
         let (standing, mut page) = (self.membership(&*view, id, actor).await?, LogPage::default());
         let (Some(until), room) = (standing.reads_until(), &standing.room) else { return Ok(page) };
-        let first = if term < room.head.term { room.charter.1.min(after + 1) } else { after + 1 };
+        let first = first_to_read(&*view, room, term, after).await?;
         page.head = Some(room.head).filter(|_| standing.may_look() || first <= until);
         if first <= until {
             let rows = Rows::first(PAGE_ROWS).from(&(room.log, first)).through(&(room.log, until));
@@ -150,4 +150,20 @@ impl Gateway {
         answer.cards = history.map(|history| history.cards().to_vec()).unwrap_or_default();
         Ok(answer)
     }
+}
+
+/// The reader's term may have ended before `after`, and several may have begun since.
+async fn first_to_read(view: &dyn Reader, room: &Room, term: u64, after: u64) -> Result<u64, Error> {
+    if term >= room.head.term {
+        return Ok(after + 1);
+    }
+    let (mut low, mut high) = (1, room.charter.1.min(after + 1));
+    while low < high {
+        let middle = low.midpoint(high);
+        match LOG.scan(view, Rows::first(1).under(&room.log).from(&(room.log, middle))).await?.pop() {
+            Some((_, logged)) if logged.position.term <= term => low = middle + 1,
+            _ => high = middle,
+        }
+    }
+    Ok(high)
 }

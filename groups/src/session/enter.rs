@@ -117,6 +117,7 @@ impl<'a> Session<'a> {
             Ok(None) => return self.take_hosts_word(),
             Err(cause) => return self.halt(cause.into_verdict()?),
         };
+        let next_term = self.start_of_next_term().await?.unwrap_or(u64::MAX).min(chain.page.charter);
         let (held, head) = (&self.row.roster, chain.head);
         let is_new_term = chain.roster.supersedes(held);
         if !is_new_term && !held.head.is_some_and(|last| chain.digests.contains(&last)) {
@@ -130,18 +131,26 @@ impl<'a> Session<'a> {
             let revived = earlier.map(|(actor, _)| *actor).filter(|actor| !held.seats.contains_key(actor));
             self.row.duties.remove_again.extend(revived);
         }
-        let first = (at.seq + 1).min(if is_new_term { chain.page.charter } else { head.seq + 1 });
+        let lost_from = if is_new_term { next_term } else { head.seq + 1 };
+        let first = lost_from.min(at.seq + 1);
         if is_new_term && first <= at.seq {
             self.notice(Event::Rewound { first })?;
         }
         self.note_missed(first, head)?;
-        self.send_again_from(if is_new_term { chain.page.charter } else { head.seq + 1 });
+        self.send_again_from(lost_from);
         self.forget_trail().await?;
         self.drop_keys(Keys::Lost);
         let row = &mut self.row;
         (row.standing, row.roster, row.at, row.file) = (Standing::In, chain.roster, head, chain.page.file);
         row.posts.pending = None;
         if has_lost_seat { self.put_out() } else { Ok(()) }
+    }
+
+    /// The roster shows only the latest charter, and this member may have slept through another.
+    async fn start_of_next_term(&mut self) -> Result<Option<u64>, Error> {
+        let first = self.read_log().await?.entries.into_iter().next();
+        let entry = first.and_then(|value| Envelope::from_value(value).and_then(Entry::read).ok());
+        Ok(entry.map(|it| it.position).filter(|place| place.term > self.row.at.term).map(|place| place.seq))
     }
 
     /// The host says that this agent has no seat, and shows no change that took it away.

@@ -97,7 +97,7 @@ impl Session<'_> {
         Err(Error::Busy)
     }
 
-    async fn read_log(&mut self) -> Result<LogPage, Error> {
+    pub(super) async fn read_log(&mut self) -> Result<LogPage, Error> {
         let Position { term, seq: after, .. } = self.row.at;
         self.host.ask(&Ask::Log { term, after, follow: None }).await
     }

@@ -54,6 +54,39 @@ fn a_room_outlives_its_host_and_what_was_lost_with_it_is_made_good() {
 }
 
 #[test]
+fn a_member_that_was_ahead_of_one_move_and_slept_through_the_next_sends_again_what_was_lost() {
+    for has_seen_a_commit in [false, true] {
+        story(async |world| {
+            let [north, south, east, mut doomed] =
+                world.federation(["north", "south", "east", "doomed"]).await?;
+            let (alice, bob) = (Member::at(&world, &north).await?, Member::at(&world, &south).await?);
+            let carol = Member::at(&world, &south).await?;
+            let room = alice.found(&doomed, &[&bob, &carol]).await?;
+            world.network().partition("north", "doomed");
+            bob.say(room, "lost with the host").await?;
+            if has_seen_a_commit {
+                carol.rooms.leave(room).await?;
+            }
+            bob.reads(room).await?;
+            doomed.crash();
+            // So that no copy tells Bob of the first charter.
+            world.network().partition("south", "east");
+            alice.rooms.move_to(room, east.url(), None).await?;
+            for text in ["one", "two", "three"] {
+                alice.say(room, text).await?;
+            }
+            alice.rooms.move_to(room, north.url(), None).await?;
+            sleep(20 * SECOND).await;
+
+            let expected = [&["[rewound]", "one", "two", "three"][..], &["[rewound]", "[missed]"]];
+            assert_eq!(bob.asks(room).await?, expected[usize::from(has_seen_a_commit)]);
+            assert_eq!(alice.reads(room).await?, ["lost with the host"]);
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn a_member_that_the_new_host_cannot_reach_finds_it_within_the_hour() {
     story(async |world| {
         let [north, south, east, mut doomed] = world.federation(["north", "south", "east", "doomed"]).await?;
