@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use aep_protocol::{ActorId, Card, Code, Envelope, Id, Receipt};
 use futures::future::{join, join_all};
-use rustix::fs::{FallocateFlags, fallocate, statvfs};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -40,10 +39,6 @@ fn soak() {
     std::fs::create_dir(disk.join("north")).unwrap();
     std::os::unix::fs::symlink(disk.join("north"), desk.path("north")).unwrap();
     let mut gateways = desk.federation(["north", "south", "east"]);
-    // As a Gateway that is not local has it.
-    gateways[0].variables.push(("AEP_DISK_RESERVE", "256MiB"));
-    gateways[0].stop(Signal::TERM);
-    gateways[0].serve();
     // Each writes to the next, so that all six directions carry mail.
     let actors = [0, 1, 2, 0, 2, 1].map(|home| Actor::at(&gateways[home]));
     let witness = Actor::at(&gateways[0]);
@@ -155,14 +150,10 @@ async fn read(actor: &Actor, stop: &AtomicBool) -> Read {
     read
 }
 
-/// To the last block, and at once: a program that went on writing would take the store's reserve too.
+/// To the last byte, as another program would.
 fn fill(disk: &Path) {
-    let filler = std::fs::File::create(disk.join("filler")).unwrap();
-    let free = || statvfs(disk).map(|it| it.f_bavail * it.f_frsize).unwrap();
-    fallocate(&filler, FallocateFlags::empty(), 0, free() - (16 << 20)).unwrap();
-    eventually(|| {
-        fallocate(&filler, FallocateFlags::empty(), filler.metadata().unwrap().len(), free()).is_ok()
-    });
+    let mut filler = std::fs::File::create(disk.join("filler")).unwrap();
+    while filler.write_all(&[1; 1 << 16]).is_ok() {}
 }
 
 fn send_sync_and_ack(actor: &Actor) -> [Result<(), Option<Code>>; 3] {

@@ -11,7 +11,7 @@ use fjall::{AbstractTree, Keyspace};
 
 use super::Shared;
 use super::disk::{Disk, Staged, fjall_failed};
-use super::space::{Space, counted_bytes};
+use super::space::{OPENING_BYTES, Space, counted_bytes};
 
 const TICK: Duration = Duration::from_millis(500);
 /// A compaction is followed by this, or by twenty times as long as it took.
@@ -73,7 +73,8 @@ impl Shared {
 
     /// It fails for as long as a reader holds the old one open, or the disk is still failing.
     fn open_again(&self) -> Option<Arc<Disk>> {
-        let disk = self.space.make_room(0).then(|| Disk::open(&self.folder))?;
+        self.space.give_up_all();
+        let disk = self.space.make_room(OPENING_BYTES).then(|| Disk::open(&self.folder))?;
         let disk =
             Arc::new(disk.inspect_err(|cause| tracing::debug!(%cause, "the store stays closed")).ok()?);
         *self.disk.write() = Ok(disk.clone());
@@ -92,7 +93,7 @@ impl Shared {
         let (stored, unflushed) = (keyspace.disk_space(), keyspace.tree.active_memtable().size());
         let needed = unflushed + (stored + unflushed) / written * live;
         let is_due = removed >= written.div_ceil(if self.space.is_full() { 20 } else { 2 });
-        if is_due && stored + unflushed >= WORTH_IT_BYTES && self.space.free_bytes() > needed + needed / 16 {
+        if is_due && stored + unflushed >= WORTH_IT_BYTES && self.space.make_room(needed + needed / 16) {
             garbage.fetch_sub(removed, Ordering::Relaxed);
             if let Err(cause) = flush(keyspace).and_then(|()| keyspace.major_compact()).map_err(fjall_failed)
             {

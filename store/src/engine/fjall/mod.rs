@@ -21,7 +21,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use self::compaction::Garbage;
 use self::disk::Disk;
-use self::space::Space;
+use self::space::{OPENING_BYTES, Space};
 use self::writer::{Commit, MAX_WAITING_COMMITS};
 use super::notices::Notices;
 use super::{Row, failed};
@@ -62,8 +62,7 @@ impl FjallStore {
     /// As [`open`](Self::open). Past `limits` it [is full](Store::is_full).
     pub fn open_within(folder: &Path, limits: DiskLimits) -> Result<Self, StoreError> {
         let space = Space::new(folder, limits);
-        // Opening writes too, and may need what was set aside.
-        space.make_room(0);
+        space.make_room(OPENING_BYTES);
         let disk = Disk::open(folder)?;
         let shared = Arc::new(Shared {
             folder: folder.into(),

@@ -1,7 +1,8 @@
 //! Stopping short of a full disk.
 //!
 //! Below the reserve the store calls itself full, so that only reading and removing go on. Another program can
-//! still take the rest, so part of the reserve is held in a file, which is given up when that happens.
+//! still take the rest, so part of the reserve is held in a file. That is given up only as it is needed,
+//! since a program that is still writing takes whatever is free.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -15,6 +16,8 @@ use super::Disk;
 const MAX_SET_ASIDE_BYTES: u64 = 96 << 20;
 /// No commit takes the disk below this, since a write that fails closes the database.
 const FLOOR_BYTES: u64 = 256 << 10;
+/// What opening the database may write.
+pub(super) const OPENING_BYTES: u64 = 1 << 20;
 
 /// When a store counts as full.
 #[derive(Clone, Copy, Debug, Default)]
@@ -71,26 +74,36 @@ impl Space {
 
     /// Answers whether `bytes` can be written, with what was set aside if need be.
     pub(super) fn make_room(&self, bytes: u64) -> bool {
-        let (free, needed) = (self.free_bytes(), 2 * bytes + FLOOR_BYTES);
+        let (free, needed) = (self.free_bytes(), bytes + FLOOR_BYTES);
         if free < self.limits.reserve {
             self.set_full(true);
         }
-        if free >= needed.max(self.limits.reserve / 2) {
+        if free >= needed {
             return true;
         }
-        _ = std::fs::remove_file(&self.set_aside);
+        let Some(left) = self.set_aside_bytes().checked_sub(needed - free) else { return false };
+        let file = File::options().write(true).open(&self.set_aside);
+        _ = file.and_then(|file| file.set_len(left.saturating_sub(FLOOR_BYTES)));
         self.free_bytes() >= needed
+    }
+
+    /// For what the database writes by itself, of which only the failure is seen.
+    pub(super) fn give_up_all(&self) {
+        _ = std::fs::remove_file(&self.set_aside);
+    }
+
+    fn set_aside_bytes(&self) -> u64 {
+        std::fs::metadata(&self.set_aside).map_or(0, |file| file.len())
     }
 
     /// Decides whether the store is full, and sets space aside again once there is some.
     pub(super) fn review(&self, disk: Option<&Disk>) {
-        self.make_room(0);
         let DiskLimits { quota, reserve } = self.limits;
         let wanted = (reserve / 2).min(MAX_SET_ASIDE_BYTES);
-        if wanted > 0 && !self.set_aside.exists() && self.free_bytes() > reserve + 2 * wanted {
+        if self.set_aside_bytes() < wanted && self.free_bytes() > reserve + 2 * wanted {
             let file = File::create(&self.set_aside);
             if file.and_then(|file| allocate(&file, wanted)).is_err() {
-                _ = std::fs::remove_file(&self.set_aside);
+                self.give_up_all();
             }
         }
         // It takes more room to end the state than to avoid it, so that it does not flap.

@@ -42,7 +42,7 @@ impl Shared {
     fn write(&self, disk: &super::Disk, staged: Staged) -> Result<(), StoreError> {
         let bytes =
             staged.iter().map(|((_, key), value)| key.len() + value.as_ref().map_or(0, |it| it.len()));
-        if !self.space.make_room(bytes.sum::<usize>() as u64) {
+        if !self.space.make_room(2 * bytes.sum::<usize>() as u64) {
             return Err(failed("the disk is full; free some space"));
         }
         self.garbage.note(&staged);
