@@ -31,8 +31,8 @@ pub struct Found {
 impl Agent {
     /// The identifier behind an address. It warns if a handle has passed to someone else, and remembers it.
     ///
-    /// While the home or the scope's Gateway is away, a handle names whom it named last. Which Gateway holds a scope is the
-    /// word of the home's lists, so keep the identifier of a contact.
+    /// While the home or the scope's Gateway is away, a handle names whom it named last. Which Gateway holds
+    /// a scope is the word of the home's lists, so keep the identifier of a contact.
     pub async fn find(&self, address: &Address) -> Result<Named, Error> {
         match address {
             Address::Actor(actor) => Ok(Named { actor: *actor, before: None }),
