@@ -46,7 +46,7 @@ fn record(target: &str, story: impl AsyncFnOnce(&World) -> Outcome) {
         let bodies = heard
             .iter()
             .chain(&*answered)
-            .filter_map(|line| json::parse(line[line.find('{')?..].as_bytes()).ok());
+            .filter_map(|line| json::parse(&line.as_bytes()[line.find('{')?..]).ok());
         bodies.for_each(|body| keep_parts(&body));
     });
 }

@@ -197,7 +197,7 @@ impl Director {
                 Change::Rotate => host.change_key(false).await?,
                 Change::Recover => host.change_key(true).await?,
                 Change::Rename => {
-                    host.rename(&format!("{}.{number}", self.cast.gateway_name(gateway)), true)?
+                    host.rename(&format!("{}-renamed-{number}", self.cast.gateway_name(gateway)), true)?
                 }
             }
             self.troubles[gateway].changes.pop();

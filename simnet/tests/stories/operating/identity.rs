@@ -191,7 +191,7 @@ fn a_wrong_override_freezes_the_gateway_and_its_recovery_key_thaws_it() {
 
 #[test]
 fn the_upkeep_scenario_delivers_everything() {
-    let scenario = aep_simnet::Scenario::built_in("upkeep").unwrap().with(&[("duration", "30m")]).unwrap();
+    let scenario = aep_simnet::Scenario::built_in("upkeep").unwrap();
     let mail = crate::runs::clean(&scenario, 1).mail;
-    assert!(mail.sent > 300 && mail.delivered == mail.sent, "{mail:?}");
+    assert!(mail.sent > 600 && mail.delivered == mail.sent, "{mail:?}");
 }
