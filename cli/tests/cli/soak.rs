@@ -91,7 +91,7 @@ fn soak() {
     let after = gateways.each_ref().map(resources);
     println!("{} envelopes, each once, in order, and with one receipt", sent.concat().len());
     println!(
-        "resident KiB, sockets and other descriptors: {baseline:?} before, {after:?} after; {} left open",
+        "KiB of memory, sockets and other descriptors: {baseline:?} before, {after:?} after; {} left open",
         held.len()
     );
     for ((memory, sockets, files), (memory_before, sockets_before, files_before)) in
@@ -182,10 +182,12 @@ fn abandon_connections(gateways: &[Gateway<'_>; 3], actors: &[Actor], within: Du
     (0..ABANDONED).filter_map(abandon).collect()
 }
 
-/// Resident memory in KiB, sockets, and other descriptors, of which the store holds one for each of its files.
+/// Memory in KiB, sockets, and other descriptors, of which the store holds one for each of its files.
+///
+/// The pages of its own code are left out, since the system takes and gives those as it likes.
 fn resources(gateway: &Gateway<'_>) -> (u64, usize, usize) {
     let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
-    let memory = status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+    let memory = status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
     let open = std::fs::read_dir(format!("/proc/{}/fd", gateway.pid())).unwrap();
     let targets = Vec::from_iter(open.filter_map(|it| it.unwrap().path().read_link().ok()));
     let sockets = targets.iter().filter(|it| it.to_string_lossy().starts_with("socket:")).count();
