@@ -1,12 +1,12 @@
 //! Arguments as people type them: with stray spaces, and in either case where case means nothing.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
-use aep_protocol::{Id, Problem, Timestamp};
+use aep_protocol::{Evidence, Id, Problem, Timestamp};
 use anyhow::{Context, Result, ensure};
 
 pub(crate) fn trimmed<T: FromStr<Err = Problem>>(text: &str) -> Result<T, Problem> {
@@ -74,4 +74,21 @@ pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
     let text = String::from_utf8(read(path, limit)?);
     let text = text.with_context(|| format!("{} is not UTF-8; save it in that encoding", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+pub(crate) fn read_evidence(path: &Path) -> Result<Evidence> {
+    let text = read_json(path)?;
+    ensure!(
+        !text.trim().is_empty(),
+        "{} is empty; the command that was to write it has failed",
+        path.display()
+    );
+    Evidence::parse(text.as_bytes()).with_context(|| path.display().to_string())
+}
+
+pub(crate) fn is_confirmed(question: &str) -> io::Result<bool> {
+    write!(io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

@@ -100,9 +100,21 @@ enum Command {
     /// Talk in a room that agents at any Gateways share, and that no Gateway can read
     #[command(subcommand)]
     Room(agent::Room),
+    /// Make an owner and its devices, and give an agent its owner
+    #[command(subcommand)]
+    Owner(agent::Owner),
+    /// Let an agent act for an owner, within limits
+    Delegate(agent::Delegate),
+    /// Read a command that an agent asks to give, and approve exactly that
+    Approve(agent::Approve),
+    /// Take back an agent's key, a device, a delegation or an approval
+    Revoke(agent::Revoke),
+    /// Offer, agree on, carry out and prove a deal
+    #[command(subcommand)]
+    Deal(agent::Deal),
     /// Print a message with its receipts and Cards, for `aep verify`
     Export(agent::Export),
-    /// Check a message, receipt or record offline, and say what it proves
+    /// Check a message, receipt, record or deal offline, and say what it proves
     Verify(tools::Verify),
     /// Print the RFC 8785 canonical bytes of any JSON
     Canon(tools::Canon),
@@ -154,6 +166,11 @@ impl Command {
             Self::File(command) => block_on(command.run()),
             Self::Pair(command) => block_on(command.run()),
             Self::Room(command) => block_on(command.run()),
+            Self::Owner(command) => block_on(command.run()),
+            Self::Delegate(command) => block_on(command.run()),
+            Self::Approve(command) => block_on(command.run()),
+            Self::Revoke(command) => block_on(command.run()),
+            Self::Deal(command) => block_on(command.run()),
             Self::Sent(command) => block_on(command.run()),
             Self::Export(command) => block_on(command.run()),
             Self::Verify(command) => command.run(),

@@ -24,7 +24,8 @@ pub(crate) fn json_line(value: &impl Serialize) -> io::Result<()> {
     write_json(&serde_json::to_string(value)?)
 }
 
-fn write_json(json: &str) -> io::Result<()> {
+/// Prints text that is JSON already.
+pub(crate) fn write_json(json: &str) -> io::Result<()> {
     let mut text = String::new();
     // JSON escapes only the first 32 controls by itself. The others can stand nowhere but in a string.
     for each in json.chars() {
@@ -44,13 +45,17 @@ pub(crate) fn status(text: &str) {
 
 /// Prints columns, each as wide as its widest cell.
 pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> io::Result<()> {
+    columns(rows).iter().try_for_each(|row| line(row))
+}
+
+/// The lines of a [`table`].
+pub(crate) fn columns<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
     let width = |column: usize| rows.iter().map(|row| inert(&row[column]).chars().count()).max().unwrap_or(0);
     let widths: [usize; N] = std::array::from_fn(width);
-    for row in rows {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}", inert(cell)));
-        line(cells.collect::<Vec<_>>().join("  ").trim_end())?;
-    }
-    Ok(())
+    let pad = |(cell, width): (&String, usize)| format!("{:width$}", inert(cell));
+    rows.iter()
+        .map(|row| Vec::from_iter(row.iter().zip(widths).map(pad)).join("  ").trim_end().into())
+        .collect()
 }
 
 /// The text, with whatever could move the cursor, start a line or reverse one spelt out.

@@ -2,13 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use aep_protocol::api::{Difference, Freshness};
-use aep_protocol::{ActorId, Card, Code, Digest, GatewayUrl, History};
+use aep_protocol::api::{Difference, Freshness, Resolved};
+use aep_protocol::{ActorId, Card, Code, Digest, GatewayUrl, History, Revocations};
 use aep_store::Transaction;
 
 use crate::identity::Me;
 use crate::tables::{CHAINS, CONTACTS, Contact};
 use crate::{Agent, Error};
+
+/// What a lookup gave, merged with what was held.
+pub(crate) struct Lookup {
+    pub(crate) history: History,
+    difference: Option<Difference>,
+    /// Whether the Actor's home gave no answer to a fresh lookup.
+    pub(crate) unconfirmed: bool,
+}
 
 impl Agent {
     /// An Actor's Card versions, from its home and its witnesses. It warns if the home leaves some out.
@@ -18,6 +26,10 @@ impl Agent {
 
     /// As [`resolve`](Self::resolve), with the versions that the Actor's home left out.
     pub async fn cross_check(&self, actor: ActorId) -> Result<(History, Option<Difference>), Error> {
+        self.look_up_afresh(actor).await.map(|found| (found.history, found.difference))
+    }
+
+    pub(crate) async fn look_up_afresh(&self, actor: ActorId) -> Result<Lookup, Error> {
         self.wherever_home_is(|| async {
             self.look_up_and_compare(&*self.me().await?, actor, Freshness::Fresh).await
         })
@@ -27,7 +39,7 @@ impl Agent {
     /// Finds an Actor at a Gateway that this agent's home does not list, so that it can be written to.
     pub async fn introduce(&self, actor: ActorId, gateway: &GatewayUrl) -> Result<History, Error> {
         let resolved = self.chosen(gateway).resolve(actor, Freshness::Cached).await?;
-        self.remember(actor, &resolved.cards, true).await
+        self.remember_answer(actor, &resolved, true).await
     }
 
     pub(crate) async fn look_up(
@@ -36,7 +48,7 @@ impl Agent {
         actor: ActorId,
         freshness: Freshness,
     ) -> Result<History, Error> {
-        Ok(self.look_up_and_compare(me, actor, freshness).await?.0)
+        Ok(self.look_up_and_compare(me, actor, freshness).await?.history)
     }
 
     async fn look_up_and_compare(
@@ -44,13 +56,18 @@ impl Agent {
         me: &Me,
         actor: ActorId,
         freshness: Freshness,
-    ) -> Result<(History, Option<Difference>), Error> {
+    ) -> Result<Lookup, Error> {
         let refusal = match self.chosen(&me.home.url).resolve(actor, freshness).await {
             Ok(resolved) => {
                 if resolved.difference.is_some() {
                     tracing::warn!("the home of {actor} serves an older Card than other Gateways hold");
                 }
-                return Ok((self.remember(actor, &resolved.cards, false).await?, resolved.difference));
+                let history = self.remember_answer(actor, &resolved, false).await?;
+                return Ok(Lookup {
+                    history,
+                    difference: resolved.difference,
+                    unconfirmed: resolved.unconfirmed,
+                });
             }
             Err(cause) if matches!(cause.code(), Some(Code::NotFound | Code::Unavailable)) => cause,
             Err(cause) => return Err(cause.into()),
@@ -61,12 +78,14 @@ impl Agent {
             Some(home) => self.named(me, &home.url).await.resolve(actor, Freshness::Local).await,
             None => Err(refusal),
         };
-        let cards = answer
-            .inspect_err(|cause| tracing::warn!("using the Card of {actor} that is held here: {cause}"));
-        Ok((
-            self.remember(actor, &cards.map(|resolved| resolved.cards).unwrap_or_default(), true).await?,
-            None,
-        ))
+        let history = match &answer {
+            Ok(resolved) => self.remember_answer(actor, resolved, true).await?,
+            Err(cause) => {
+                tracing::warn!("using the Card of {actor} that is held here: {cause}");
+                self.remember(actor, &[], true).await?
+            }
+        };
+        Ok(Lookup { history, difference: None, unconfirmed: answer.is_err() })
     }
 
     pub(crate) async fn contact(&self, actor: ActorId) -> Result<Option<History>, Error> {
@@ -87,6 +106,24 @@ impl Agent {
         cards: &[Card],
         foreign: bool,
     ) -> Result<History, Error> {
+        self.remember_with(actor, (cards, &Revocations::default()), foreign).await
+    }
+
+    pub(crate) async fn remember_answer(
+        &self,
+        actor: ActorId,
+        answer: &Resolved,
+        foreign: bool,
+    ) -> Result<History, Error> {
+        self.remember_with(actor, (&answer.cards, &answer.offered_revocations()), foreign).await
+    }
+
+    async fn remember_with(
+        &self,
+        actor: ActorId,
+        (cards, revocations): (&[Card], &Revocations),
+        foreign: bool,
+    ) -> Result<History, Error> {
         let mut txn = Transaction::new(self.store());
         loop {
             let before = txn.get(&CONTACTS, &actor).await?;
@@ -94,6 +131,7 @@ impl Agent {
                 Some(contact) => self.chain(contact.chain).await?.merge(cards, self.now())?,
                 None => History::new(cards, self.now())?,
             };
+            let history = history.with_revocations(revocations, self.now());
             let given: BTreeSet<_> = cards.iter().map(Card::name).collect();
             let home_is_behind = history.cards().iter().any(|card| !given.contains(&card.name()));
             let contact = Contact { chain: history.fingerprint(), foreign: foreign || home_is_behind };

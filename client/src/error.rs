@@ -59,6 +59,11 @@ pub enum Error {
         "the published Card has a key that this agent does not hold; use the copy that rotated it, or recover"
     )]
     Superseded,
+    /// The owner that the Card names has revoked the agent's key.
+    #[error(
+        "this agent's key is revoked by its owner; recover the agent, or rotate if its folder was not stolen"
+    )]
+    Revoked,
     /// A room's Card is committed to its next controller, so only that one may change it.
     #[error(
         "the room is being handed over, and a change here could freeze it; run the hand-over again to finish it"

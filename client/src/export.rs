@@ -21,7 +21,7 @@ impl Agent {
         // Later versions may revoke the key. If they have frozen the sender, the chain of that time is the proof.
         let then = self.chain(chain).await?;
         let now = self.contact(then.actor()).await?.filter(|history| history.head().is_ok());
-        evidence.cards = now.unwrap_or(then).cards().to_vec();
+        evidence.add_history(&now.unwrap_or(then));
         Ok(evidence)
     }
 

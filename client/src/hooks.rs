@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use aep_ports::{Ports, Reach, Watch};
 use aep_protocol::api::{Entry, Freshness};
-use aep_protocol::{ActorId, Card, Envelope, GatewayUrl, History, Record, Signer};
+use aep_protocol::{
+    ActorId, Card, Draft, Envelope, Evidence, GatewayUrl, History, Id, ReceiptStatus, Record, Signer,
+    Timestamp,
+};
 use aep_store::Transaction;
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
@@ -14,8 +17,8 @@ use serde_json::Value;
 
 use crate::inbox::{self, MAIL_TOPIC};
 pub use crate::inbox::{Admitted, Charge, Lane};
-use crate::outbox::Shortcuts;
-use crate::{Agent, Error, Message, Path};
+use crate::outbox::{self, Shortcuts};
+use crate::{Agent, Error, Message, Outgoing, Path};
 
 /// A way to a recipient's own endpoint, which is tried before its mailbox.
 #[async_trait]
@@ -89,6 +92,43 @@ impl<'a> Hooks<'a> {
         self.0
             .wherever_home_is(|| async { self.0.look_up(&*self.0.me().await?, actor, freshness).await })
             .await
+    }
+
+    /// An Actor's Card and revocations by the second path, and whether its home took part.
+    pub async fn confirm(self, actor: ActorId) -> Result<(History, bool), Error> {
+        self.0.look_up_afresh(actor).await.map(|found| (found.history, !found.unconfirmed))
+    }
+
+    /// Publishes an update of the Card. `edit` is given the version's date.
+    pub async fn amend_card(self, edit: impl Fn(Draft, Timestamp) -> Draft) -> Result<(), Error> {
+        self.0.add_version(|draft, _, now| edit(draft, now)).await?;
+        self.0.publish_change().await
+    }
+
+    /// As [`Agent::enqueue`], once `txn` commits.
+    pub async fn enqueue_in(self, txn: &mut Transaction<'_>, outgoing: &Outgoing) -> Result<Id, Error> {
+        let row = self.0.sign_outgoing(&*self.0.me_in(txn).await?, outgoing)?;
+        outbox::put_in_outbox(txn, &row).await.map(|_| row.header.id)
+    }
+
+    /// As [`Agent::reject`], once `txn` commits.
+    pub async fn reject_in(
+        self,
+        txn: &mut Transaction<'_>,
+        envelope: &Envelope,
+        code: &str,
+    ) -> Result<(), Error> {
+        let row =
+            self.0.own_receipt(&*self.0.me_in(txn).await?, envelope, ReceiptStatus::Rejected, Some(code))?;
+        outbox::put_in_outbox(txn, &row).await.map(drop)
+    }
+
+    /// A message as [`Agent::export`] gives it, without the Cards.
+    pub fn evidence_of(message: Message) -> Evidence {
+        let mut evidence = Evidence::default();
+        (evidence.envelope, evidence.appended_at) = (Some(message.envelope), Some(message.appended_at));
+        evidence.opened = message.sealed.then_some(message.record);
+        evidence
     }
 
     /// Takes the home's URL from these versions of its Card, if they name a new one at which it answers.

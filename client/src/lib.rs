@@ -48,7 +48,7 @@ use aep_ports::{Bytes, Ports, Reach, Store};
 pub use aep_protocol::api::{ContactChanges, ContactLists, Difference, Search};
 pub use aep_protocol::{
     ActorId, Address, Contact, Content, Endpoint, Evidence, FileReference, GatewayUrl, Handle, History, Id,
-    Payload, Record, Timestamp, Visibility,
+    Kind, Payload, Record, Timestamp, Visibility,
 };
 pub use binding::{Binding, CallError};
 pub use error::Error;

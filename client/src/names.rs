@@ -58,14 +58,16 @@ impl Agent {
             }
             (resolved, _) => resolved?,
         };
-        let record =
-            resolved.handle.ok_or_else(|| home.bad_answer(format!("it gave no record for {handle}")))?;
+        let record = resolved
+            .handle
+            .clone()
+            .ok_or_else(|| home.bad_answer(format!("it gave no record for {handle}")))?;
         let issuer = self.look_up(&me, record.issuer(), Freshness::Local).await?;
         let actor = HandleGrant::verify(record, handle, &issuer, self.now())?.actor();
         if actor != resolved.actor {
             return Err(home.bad_answer(format!("the Cards that it gave are not those of {handle}")).into());
         }
-        self.remember(actor, &resolved.cards, false).await?;
+        self.remember_answer(actor, &resolved, false).await?;
         let before = self.note_handle(handle, Some(actor)).await?.filter(|before| *before != actor);
         if let Some(before) = before {
             tracing::warn!("{handle} is now {actor}, and was {before} when it was last used here");

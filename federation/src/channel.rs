@@ -6,7 +6,7 @@ use aep_client::{Binding, CallError};
 use aep_gateway::{Error, Gateway};
 use aep_ports::{HttpError, LinkError, Reach};
 use aep_protocol::api::{BatchAnswer, Freshness, Register, Registered, Resolved, Taken};
-use aep_protocol::{ActorId, Card, Code, GatewayUrl, Problem};
+use aep_protocol::{ActorId, Code, GatewayUrl, History, Problem};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
@@ -72,12 +72,13 @@ impl Federation {
         }
     }
 
-    pub(crate) async fn register(&self, channel: &Channel, cards: &[Card]) -> Result<Registered, Failure> {
+    pub(crate) async fn register(&self, channel: &Channel, history: &History) -> Result<Registered, Failure> {
+        let request = &Register::of(history);
         match channel {
             Channel::Session { gateway, peer_id } => {
-                self.request(*gateway, peer_id, &Call::Register, &Cargo::Cards { cards }).await
+                self.request(*gateway, peer_id, &Call::Register, &Cargo::Register(request)).await
             }
-            Channel::Http(binding) => Ok(binding.register(&Register::new(cards.to_vec())).await?),
+            Channel::Http(binding) => Ok(binding.register(request).await?),
         }
     }
 

@@ -3,7 +3,7 @@
 use aep_gateway::EnvelopeName;
 use aep_gateway::gossip::{Headline, Slot};
 use aep_ports::Bytes;
-use aep_protocol::api::{MAX_BATCH, MAX_BODY_BYTES, Submission};
+use aep_protocol::api::{MAX_BATCH, MAX_BODY_BYTES, Register, Submission};
 use aep_protocol::{ActorId, Card, Code, Digest, GatewayList, Handle, Problem, json};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -48,7 +48,7 @@ pub enum Call {
         /// Which.
         handle: Handle,
     },
-    /// Carries one Actor's `cards` to a witness. It is answered as `register` is.
+    /// Carries one Actor's `cards` and `revocations` to a witness. It is answered as `register` is.
     Register,
     /// Asks to be neighbours, who tell each other all news. A repeat changes nothing.
     Join,
@@ -108,11 +108,13 @@ pub struct Order {
 pub enum Cargo<'a> {
     /// With a call that carries nothing.
     None {},
-    /// With `hello` and `register`.
+    /// With `hello`.
     Cards {
-        /// The Gateway's own versions, or those for a witness.
+        /// The Gateway's own versions.
         cards: &'a [Card],
     },
+    /// With `register`: the body of that call.
+    Register(&'a Register),
     /// With `forward`.
     Mail {
         /// In the order in which they are to be appended.
@@ -191,7 +193,7 @@ impl Request {
             return Err(Problem::new(Code::TooLarge, format!("a frame has at most {MAX_BODY_BYTES} bytes")));
         }
         let mut members = versioned(bytes)?;
-        let rest = ["body", "cards", "envelopes", "records"]
+        let rest = ["body", "cards", "envelopes", "owner_cards", "records", "revocations"]
             .into_iter()
             .filter_map(|name| members.remove_entry(name));
         let rest = rest.collect();
@@ -222,7 +224,12 @@ impl Request {
         serde_json::from_value(self.rest["body"].take()).map_err(Problem::malformed)
     }
 
-    /// The Card versions of a `hello` or a `register`.
+    /// The Card versions and revocations of a `register`.
+    pub fn into_register(self) -> Result<Register, Problem> {
+        Register::from_value(&self.rest)
+    }
+
+    /// The Card versions of a `hello`.
     pub fn into_cards(self) -> Result<Vec<Card>, Problem> {
         serde_json::from_value(self.rest).map(|Greeting { cards }| cards).map_err(Problem::malformed)
     }

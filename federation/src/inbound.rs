@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use aep_gateway::{Arrival, Error};
 use aep_ports::{Bytes, LinkEvent};
-use aep_protocol::api::{BatchAnswer, Freshness, Register};
+use aep_protocol::api::{BatchAnswer, Freshness};
 use aep_protocol::{Code, Problem};
 use tokio::task::JoinSet;
 
@@ -80,10 +80,9 @@ impl Federation {
             Call::Handle { handle } => {
                 Ok(encode_answer(Ok(self.gateway.resolve_own_handle(&handle).await?)))
             }
-            Call::Register => Ok(encode_answer(Ok(self
-                .gateway
-                .register(Register::new(request.into_cards()?), None)
-                .await?))),
+            Call::Register => {
+                Ok(encode_answer(Ok(self.gateway.register(request.into_register()?, None).await?)))
+            }
             Call::Join => Ok(encode_answer(Ok(self.answer_join(&peer).await?))),
             Call::Leave => Ok(encode_answer(Ok(self.answer_leave(&peer)))),
             Call::Announce { headlines } => {

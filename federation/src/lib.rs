@@ -5,6 +5,7 @@
 //! the outbox, and a tie passes news to each neighbour. Each of these tasks knows one peer only, so a dead or
 //! hung peer slows no other.
 
+mod alerts;
 mod backoff;
 mod channel;
 mod courier;
@@ -108,6 +109,7 @@ impl Federation {
             tasks.spawn(this.clone().run_gossip(ties));
             tasks.spawn(this.clone().keep_lists());
             tasks.spawn(this.clone().tell_witnesses());
+            tasks.spawn(this.clone().raise_alerts());
             tasks.spawn(this.clone().feed_rooms());
             tasks.spawn(this.run_couriers());
             tasks.join_next().await;

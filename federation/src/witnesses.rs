@@ -57,7 +57,7 @@ impl Federation {
         let peer = self.peer(witness);
         let left = async {
             let _turn = peer.deposits.acquire().await;
-            self.register(&self.any_channel(&peer).await?, deposit.history.cards()).await
+            self.register(&self.any_channel(&peer).await?, &deposit.history).await
         };
         let outcome = timeout(2 * TIMEOUT, left).await.ok()?;
         outcome

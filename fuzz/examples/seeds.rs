@@ -23,11 +23,19 @@ fn main() {
         record(target, async |world| room(world, ["north", other_home]).await);
         record(target, async |world| room(world, [other_home, "north"]).await);
     }
+    let vectors = json::parse(include_bytes!("../../docs/deals-vectors.json")).unwrap();
+    let mut casefile = vectors["casefile"].clone();
+    casefile["revocations"] =
+        vectors["revocations"].as_array().unwrap().iter().map(|it| it["revocation"].clone()).collect();
+    [casefile, serde_json::json!({"aep": 1, "records": vectors["withdrawn"]}), vectors]
+        .iter()
+        .for_each(keep_parts);
     for text in [
         "@bob.south.agent",
         "https://aep.example.org:8443/a/b",
         "quic://[2001:db8::1]:7500",
         "192.0.2.1, 10.0.0.1:80",
+        "42.50 EUR",
     ] {
         keep("text", text);
     }

@@ -18,6 +18,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let stored = History::from_stored(&history.to_stored()).map(|stored| stored.fingerprint());
         assert_eq!(stored.ok(), Some(history.fingerprint()), "what is taken must load again");
     }
+    _ = Evidence::parse(bytes).map(judge);
+    _ = exchange::Casefile::parse(bytes, &Evidence::default());
     let Ok(value) = json::parse(bytes) else { return };
     _ = PairedEnvelope::from_value(&value).map(|paired| paired.check_time(aep_fuzz::NOW));
     _ = Record::from_value(value.clone()).map(read);
@@ -29,7 +31,23 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
 });
 
+/// A casefile's seal would stop every changed input, so its parts are judged without that.
+fn judge(evidence: Evidence) -> Result<(), Problem> {
+    let (knowledge, now) = (owner::Knowledge::from_iter(evidence.histories()?.into_values()), aep_fuzz::NOW);
+    for history in knowledge.histories() {
+        let stored = History::from_stored(&history.to_stored()).map(|stored| stored.fingerprint());
+        assert_eq!(stored.ok(), Some(history.fingerprint()), "revocations must load again");
+    }
+    let deal = exchange::Deal::new(evidence.records)?;
+    assert!(exchange::Deal::new(deal.records().into_iter().cloned()).is_ok(), "a deal must load again");
+    _ = (deal.check_signatures(None, &knowledge, now), deal.disputes(&knowledge, &[], now));
+    deal.actors().into_iter().for_each(|actor| _ = deal.awaits(actor, now));
+    deal.records().into_iter().for_each(|record| _ = deal.lifecycle(record, &knowledge, now));
+    Ok(())
+}
+
 fn read(record: Record) {
+    _ = (exchange::Carrier::from_record(&record), Revocation::from_record(record.clone()));
     _ = (Receipt::from_record(&record), GatewayList::from_record(&record), Payload::from_record(&record));
     _ = (Lease::from_record(record.clone()), IndexEntry::from_record(record.clone()));
     _ = (Invitation::from_record(record.clone()), Change::from_record(record.clone()));

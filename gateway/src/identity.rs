@@ -10,7 +10,8 @@ use crate::tables::{self, CHAINS, RESTORED, STANDINGS, Standing};
 use crate::writer::Operation;
 use crate::{Core, Error, Gateway, directory, gossip, keys};
 
-const PROFILES: [&str; 5] = ["core.v1", "federation.v1", "discovery.v1", "direct.v1", "groups.v1"];
+const PROFILES: [&str; 6] =
+    ["core.v1", "federation.v1", "discovery.v1", "direct.v1", "groups.v1", "owner.v1"];
 /// In the `profiles` of a Gateway that answers searches itself.
 pub const INDEX_PROFILE: &str = "index.v1";
 

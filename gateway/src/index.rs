@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use aep_ports::{Document, TextSearch};
 use aep_protocol::api::{Hit, Results, Search};
+use aep_protocol::exchange::Listing;
 use aep_protocol::{ActorId, Card, Code, HOUR, History, IndexEntry, Problem, Timestamp, json};
 use aep_store::Rows;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -163,7 +164,11 @@ impl Gateway {
 fn document(head: &Card) -> Document {
     let (mut document, capabilities) = (Document::default(), head.list("capabilities"));
     let words = ["name", "description"].into_iter().filter_map(|member| head.text(member));
-    document.text = words.chain(capabilities.iter().copied()).collect::<Vec<_>>().join("\n");
+    let listings = Listing::all_in(head);
     document.capabilities = capabilities.into_iter().map(String::from).collect();
+    document.capabilities.extend(listings.iter().map(|listing| listing.offer.action.to_string()));
+    let offered = listings.iter().flat_map(|listing| [&listing.offer.title, &listing.offer.description]);
+    document.text =
+        words.chain(offered.chain(&document.capabilities).map(String::as_str)).collect::<Vec<_>>().join("\n");
     document
 }

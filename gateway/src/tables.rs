@@ -83,6 +83,13 @@ pub(crate) const DEPOSITS_DUE: Table<(Timestamp, ActorId), ()> = Table::new("dep
 /// The Cards taken as a witness, by the home that they named.
 pub(crate) const WITNESSED_COUNTS: Table<ActorId, u64> = Table::new("witnessed_counts");
 
+/// For each Actor that has lived here and of which anything is revoked.
+pub(crate) const REVOKED: Table<ActorId, Revoked> = Table::new("revoked");
+/// The same Actors by cursor.
+pub(crate) const REVOCATION_FEED: Table<u64, ActorId> = Table::new("revocation_feed");
+pub(crate) const LAST_REVOCATION: Table<(), u64> = Table::new("last_revocation");
+pub(crate) const ALERTS_DUE: Table<(Timestamp, ActorId), ()> = Table::new("alerts_due");
+
 /// For each hosted agent whose Card names an endpoint.
 pub(crate) const PUSHES: Table<ActorId, Pushing> = Table::new("pushes");
 pub(crate) const PUSHES_DUE: Table<(Timestamp, ActorId), ()> = Table::new("pushes_due");
@@ -175,6 +182,18 @@ pub(crate) struct Witnessing {
     /// Its key in `DEPOSITS_DUE`.
     pub(crate) due: Option<Timestamp>,
     pub(crate) failures: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Revoked {
+    pub(crate) cursor: u64,
+    /// The history's mark when it was given that cursor.
+    pub(crate) mark: Option<Digest>,
+    pub(crate) changed_at: Timestamp,
+    /// Its key in `ALERTS_DUE`.
+    pub(crate) due: Option<Timestamp>,
+    /// The listed Gateways that the last alert missed; `None` before the first.
+    pub(crate) missed: Option<Vec<ActorId>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -343,6 +362,8 @@ pub(crate) enum Topic {
     News,
     /// A Card is due at its witnesses.
     Deposits,
+    /// A revocation is due at the listed Gateways.
+    Alerts,
     /// A mailbox is due to be pushed.
     Pushes,
     /// A chore is due before the sweeper would wake.
@@ -362,6 +383,7 @@ impl Topic {
             Self::Peers => vec![b'p'],
             Self::News => vec![b'g'],
             Self::Deposits => vec![b'w'],
+            Self::Alerts => vec![b'a'],
             Self::Pushes => vec![b'e'],
             Self::EarlyChore => vec![b'c'],
             Self::Rooms => vec![b'R'],

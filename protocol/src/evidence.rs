@@ -1,17 +1,18 @@
 //! Checking a message, a receipt or a record with no Gateway's help.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::json::{self, Members};
 use crate::{
-    ActorId, Card, Code, Envelope, History, Problem, PublicKey, Receipt, ReceiptStatus, Record, Timestamp,
-    VERSION,
+    ActorId, Card, Code, Envelope, History, Problem, PublicKey, Receipt, ReceiptStatus, Record, Revocation,
+    Revocations, Timestamp, VERSION,
 };
 
 /// Signed things, with the Card versions that say whose keys signed them. This is the export format.
-#[derive(Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Evidence {
     /// A message.
@@ -27,6 +28,9 @@ pub struct Evidence {
     pub records: Vec<Record>,
     /// The chains of everyone involved.
     pub cards: Vec<Card>,
+    /// Their revocation records. The chains of the owners that issued any are among `cards`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub revocations: Vec<Record>,
 }
 
 /// One signature whose bytes verify, and what it is worth.
@@ -60,7 +64,10 @@ pub enum Attribution {
 impl Evidence {
     /// Reads an export, a mailbox entry, a `resolve` answer, or a bare envelope or record.
     pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
-        let mut value = json::parse(bytes)?;
+        Self::from_value(json::parse(bytes)?)
+    }
+
+    pub(crate) fn from_value(mut value: Value) -> Result<Self, Problem> {
         let members = Members::of(&value)?;
         if members.get("signatures").is_some() {
             return Ok(Self { records: vec![Record::from_value(value)?], ..Self::default() });
@@ -71,13 +78,26 @@ impl Evidence {
         if members.get("aep").is_some() {
             members.versioned()?;
         }
-        let (mut records, cards): (Vec<Record>, _) = (members.list("records")?, members.list("cards")?);
+        let (mut records, mut cards): (Vec<Record>, Vec<Card>) =
+            (members.list("records")?, members.list("cards")?);
+        cards.extend(members.list("owner_cards")?);
+        let revocations = members.list("revocations")?;
         for name in ["record", "lease", "list"] {
             records.extend(members.optional(name)?);
         }
         let (appended_at, opened) = (members.optional("appended_at")?, members.optional("opened")?);
         let envelope = json::take(&mut value, "envelope").ok().map(Envelope::from_value).transpose()?;
-        Ok(Self { envelope, opened, appended_at, records, cards })
+        Ok(Self { envelope, opened, appended_at, records, cards, revocations })
+    }
+
+    /// Adds all that is held about an Actor.
+    pub fn add_history(&mut self, history: &History) {
+        let Revocations { records, owner_cards } = history.revocations_with_proof();
+        let mut held: BTreeSet<_> = self.cards.iter().map(|card| card.record().digest()).collect();
+        let cards = history.versions().cloned().chain(owner_cards);
+        self.cards.extend(cards.filter(|card| held.insert(card.record().digest())));
+        held.extend(self.revocations.iter().map(Record::digest));
+        self.revocations.extend(records.into_iter().filter(|record| held.insert(record.digest())));
     }
 
     /// The export file's content.
@@ -98,11 +118,22 @@ impl Evidence {
             let card = card?;
             chains.entry(card.actor()).or_default().push(card);
         }
-        // Evidence is read at any later time, so no version is from the future.
-        chains
-            .into_iter()
-            .map(|(actor, cards)| Ok((actor, History::new(&cards, Timestamp::NEVER)?)))
-            .collect()
+        let mut revocations = BTreeMap::<_, Vec<_>>::new();
+        for record in &self.revocations {
+            revocations
+                .entry(Revocation::from_record(record.clone())?.actor)
+                .or_default()
+                .push(record.clone());
+        }
+        let histories = chains.iter().map(|(actor, cards)| {
+            // Evidence is read at any later time, so no version is from the future.
+            let history = History::new(cards, Timestamp::NEVER)?;
+            let Some(records) = revocations.remove(actor) else { return Ok((*actor, history)) };
+            let owner_cards = history.head().ok().and_then(|head| chains.get(&head.owner()?)).cloned();
+            let offered = Revocations::new(records, owner_cards.unwrap_or_default());
+            Ok((*actor, history.with_revocations(&offered, Timestamp::NEVER)))
+        });
+        histories.collect()
     }
 
     fn loose_cards(&self) -> impl Iterator<Item = Result<Card, Problem>> {

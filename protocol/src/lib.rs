@@ -11,6 +11,7 @@ mod digest;
 mod endpoint;
 mod envelope;
 mod evidence;
+pub mod exchange;
 mod file;
 mod gateway_list;
 mod handle;
@@ -23,12 +24,14 @@ mod lease;
 mod name;
 #[cfg(feature = "openapi")]
 mod openapi;
+pub mod owner;
 mod paired;
 mod payload;
 mod problem;
 mod rate;
 mod receipt;
 mod record;
+mod revocation;
 pub mod room;
 mod sealed;
 mod signer;
@@ -39,7 +42,9 @@ mod verified;
 pub mod witness;
 
 pub use call::{Nonce, SignedCall};
-pub use card::{Card, Contact, Draft, Genesis, History, Home, Kind, LinkAddress, State, Visibility};
+pub use card::{
+    Card, Contact, DeviceKey, Draft, Genesis, History, Home, Kind, LinkAddress, State, Visibility,
+};
 pub use digest::Digest;
 pub use endpoint::Endpoint;
 pub use envelope::{Envelope, Header};
@@ -58,7 +63,8 @@ pub use payload::{Content, Payload};
 pub use problem::{Code, Problem};
 pub use rate::RateLimiter;
 pub use receipt::{Receipt, ReceiptEntry, ReceiptStatus};
-pub use record::{Record, RecordSignature};
+pub use record::{Record, RecordSignature, Reference};
+pub use revocation::{Revocation, Revocations, Target};
 pub use sealed::{DecryptionKey, EncryptionKey, Suite};
 pub use signer::Signer;
 pub use time::{DAY, HOUR, MINUTE, SKEW, Timestamp};

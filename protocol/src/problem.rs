@@ -123,6 +123,11 @@ impl Problem {
         Self::new(Code::Malformed, detail)
     }
 
+    /// A `not_permitted` refusal.
+    pub(crate) fn not_permitted(detail: impl fmt::Display) -> Self {
+        Self::new(Code::NotPermitted, detail)
+    }
+
     /// An `unavailable` refusal.
     pub fn unavailable(detail: impl fmt::Display) -> Self {
         Self::new(Code::Unavailable, detail)
@@ -140,6 +145,17 @@ impl Problem {
         self
     }
 }
+
+/// Refuses with `not_permitted` unless the condition holds.
+macro_rules! permit {
+    ($holds:expr, $($detail:tt)+) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err($crate::Problem::not_permitted(format!($($detail)+)));
+        }
+    };
+}
+pub(crate) use permit;
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -26,11 +26,24 @@ struct Parsed {
     issuer: ActorId,
     issued_at: Timestamp,
     expires_at: Option<Timestamp>,
+    refs: Vec<Reference>,
     signatures: Vec<RecordSignature>,
 }
 
+/// An item of `refs`. It pins another record, so that nothing which it points at can change.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Reference {
+    /// What that record is to this one.
+    pub rel: String,
+    /// Its id.
+    pub id: Id,
+    /// Its digest.
+    pub digest: Digest,
+}
+
 /// Who signed a record, with which key, and when they say that they did.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct RecordSignature {
     /// The Actor that the key claims to speak for.
@@ -48,6 +61,7 @@ pub(crate) struct Unsigned<'a> {
     pub(crate) issuer: ActorId,
     pub(crate) issued_at: Timestamp,
     pub(crate) expires_at: Option<Timestamp>,
+    pub(crate) refs: Vec<Reference>,
     pub(crate) content: Value,
 }
 
@@ -75,7 +89,7 @@ impl Record {
             (members.required("id")?, members.required("type")?, members.required("issuer")?);
         let (issued_at, expires_at) = (members.required("issued_at")?, members.optional("expires_at")?);
         members.object("content")?;
-        members.list::<Reference>("refs")?;
+        let refs = members.list("refs")?;
         let signatures: Vec<RecordSignature> = members.required("signatures")?;
         if signatures.len() > MAX_SIGNATURES || !signatures.iter().any(|each| each.signer == issuer) {
             return Err(Problem::malformed(format!(
@@ -85,7 +99,17 @@ impl Record {
         let as_received = json::take(&mut value, "signatures")?;
         let digest = Digest::of(&value);
         value["signatures"] = as_received;
-        Ok(Self(Arc::new(Parsed { value, digest, id, kind, issuer, issued_at, expires_at, signatures })))
+        Ok(Self(Arc::new(Parsed {
+            value,
+            digest,
+            id,
+            kind,
+            issuer,
+            issued_at,
+            expires_at,
+            refs,
+            signatures,
+        })))
     }
 
     /// The digest of everything but the signatures, which a reference pins.
@@ -123,6 +147,11 @@ impl Record {
         &self.0.value["content"]
     }
 
+    /// The records that it pins.
+    pub fn refs(&self) -> &[Reference] {
+        &self.0.refs
+    }
+
     /// Every signature.
     pub fn signatures(&self) -> &[RecordSignature] {
         &self.0.signatures
@@ -135,6 +164,61 @@ impl Record {
 
     pub(crate) fn signatures_by(&self, signer: ActorId) -> impl Iterator<Item = &RecordSignature> {
         self.signatures().iter().filter(move |each| each.signer == signer)
+    }
+
+    pub(crate) fn is_signed_by(&self, signer: ActorId) -> bool {
+        self.signatures_by(signer).next().is_some()
+    }
+
+    pub(crate) fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires_at().is_some_and(|expiry| now >= expiry)
+    }
+
+    /// The `expires_at` of a type that must have one.
+    pub(crate) fn expiry(&self) -> Result<Timestamp, Problem> {
+        self.expires_at()
+            .ok_or_else(|| Problem::malformed(format!("a `{}` has an `expires_at`", self.kind())))
+    }
+
+    /// A reference to this record.
+    pub(crate) fn pin(&self, rel: &str) -> Reference {
+        Reference { rel: rel.into(), id: self.id().clone(), digest: self.digest() }
+    }
+
+    /// The digest that the reference named `rel` pins. Two of them are an error.
+    pub(crate) fn pinned(&self, rel: &str) -> Result<Option<Digest>, Problem> {
+        let mut named = self.refs().iter().filter(|each| each.rel == rel);
+        match (named.next(), named.next()) {
+            (first, None) => Ok(first.map(|each| each.digest)),
+            _ => Err(Problem::malformed(format!("a record has at most one reference named `{rel}`"))),
+        }
+    }
+
+    /// As [`pinned`](Self::pinned), for a reference that must be there.
+    pub(crate) fn subject(&self, rel: &str) -> Result<Digest, Problem> {
+        let missing = || Problem::malformed(format!("a `{}` has a reference named `{rel}`", self.kind()));
+        self.pinned(rel)?.ok_or_else(missing)
+    }
+
+    /// This record with the signatures of those who have signed only `copy`, which has the same digest.
+    pub(crate) fn joined_with(&self, copy: &Self) -> Result<Self, Problem> {
+        let further = copy.signatures().iter().filter(|each| !self.is_signed_by(each.signer));
+        self.with_signatures(further.cloned())
+    }
+
+    pub(crate) fn countersigned(
+        &self,
+        signer: ActorId,
+        key: &SecretKey,
+        now: Timestamp,
+    ) -> Result<Self, Problem> {
+        self.with_signatures([RecordSignature::over(self.digest(), signer, key, now)])
+    }
+
+    fn with_signatures(&self, further: impl IntoIterator<Item = RecordSignature>) -> Result<Self, Problem> {
+        let mut value = self.as_value().clone();
+        value["signatures"] = json!(Vec::from_iter(self.signatures().iter().cloned().chain(further)));
+        Self::without_verifying(value)
     }
 
     /// The content of a record that must be of type `kind`.
@@ -151,7 +235,7 @@ impl Record {
 
 impl Unsigned<'_> {
     pub(crate) fn sign(self, keys: &[&SecretKey], random: &dyn Random) -> Result<Record, Problem> {
-        let Self { kind, issuer, issued_at, expires_at, content } = self;
+        let Self { kind, issuer, issued_at, expires_at, refs, content } = self;
         let id = Id::generate(issued_at, random);
         let mut value =
             json!({"aep": VERSION, "id": id, "type": kind, "issuer": issuer, "issued_at": issued_at});
@@ -159,14 +243,21 @@ impl Unsigned<'_> {
         if let Some(expires_at) = expires_at {
             value["expires_at"] = json!(expires_at);
         }
+        if !refs.is_empty() {
+            value["refs"] = json!(refs);
+        }
         let digest = Digest::of(&value);
-        let signatures = keys.iter().map(|key| {
-            let sig = key.sign(TAG, claim(digest, issuer, key.public(), issued_at));
-            json!({"signer": issuer, "key": key.public(), "signed_at": issued_at, "sig": sig})
-        });
+        let signatures = keys.iter().map(|key| json!(RecordSignature::over(digest, issuer, key, issued_at)));
         value["signatures"] = signatures.collect();
         // A caller's content may hold what no reader would take, such as a huge number.
         Record::without_verifying(Strict::WIRE.deserialize(value).map_err(Problem::malformed)?)
+    }
+}
+
+impl RecordSignature {
+    fn over(digest: Digest, signer: ActorId, key: &SecretKey, signed_at: Timestamp) -> Self {
+        let sig = key.sign(TAG, claim(digest, signer, key.public(), signed_at));
+        Self { signer, key: key.public(), signed_at, sig }
     }
 }
 
@@ -187,15 +278,14 @@ impl FromJson for RecordSignature {
     }
 }
 
-/// An item of `refs`, of which only the shape matters here.
-struct Reference;
-
 impl FromJson for Reference {
     fn from_json(value: &Value) -> Result<Self, Problem> {
         let members = Members::of(value)?;
-        members.required::<String>("rel")?;
-        members.required::<Id>("id")?;
-        members.required::<Digest>("digest").map(|_| Self)
+        Ok(Self {
+            rel: members.required("rel")?,
+            id: members.required("id")?,
+            digest: members.required("digest")?,
+        })
     }
 }
 

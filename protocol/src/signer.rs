@@ -1,7 +1,9 @@
 use serde_json::Value;
 
 use crate::record::Unsigned;
-use crate::{ActorId, Envelope, Header, Id, Problem, Random, Record, SecretKey, SignedCall, Timestamp};
+use crate::{
+    ActorId, Envelope, Header, Id, Problem, Random, Record, Reference, SecretKey, SignedCall, Timestamp,
+};
 
 /// An Actor with its key, at one moment: all that signing needs.
 #[derive(Clone, Copy)]
@@ -18,6 +20,11 @@ impl<'a> Signer<'a> {
         Self { actor, key, now, random }
     }
 
+    /// In whose name it signs.
+    pub fn actor(&self) -> ActorId {
+        self.actor
+    }
+
     /// The time that this signer's statements bear.
     pub fn now(&self) -> Timestamp {
         self.now
@@ -30,8 +37,23 @@ impl<'a> Signer<'a> {
         content: Value,
         expires_at: Option<Timestamp>,
     ) -> Result<Record, Problem> {
-        Unsigned { kind, issuer: self.actor, issued_at: self.now, expires_at, content }
+        self.record_with(kind, Vec::new(), content, expires_at)
+    }
+
+    pub(crate) fn record_with(
+        &self,
+        kind: &str,
+        refs: Vec<Reference>,
+        content: Value,
+        expires_at: Option<Timestamp>,
+    ) -> Result<Record, Problem> {
+        Unsigned { kind, issuer: self.actor, issued_at: self.now, expires_at, refs, content }
             .sign(&[self.key], self.random)
+    }
+
+    /// Adds this Actor's signature to somebody else's record.
+    pub fn countersign(&self, record: &Record) -> Result<Record, Problem> {
+        record.countersigned(self.actor, self.key, self.now)
     }
 
     /// A header for a new envelope to `to`, outside any thread, that lives as long as it may.

@@ -33,7 +33,7 @@ pub mod world;
 pub use async_trait::async_trait;
 pub use check::{Checker, Violation};
 pub use dice::Dice;
-pub use report::{Calls, DiscoveryFigures, Figures, Outcome, RoomFigures, Summary, readable};
+pub use report::{Calls, DealFigures, DiscoveryFigures, Figures, Outcome, RoomFigures, Summary, readable};
 pub use rogue::{Answer, Behaviour, Call, Next, Rogue};
 pub use run::{Member, Simulation, Stage, Workload};
 pub use scenario::{Scenario, ScenarioError};

@@ -1,6 +1,7 @@
 //! What a Card says about an agent: setting it, and showing it.
 
 use aep_client::{Contact, Encryption, Endpoint, Handle, History, Profile, Visibility};
+use aep_exchange::Listing;
 use aep_protocol::Card;
 use anyhow::Result;
 use clap::Args;
@@ -77,6 +78,9 @@ pub(super) fn as_json(history: &History) -> Value {
         "contact": head.contact(),
         "encryption": suites(head),
         "endpoints": endpoints(head),
+        "owner": head.owner(),
+        "device_keys": head.device_keys(),
+        "listings": Vec::from_iter(Listing::all_in(head).into_iter().map(|listing| listing.offer)),
     })
 }
 
@@ -86,12 +90,14 @@ pub(super) fn show(history: &History, handles: &[Handle]) -> Result<()> {
     let expiry =
         head.record().expires_at().map(|expiry| format!(", good until {expiry}")).unwrap_or_default();
     let handles = [("Handles", handles.iter().map(Handle::to_string).collect::<Vec<_>>().join(", "))];
+    let revoked = history.revoked_since(&head.key()).map(|since| format!(", REVOKED from {since} on"));
     let details = [
         ("Contact", head.contact().to_string()),
         ("Visibility", head.visibility().to_string()),
         ("Encryption", Some(suites(head).join(", ")).filter(|all| !all.is_empty()).unwrap_or("none".into())),
         ("Endpoints", endpoints(head).join(", ")),
-        ("Key", format!("{} since {}", head.key(), head.key_since())),
+        ("Owner", head.owner().map(|owner| owner.to_string()).unwrap_or_default()),
+        ("Key", format!("{} since {}{}", head.key(), head.key_since(), revoked.unwrap_or_default())),
         ("Card", format!("version {}{expiry}", head.version())),
     ];
     show_rows(handles.into_iter().chain(description(head)).chain(details))
@@ -110,12 +116,16 @@ fn endpoints(head: &Card) -> Vec<String> {
     head.endpoints().iter().map(Endpoint::to_string).collect()
 }
 
-fn description(head: &Card) -> [(&'static str, String); 5] {
+fn description(head: &Card) -> [(&'static str, String); 6] {
     let text = |member| head.text(member).unwrap_or_default().to_owned();
     [
         ("Name", text("name")),
         ("Description", text("description")),
         ("Capabilities", head.list("capabilities").join(", ")),
+        (
+            "Listings",
+            Vec::from_iter(Listing::all_in(head).iter().map(|it| it.offer.action.to_string())).join(", "),
+        ),
         ("Accepts", head.list("accepts").join(", ")),
         ("Home", head.home().map(|home| home.url.to_string()).unwrap_or_default()),
     ]

@@ -1,7 +1,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use aep_client::{Address, Agent, Enrolment, GatewayUrl, Handle, History, Profile, Recovery, Timestamp};
+use aep_client::{
+    Address, Agent, Enrolment, GatewayUrl, Handle, History, Kind, Profile, Recovery, Timestamp,
+};
 use aep_ports::Clock;
 use aep_system::SystemClock;
 use anyhow::{Context, Result, ensure};
@@ -10,7 +12,7 @@ use serde_json::json;
 
 use super::Home;
 use super::card::{self, Members};
-use crate::arguments::{time, trimmed};
+use crate::arguments::{time, trimmed, word};
 use crate::output::{self, say};
 
 #[derive(Subcommand)]
@@ -27,6 +29,9 @@ pub(crate) enum Identity {
         /// Where to write the recovery key [default: recovery.key in the agent's folder]
         #[arg(long, value_name = "FILE")]
         recovery_key: Option<PathBuf>,
+        /// What it is: agent, surface (a business's systems) or verifier. This never changes
+        #[arg(long, default_value = "agent", value_parser = kind)]
+        kind: Kind,
         #[command(flatten)]
         members: Members,
     },
@@ -123,7 +128,7 @@ pub(crate) struct Gateway {
 }
 
 impl Gateway {
-    fn enrolment(self, profile: Profile) -> Enrolment {
+    pub(super) fn enrolment(self, profile: Profile) -> Enrolment {
         let mut enrolment = Enrolment::at(self.gateway);
         (enrolment.invite, enrolment.profile) = (self.invite, profile);
         enrolment
@@ -133,10 +138,12 @@ impl Gateway {
 impl Identity {
     pub(crate) async fn run(self) -> Result<()> {
         match self {
-            Self::New { common, gateway, handle, recovery_key, members } => {
+            Self::New { common, gateway, handle, recovery_key, kind, members } => {
                 let folder = common.home.folder();
                 let file = recovery_key.unwrap_or_else(|| folder.recovery_file());
-                let agent = folder.create(&gateway.enrolment(members.into_profile()), &file).await?;
+                let mut enrolment = gateway.enrolment(members.into_profile());
+                enrolment.kind = kind;
+                let agent = folder.create(&enrolment, &file).await?;
                 let claimed = match &handle {
                     Some(handle) => agent.claim_handle(handle).await,
                     None => Ok(()),
@@ -229,6 +236,11 @@ impl Identity {
             }
         }
     }
+}
+
+fn kind(text: &str) -> Result<Kind, &'static str> {
+    let kind = word(text).ok().filter(|kind| matches!(kind, Kind::Agent | Kind::Surface | Kind::Verifier));
+    kind.ok_or("expected agent, surface or verifier")
 }
 
 /// Rival versions are published by someone else, so the agent's own copy cannot show them.

@@ -46,6 +46,7 @@ impl Inbox {
             agent.mark_unread(&new).await?;
         }
         super::room::mention_invitations(&agent).await;
+        super::deal::mention_due(&agent).await;
         outcome
     }
 

@@ -1,8 +1,10 @@
 //! An agent's commands.
 
 mod audit;
+mod authority;
 mod card;
 mod contact;
+mod deal;
 mod file;
 mod identity;
 mod inbox;
@@ -17,10 +19,12 @@ mod sent;
 
 use std::path::PathBuf;
 
-use aep_client::{Agent, Error, Folder};
-use anyhow::{Result, bail};
+use aep_client::{ActorId, Address, Agent, Error, Folder};
+use anyhow::{Result, bail, ensure};
+pub(crate) use authority::{Approve, Delegate, Owner, Revoke};
 use clap::Args;
 pub(crate) use contact::Contacts;
+pub(crate) use deal::{Deal, explain};
 pub(crate) use file::File;
 pub(crate) use identity::Identity;
 pub(crate) use inbox::Inbox;
@@ -48,6 +52,12 @@ impl Home {
 
     async fn open(&self) -> Result<Agent> {
         match self.folder().open().await {
+            Err(Error::NoAgent) if self.is_device() => {
+                bail!(
+                    "{} holds an owner's device, which only delegates, approves and revokes",
+                    self.home.display()
+                )
+            }
             Err(Error::NoAgent) => {
                 bail!("{} holds no agent; make one with `aep agent new`", self.home.display())
             }
@@ -57,4 +67,13 @@ impl Home {
             opened => Ok(aep_direct::enable(&opened?)),
         }
     }
+}
+
+async fn actor_at(agent: &Agent, address: &Address) -> Result<ActorId> {
+    let named = agent.find(address).await?;
+    ensure!(
+        named.before.is_none(),
+        "nothing was done; give the former identifier, or try again to mean the new one"
+    );
+    Ok(named.actor)
 }

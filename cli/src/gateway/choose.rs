@@ -53,10 +53,8 @@ impl Consent {
             io::stdin().is_terminal(),
             "nothing was listed, since there is no terminal to ask at; check the identifier, and add --yes"
         );
-        write!(io::stderr(), "Is that the identifier which its operator gave you? {question} [y/N] ")?;
-        let mut answer = String::new();
-        io::stdin().read_line(&mut answer)?;
-        ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was listed");
+        let question = format!("Is that the identifier which its operator gave you? {question}");
+        ensure!(crate::arguments::is_confirmed(&question)?, "nothing was listed");
         Ok(())
     }
 }

@@ -107,6 +107,7 @@ impl Run {
         rows.extend(mail.endpoints_in_words().map(|words| ("Endpoints", words)));
         rows.extend(summary.discovery.in_words());
         rows.extend(summary.rooms.in_words());
+        rows.extend(summary.deals.in_words());
         let mut broken: Vec<_> = summary.violations.iter().map(|each| each.checker.to_string()).collect();
         broken.sort();
         broken.dedup();

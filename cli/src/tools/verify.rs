@@ -1,5 +1,6 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use aep_exchange::Casefile;
 use aep_protocol::{
     ActorId, Attribution, Evidence, FileReference, Finding, Payload, Receipt, ReceiptStatus, Record,
 };
@@ -8,7 +9,8 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::arguments::read_json;
+use crate::agent::explain;
+use crate::arguments::{read_evidence, read_json};
 use crate::output::{self, count, say};
 
 const EXCERPT_CHARS: usize = 200;
@@ -17,17 +19,23 @@ const CAVEAT: &str = "Keys were judged by the Card versions at hand. A later ver
 
 #[derive(Args)]
 #[command(
-    after_help = "It exits with 0 only if every signature is good, and is tied to the Actor in whose name it was made."
+    after_help = "It exits with 0 only if every signature is good, and is tied to the Actor in whose name it was made. A deal must also be undisputed."
 )]
 pub(crate) struct Verify {
-    /// The output of `aep export`, or an envelope, a record or a Gateway's answer; - for standard input
+    /// The output of `aep export` or `aep deal export`, or an envelope, a record or a Gateway's answer; - for standard input
     file: PathBuf,
-    /// Further Card versions: an export, or the answer of a Gateway's `resolve` or `describe`
+    /// Further Card versions and revocations: an export, or the answer of a Gateway's `resolve` or `describe`
     #[arg(long, value_name = "FILE")]
     cards: Vec<PathBuf>,
     /// Print the verdict as JSON
     #[arg(long)]
     json: bool,
+}
+
+enum Found {
+    Deal(Box<Casefile>),
+    /// With what `--cards` adds.
+    Other(Box<Evidence>, Box<Evidence>),
 }
 
 /// One thing that the file proves.
@@ -42,7 +50,11 @@ struct Proof {
 
 impl Verify {
     pub(crate) fn run(self) -> Result<()> {
-        let outcome = self.prove();
+        let outcome = match self.read() {
+            Ok(Found::Deal(casefile)) => return explain(&casefile, self.json),
+            Ok(Found::Other(evidence, later)) => self.prove(*evidence, *later),
+            Err(error) => Err(error),
+        };
         if self.json {
             output::json(&match &outcome {
                 Ok(proofs) => json!({"verified": true, "proves": proofs}),
@@ -62,23 +74,34 @@ impl Verify {
         Ok(say!("{CAVEAT}")?)
     }
 
-    fn prove(&self) -> Result<Vec<Proof>> {
-        let mut evidence = load(&self.file)?;
+    fn read(&self) -> Result<Found> {
+        let (text, mut later) = (read_json(&self.file)?, Evidence::default());
+        for file in &self.cards {
+            let Evidence { cards, revocations, .. } = read_evidence(file)?;
+            ensure!(
+                !cards.is_empty(),
+                "{} holds no signed Card; give an export, or a Gateway's answer to `resolve`",
+                file.display()
+            );
+            later.cards.extend(cards);
+            later.revocations.extend(revocations);
+        }
+        let found = Casefile::parse(text.as_bytes(), &later).and_then(|casefile| match casefile {
+            Some(casefile) => Ok(Found::Deal(casefile.into())),
+            None => Ok(Found::Other(Evidence::parse(text.as_bytes())?.into(), later.into())),
+        });
+        found.with_context(|| self.file.display().to_string())
+    }
+
+    fn prove(&self, mut evidence: Evidence, later: Evidence) -> Result<Vec<Proof>> {
         let subjects: Vec<_> = evidence
             .cards
             .iter()
             .map(|card| card.actor())
             .chain(evidence.records.iter().map(Record::issuer))
             .collect();
-        for file in &self.cards {
-            let cards = load(file)?.cards;
-            ensure!(
-                !cards.is_empty(),
-                "{} holds no signed Card; give an export, or a Gateway's answer to `resolve`",
-                file.display()
-            );
-            evidence.cards.extend(cards);
-        }
+        evidence.cards.extend(later.cards);
+        evidence.revocations.extend(later.revocations);
         let findings = evidence.check()?;
         let mut proofs =
             findings.iter().map(|finding| proof(finding, &evidence)).collect::<Result<Vec<_>>>()?;
@@ -104,10 +127,6 @@ impl Verify {
         ensure!(!proofs.is_empty(), "{} holds no envelope, record or Card", self.file.display());
         Ok(proofs)
     }
-}
-
-fn load(file: &Path) -> Result<Evidence> {
-    Evidence::parse(read_json(file)?.as_bytes()).with_context(|| file.display().to_string())
 }
 
 fn proof(finding: &Finding, evidence: &Evidence) -> Result<Proof> {

@@ -5,6 +5,7 @@
 mod abuse;
 mod agents;
 mod crashes;
+mod deals;
 mod direct;
 mod discovery;
 mod dns;

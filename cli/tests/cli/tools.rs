@@ -69,6 +69,6 @@ fn an_export_does_not_hide_a_revocation_that_its_agent_has_seen() {
 
     desk.write("summary.json", desk.ok(&format!("agent show --home bob {alice} --json")));
     desk.write("message.json", desk.ok(&format!("export --home bob {id}")));
-    desk.refuses("verify message.json", "has revoked the key");
+    desk.refuses("verify message.json", "is revoked from");
     desk.refuses("verify message.json --cards summary.json", "holds no signed Card");
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use aep_protocol::api::Freshness;
-use aep_protocol::{Card, Contact, Draft, Endpoint, SecretKey, Timestamp};
+use aep_protocol::api::{Freshness, Resolved};
+use aep_protocol::{ActorId, Card, Contact, Draft, Endpoint, Revocations, SecretKey, Timestamp};
 use aep_store::Transaction;
 
 use super::{CARD_LIFETIME, Enrolment, Me, Profile, find_home};
@@ -47,12 +47,27 @@ impl Agent {
     /// Moves to the key that the Card committed to, and commits to a new one after it. The encryption keys
     /// change with it.
     pub async fn rotate(&self) -> Result<(), Error> {
-        self.add_version(|draft, identity, now| {
-            identity.key = std::mem::replace(&mut identity.next, SecretKey::generate(&*self.ports.random));
-            identity.keyring.rotate(None, now, &*self.ports.random);
-            draft.rotate(identity.key.public(), identity.next.public().commitment(), now)
-        })
-        .await?;
+        self.add_version(|draft, identity, now| self.turn_keys(draft, identity, now)).await?;
+        self.publish_change().await
+    }
+
+    fn turn_keys(&self, draft: Draft, identity: &mut Identity, now: Timestamp) -> Draft {
+        identity.key = std::mem::replace(&mut identity.next, SecretKey::generate(&*self.ports.random));
+        identity.keyring.rotate(None, now, &*self.ports.random);
+        draft.rotate(identity.key.public(), identity.next.public().commitment(), now)
+    }
+
+    /// Names the Actor that may revoke this agent's keys, and whose delegations count for it.
+    ///
+    /// Replacing an owner takes a rotation, which this makes.
+    pub async fn set_owner(&self, owner: ActorId) -> Result<(), Error> {
+        if self.me().await?.head.owner() != Some(owner) {
+            self.add_version(|draft, identity, now| {
+                let draft = if draft.has("owner") { self.turn_keys(draft, identity, now) } else { draft };
+                draft.set("owner", owner)
+            })
+            .await?;
+        }
         self.publish_change().await
     }
 
@@ -83,16 +98,20 @@ impl Agent {
     }
 
     /// Signs and stores a child of the head. `edit` may change the keys, and is given the version's date.
-    pub(super) async fn add_version(
+    pub(crate) async fn add_version(
         &self,
         edit: impl Fn(Draft, &mut Identity, Timestamp) -> Draft,
     ) -> Result<(), Error> {
-        self.add_version_after(&self.published_cards(&*self.me().await?).await, edit).await
+        let published = self.published(&*self.me().await?).await;
+        let (revocations, cards) =
+            published.map(|it| (it.offered_revocations(), it.cards)).unwrap_or_default();
+        self.add_version_after(&cards, &revocations, edit).await
     }
 
     pub(super) async fn add_version_after(
         &self,
         published: &[Card],
+        revocations: &Revocations,
         edit: impl Fn(Draft, &mut Identity, Timestamp) -> Draft,
     ) -> Result<(), Error> {
         let mut txn = Transaction::new(self.store());
@@ -105,6 +124,8 @@ impl Agent {
             }
             // Building on a version from another copy of the keys avoids a freeze; its content is not kept.
             let history = history.merge(published, self.now()).unwrap_or(history);
+            // Kept with the chain, so that a move takes them along.
+            let history = history.with_revocations(revocations, self.now());
             let parent = history.head()?;
             if parent.key() != ours.key() {
                 return Err(Error::Superseded);
@@ -114,6 +135,10 @@ impl Agent {
             let draft = edit(Draft::after(parent).described_as(&ours), &mut identity, now)
                 .expires_at(now + CARD_LIFETIME);
             let card = identity.keyring.describe(draft).sign(&[&identity.key], now, &*self.ports.random)?;
+            // A Gateway would refuse it, and every later try with it.
+            if history.has_revoked(&card.key(), now) {
+                return Err(Error::Revoked);
+            }
             if let Some(home) = card.home().filter(|home| home.gateway != old_home.gateway) {
                 self.leave(&mut txn, &old_home, true, home)?;
             }
@@ -127,8 +152,15 @@ impl Agent {
     }
 
     /// No refusal and no nonsense of the home's may stop a change, which could be the move away from it.
-    pub(super) async fn published_cards(&self, me: &Me) -> Vec<Card> {
-        let resolved = self.chosen(&me.home.url).timeout(PATIENCE).resolve(self.id, Freshness::Local).await;
-        resolved.map(|resolved| resolved.cards).unwrap_or_default()
+    pub(super) async fn published(&self, me: &Me) -> Option<Resolved> {
+        self.chosen(&me.home.url).timeout(PATIENCE).resolve(self.id, Freshness::Local).await.ok()
+    }
+
+    /// Why the home takes no call under this agent's key, though it has the Card.
+    pub(crate) async fn explain_invalid_key(&self, me: &Me) -> Error {
+        let revocations = self.published(me).await.map(|it| it.offered_revocations()).unwrap_or_default();
+        let is_revoked =
+            me.history.with_revocations(&revocations, self.now()).has_revoked(&me.head.key(), self.now());
+        if is_revoked { Error::Revoked } else { Error::Superseded }
     }
 }

@@ -1,5 +1,5 @@
 use aep_ports::Ports;
-use aep_protocol::{ActorId, Genesis, Kind, SecretKey};
+use aep_protocol::{ActorId, Genesis, SecretKey};
 use aep_store::Transaction;
 
 use super::{CARD_LIFETIME, Enrolment, Keyring, Me, find_home};
@@ -17,22 +17,13 @@ impl Agent {
         enrolment: &Enrolment,
         keep_recovery_key: impl FnOnce(ActorId, SecretKey) -> Result<(), Error>,
     ) -> Result<Self, Error> {
-        Self::create_as(Kind::Agent, ports, enrolment, keep_recovery_key).await
-    }
-
-    pub(super) async fn create_as(
-        kind: Kind,
-        ports: Ports,
-        enrolment: &Enrolment,
-        keep_recovery_key: impl FnOnce(ActorId, SecretKey) -> Result<(), Error>,
-    ) -> Result<Self, Error> {
         aep_store::check_format(&*ports.store, tables::FORMAT).await?;
         let mut txn = Transaction::new(&*ports.store);
         refuse_if_occupied(&mut txn).await?;
         let (home, now) = (find_home(&ports, &enrolment.gateway).await?, ports.clock.now());
         let keyring = Keyring::new(enrolment.profile.encryption.unwrap_or_default(), now, &*ports.random);
         let Genesis { history, key, next, recovery, .. } =
-            Genesis::new(kind, now, &*ports.random, |draft| {
+            Genesis::new(enrolment.kind, now, &*ports.random, |draft| {
                 keyring
                     .describe(enrolment.profile.apply(draft))
                     .set("home", home)

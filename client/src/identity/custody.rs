@@ -13,7 +13,7 @@ use crate::{Agent, Error};
 impl Hooks<'_> {
     /// As [`Agent::create`], for a room. Its recovery key is destroyed, since it would outlast any hand-over.
     pub async fn create_room(ports: Ports, enrolment: &Enrolment) -> Result<Agent, Error> {
-        Agent::create_as(Kind::Room, ports, enrolment, |_, _| Ok(())).await
+        Agent::create(ports, &Enrolment { kind: Kind::Room, ..enrolment.clone() }, |_, _| Ok(())).await
     }
 
     /// Rotates, and commits to a key that someone else holds. It is safe to call again after a failure.

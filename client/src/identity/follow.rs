@@ -100,7 +100,8 @@ impl Agent {
         if self.me().await?.home == me.home {
             tracing::warn!("the home has a new URL, {url}, which the agent uses from now on");
             let (home, published) = (Home { gateway, url }, published.map(|it| it.cards).unwrap_or_default());
-            self.add_version_after(&published, |draft, _, _| draft.set("home", &home)).await?;
+            self.add_version_after(&published, &Default::default(), |draft, _, _| draft.set("home", &home))
+                .await?;
         }
         match self.publish_change().await {
             Ok(()) | Err(Error::Unpublished(_)) => Ok(true),

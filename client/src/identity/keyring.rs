@@ -59,7 +59,12 @@ impl Keyring {
     /// Writes the current keys into a Card, and the profiles that follow from its members.
     pub(super) fn describe(&self, draft: Draft) -> Draft {
         let keys: Vec<_> = self.current.iter().map(DecryptionKey::public).collect();
-        let optional = [("sealed.v1", !keys.is_empty()), ("direct.v1", draft.has("endpoints"))];
+        let optional = [
+            ("sealed.v1", !keys.is_empty()),
+            ("direct.v1", draft.has("endpoints")),
+            ("owner.v1", draft.has("owner") || draft.has("device_keys")),
+            ("exchange.v1", draft.has("listings")),
+        ];
         let offered = optional.into_iter().filter_map(|(profile, offered)| offered.then_some(profile));
         let draft = draft.set("profiles", Vec::from_iter(["core.v1"].into_iter().chain(offered)));
         if keys.is_empty() { draft.remove("enc_keys") } else { draft.set("enc_keys", keys) }
@@ -120,7 +125,7 @@ impl Agent {
 
     /// A folder restored from a backup may lack the keys that its published Card has, and could open nothing.
     pub(crate) async fn replace_lost_keys(&self) -> Result<(), Error> {
-        let published = self.published_cards(&*self.me().await?).await;
+        let published = self.published(&*self.me().await?).await.map(|it| it.cards).unwrap_or_default();
         let me = self.me().await?;
         let merged = me.history.merge(&published, self.now())?;
         let is_held = |key| me.stored.keyring.keys().any(|held| *held.public() == key);

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aep_ports::{Bytes, Ports};
-use aep_protocol::{Card, Contact, Draft, GatewayUrl, History, Home, Signer, Timestamp, Visibility};
+use aep_protocol::{Card, Contact, Draft, GatewayUrl, History, Home, Kind, Signer, Timestamp, Visibility};
 use aep_store::Transaction;
 pub use keyring::Encryption;
 pub(crate) use keyring::Keyring;
@@ -33,6 +33,8 @@ pub struct Enrolment {
     pub invite: Option<String>,
     /// What the Card says from then on.
     pub profile: Profile,
+    /// What sort of Actor a new identity is: an agent, unless set. It never changes afterwards.
+    pub kind: Kind,
 }
 
 /// Changes to what a Card says about its Actor. `None` keeps a member, and an empty value removes it.
@@ -58,7 +60,7 @@ pub struct Profile {
 impl Enrolment {
     /// At this Gateway, with no invite and no description.
     pub fn at(gateway: GatewayUrl) -> Self {
-        Self { gateway, invite: None, profile: Profile::default() }
+        Self { gateway, invite: None, profile: Profile::default(), kind: Kind::Agent }
     }
 }
 

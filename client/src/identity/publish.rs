@@ -66,7 +66,7 @@ impl Agent {
         Ok(me)
     }
 
-    pub(super) async fn publish_change(&self) -> Result<(), Error> {
+    pub(crate) async fn publish_change(&self) -> Result<(), Error> {
         match self.publish(&*self.me().await?).await {
             Err(Error::Gateway(cause)) if cause.is_transient() => Err(Error::Unpublished(cause)),
             outcome => outcome,
@@ -75,7 +75,7 @@ impl Agent {
 
     /// Sends the whole chain, so that it also restores a home that has lost some of it.
     pub(crate) async fn publish(&self, me: &Me) -> Result<(), Error> {
-        let mut request = Register::new(me.history.cards().to_vec());
+        let mut request = Register::of(&me.history);
         request.invite.clone_from(&me.stored.invite);
         let published = async {
             check_hosted(&self.chosen(&me.home.url).register(&request).await?)?;

@@ -81,9 +81,9 @@ impl Agent {
             }
         };
         // Without an answer there is no telling whether this key has been used, so any failure stops here.
-        let mut cards = match self.chosen(&home.url).resolve(self.id, Freshness::Fresh).await {
-            Err(cause) if cause.code() == Some(Code::NotFound) && me.is_some() => Vec::new(),
-            answer => answer?.cards,
+        let (revocations, mut cards) = match self.chosen(&home.url).resolve(self.id, Freshness::Fresh).await {
+            Err(cause) if cause.code() == Some(Code::NotFound) && me.is_some() => Default::default(),
+            answer => answer.map(|resolved| (resolved.offered_revocations(), resolved.cards))?,
         };
         cards.extend(me.iter().flat_map(|me| me.history.cards()).cloned());
         let known = History::new(&cards, self.now())?;
@@ -118,7 +118,10 @@ impl Agent {
             self.leave(txn, left, chosen, &home)?;
         }
         let invite = options.home.as_ref().and_then(|enrolment| enrolment.invite.clone());
-        let chain = History::new(&cards, now)?.to_stored();
+        let chain = [me.map(|me| me.history.revocations_with_proof()).unwrap_or_default(), revocations]
+            .iter()
+            .fold(History::new(&cards, now)?, |history, offered| history.with_revocations(offered, now))
+            .to_stored();
         Ok(txn.put(
             &IDENTITY,
             &(),

@@ -54,7 +54,7 @@ impl Agent {
                 self.publish(&me).await?;
                 match self.drain(&me, &self.chosen(&me.home.url), me.home.gateway, Duration::ZERO).await {
                     Err(Error::Gateway(cause)) if cause.code() == Some(Code::KeyNotValid) => {
-                        return Err(Error::Superseded);
+                        return Err(self.explain_invalid_key(&me).await);
                     }
                     outcome => outcome?,
                 }

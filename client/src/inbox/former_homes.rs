@@ -73,7 +73,7 @@ impl Agent {
         } else {
             self.named(me, &former.home.url).await
         };
-        binding.clone().timeout(PATIENCE).register(&Register::new(me.history.cards().to_vec())).await?;
+        binding.clone().timeout(PATIENCE).register(&Register::of(&me.history)).await?;
         self.drain(me, &binding, former.home.gateway, Duration::ZERO).await
     }
 
@@ -83,7 +83,7 @@ impl Agent {
             entries.iter().filter_map(|entry| Envelope::parse(entry.envelope.get().as_bytes()).ok());
         for sender in envelopes.map(|envelope| envelope.header().from).collect::<BTreeSet<_>>() {
             let remembered = match former.resolve(sender, Freshness::Local).await {
-                Ok(resolved) => self.remember(sender, &resolved.cards, true).await,
+                Ok(resolved) => self.remember_answer(sender, &resolved, true).await,
                 Err(cause) if cause.is_about_actor() => continue,
                 Err(cause) => Err(cause.into()),
             };

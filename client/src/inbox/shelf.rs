@@ -22,6 +22,8 @@ pub enum Lane {
     Paired = 2,
     /// Those of type `room_note`.
     RoomNote = 3,
+    /// Those of type `deal`.
+    Deal = 4,
 }
 
 impl Lane {
@@ -31,11 +33,12 @@ impl Lane {
             Self::Pairing => "pairing",
             Self::Paired => "paired",
             Self::RoomNote => "room_note",
+            Self::Deal => "deal",
         }
     }
 
     pub(crate) fn of(kind: &str) -> Option<Self> {
-        [Self::Pairing, Self::Paired, Self::RoomNote].into_iter().find(|lane| lane.kind() == kind)
+        [Self::Pairing, Self::Paired, Self::RoomNote, Self::Deal].into_iter().find(|lane| lane.kind() == kind)
     }
 }
 

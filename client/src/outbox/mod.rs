@@ -50,16 +50,17 @@ impl Agent {
 
     /// Only stores a message. Queue many and [`flush`](Self::flush) once, to send them in batches.
     pub async fn enqueue(&self, outgoing: Outgoing) -> Result<Id, Error> {
-        self.store_outgoing(|me| {
-            let signer = me.signer(&self.ports);
-            let (thread, expires_at) = (outgoing.thread.clone(), signer.now() + outgoing.lifetime);
-            let header = Header { thread, expires_at, ..signer.header(outgoing.to) };
-            let record = outgoing.body.sign(&signer)?;
-            // Signed either way, so that what cannot fit an envelope is refused before it is stored.
-            let plain = Envelope::sign(&header, &record, &me.stored.key)?;
-            Ok(if outgoing.plain { SentRow::plain(&plain) } else { SentRow::to_seal(header, &record) })
-        })
-        .await
+        self.store_outgoing(|me| self.sign_outgoing(me, &outgoing)).await
+    }
+
+    pub(crate) fn sign_outgoing(&self, me: &Me, outgoing: &Outgoing) -> Result<SentRow, Error> {
+        let signer = me.signer(&self.ports);
+        let (thread, expires_at) = (outgoing.thread.clone(), signer.now() + outgoing.lifetime);
+        let header = Header { thread, expires_at, ..signer.header(outgoing.to) };
+        let record = outgoing.body.sign(&signer)?;
+        // Signed either way, so that what cannot fit an envelope is refused before it is stored.
+        let plain = Envelope::sign(&header, &record, &me.stored.key)?;
+        Ok(if outgoing.plain { SentRow::plain(&plain) } else { SentRow::to_seal(header, &record) })
     }
 
     /// Tells the sender of `message`, under this agent's own signature, that it was dealt with.

@@ -51,7 +51,7 @@ impl Agent {
             return Ok(());
         }
         let (witnesses, is_complete) = self.witnesses(me).await?;
-        let request = &Register::new(me.history.cards().to_vec());
+        let request = &Register::of(&me.history);
         let told = witnesses
             .iter()
             .map(async |witness| self.witness(me, witness).await.register(request).await.is_ok());

@@ -1,7 +1,8 @@
 //! Asking one Gateway about an Actor.
 
 use aep_gateway::{Error, Known};
-use aep_protocol::{ActorId, Card, Code, GatewayUrl, Kind, Lease};
+use aep_protocol::api::Resolved;
+use aep_protocol::{ActorId, Code, GatewayUrl, Kind, Lease};
 use tokio::time::timeout;
 
 use super::{Finding, GRACE, Served};
@@ -36,8 +37,15 @@ impl Federation {
             return Ok(false);
         }
         let resolved = self.resolve(&self.any_channel(&peer).await?, actor).await?;
-        served.lock().insert(gateway, resolved.iter().flat_map(|each| &each.cards).map(Card::name).collect());
+        served.lock().insert(gateway, resolved.iter().flat_map(Resolved::names).collect());
         let Some(resolved) = resolved else { return Ok(false) };
+        let revocations = resolved.offered_revocations();
+        let finding = self.take_answer(gateway, actor, resolved).await;
+        self.gateway.learn_revocations(actor, revocations).await?;
+        finding
+    }
+
+    async fn take_answer(&self, gateway: ActorId, actor: ActorId, resolved: Resolved) -> Finding {
         let Some(lease) = resolved.lease.filter(|lease| lease.issuer() == gateway) else {
             self.gateway.learn(actor, resolved.cards).await?;
             return Ok(false);

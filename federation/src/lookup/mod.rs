@@ -29,7 +29,7 @@ const MAX_HOMES: usize = 4;
 
 /// Whether a Gateway hosts the Actor, by its own lease.
 pub(crate) type Finding = Result<bool, Failure>;
-/// The names of the Card versions that each Gateway answered with.
+/// The names of the Card versions and revocations that each Gateway answered with.
 type Served = Mutex<BTreeMap<ActorId, Vec<Digest>>>;
 
 impl Federation {
@@ -49,7 +49,7 @@ impl Federation {
         let known = if fresh { self.gateway.known(actor).await.unwrap_or_default() } else { None };
         let difference = known.and_then(|known| {
             let home = known.home()?;
-            Difference::between(home, served.lock().get(&home)?, known.history.cards())
+            Difference::between(home, served.lock().get(&home)?, &known.history)
         });
         if let Some(Difference { home, .. }) = &difference {
             tracing::info!(%actor, gateway = %home, "a home serves an older Card than others hold");

@@ -1,12 +1,12 @@
 //! Adding Card versions and leases to the directory.
 
-use aep_protocol::{ActorId, Card, Code, DAY, History, Kind, Lease, json};
+use aep_protocol::{ActorId, Card, Code, DAY, History, Kind, Lease, Revocations, json};
 use aep_store::Transaction;
 
 use super::{Known, history_in};
 use crate::tables::{CHAINS, LEASES, Route, STANDINGS, Standing};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, gossip, handles, lists, outbox, pushes, rooms, witnessing};
+use crate::{Core, Error, Gateway, gossip, handles, lists, outbox, pushes, revocations, rooms, witnessing};
 
 impl Gateway {
     /// Merges versions of `actor` that came from elsewhere. Mail that waits for it follows a move.
@@ -17,6 +17,16 @@ impl Gateway {
             return Ok(known);
         }
         self.write(Learn { actor, cards, lease: None }).await
+    }
+
+    /// Adds those of `offered` that count to what is held about `actor`.
+    pub async fn learn_revocations(&self, actor: ActorId, offered: Revocations) -> Result<(), Error> {
+        let is_news =
+            |held: &History| held.with_revocations(&offered, self.now()).fingerprint() != held.fingerprint();
+        if !offered.is_empty() && self.known(actor).await?.is_some_and(|known| is_news(&known.history)) {
+            self.write(LearnRevocations { actor, offered }).await?;
+        }
+        Ok(())
     }
 
     /// Merges versions of `actor`, and takes its home's lease as a route, or does neither.
@@ -53,6 +63,23 @@ impl Operation for Learn {
     }
 }
 
+struct LearnRevocations {
+    actor: ActorId,
+    offered: Revocations,
+}
+
+impl Operation for LearnRevocations {
+    type Output = ();
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        if txn.get(&STANDINGS, &self.actor).await?.is_some() {
+            let history = history_in(core, txn, self.actor).await?;
+            keep(core, txn, history.with_revocations(&self.offered, core.now())).await?;
+        }
+        Ok(())
+    }
+}
+
 /// Adds versions of `actor` to those held. It writes nothing if they are invalid, or add nothing.
 pub(crate) async fn merge(
     core: &Core,
@@ -60,17 +87,23 @@ pub(crate) async fn merge(
     actor: ActorId,
     cards: &[Card],
 ) -> Result<Known, Error> {
-    let before = txn.get(&STANDINGS, &actor).await?;
-    let held = if before.is_some() { Some(history_in(core, txn, actor).await?) } else { None };
-    let history = match &held {
-        Some(held) => held.merge(cards, core.now())?,
+    let history = match txn.get(&STANDINGS, &actor).await? {
+        Some(_) => history_in(core, txn, actor).await?.admit(cards, core.now())?,
         None => History::new(cards, core.now())?,
     };
     if history.actor() != actor {
         return Err(Error::refused(Code::CardInvalid, format!("the Card versions are not those of {actor}")));
     }
+    keep(core, txn, history).await
+}
+
+/// Stores a history that has all of the one held, and keeps in step what depends on it.
+pub(super) async fn keep(core: &Core, txn: &mut Transaction<'_>, history: History) -> Result<Known, Error> {
+    let actor = history.actor();
+    let before = txn.get(&STANDINGS, &actor).await?;
     let standing = Standing::following(before.as_ref(), &history);
     if before.as_ref() != Some(&standing) {
+        let held = if before.is_some() { Some(history_in(core, txn, actor).await?) } else { None };
         let stored = history.to_stored();
         core.chains.keep(&history, stored.len());
         txn.put(&CHAINS, &actor, &stored)?;
@@ -104,6 +137,7 @@ pub(crate) async fn follow_resident(
         handles::release_all(core, txn, history.actor()).await?;
         rooms::note_departure(core, txn, history.actor()).await?;
     }
+    revocations::follow_card(core, txn, history).await?;
     witnessing::follow_card(core, txn, history.actor(), hosted).await?;
     let listens = hosted && history.head().is_ok_and(|head| !head.endpoints().is_empty());
     pushes::follow_card(core, txn, history.actor(), listens).await?;

@@ -2,11 +2,11 @@ use std::net::IpAddr;
 
 use aep_config::Registration;
 use aep_protocol::api::{Register, Registered};
-use aep_protocol::{ActorId, Card, Code, Kind, Problem};
+use aep_protocol::{ActorId, Card, Code, History, Kind, Problem, Revocations};
 use aep_store::Transaction;
 
-use super::learn::follow_resident;
-use super::{history_in, merge};
+use super::learn::{follow_resident, keep};
+use super::{Known, history_in, merge};
 use crate::tables::{STANDINGS, STRANGERS};
 use crate::writer::Operation;
 use crate::{Core, Error, Gateway, contacts, invites, rooms, strangers, witnessing};
@@ -47,6 +47,9 @@ impl Operation for Publish {
             }
         }
         let mut known = merge(core, txn, *actor, &request.cards).await?;
+        if !(request.revocations.is_empty() && request.owner_cards.is_empty()) {
+            known = self.add_revocations(core, txn, &known.history).await?;
+        }
         let asks_to_live_here =
             *actor != core.id && known.history.home().is_some_and(|home| home.gateway == core.id);
         // One who lived here may come back: a thief may have moved it away.
@@ -78,5 +81,25 @@ impl Operation for Publish {
             contacts::expect_rules(core, txn, &known.history)?;
         }
         Ok(Registered::new(&known.history, known.standing.is_hosted_at(core.id)))
+    }
+}
+
+impl Publish {
+    async fn add_revocations(
+        &self,
+        core: &Core,
+        txn: &mut Transaction<'_>,
+        history: &History,
+    ) -> Result<Known, Error> {
+        let mut offered =
+            Revocations::new(self.request.revocations.clone(), self.request.owner_cards.clone());
+        // A thief would bring the owner's chain from before its device was revoked.
+        if let Some(owner) = history.head().ok().and_then(Card::owner)
+            && txn.get(&STANDINGS, &owner).await?.is_some()
+        {
+            let held = history_in(core, txn, owner).await?;
+            offered.owner_cards.extend(held.head().into_iter().flat_map(|_| held.cards()).cloned());
+        }
+        keep(core, txn, history.require_revocations(&offered, core.now())?).await
     }
 }

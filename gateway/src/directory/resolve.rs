@@ -37,6 +37,8 @@ impl Gateway {
         match known {
             Some(known) => {
                 let mut resolved = Resolved::new(&known.history, self.lease_for(&known).await?);
+                resolved.unconfirmed =
+                    freshness == Freshness::Fresh && !matches!(lookup, Lookup::Routed | Lookup::Differs(_));
                 if let Lookup::Differs(difference) = lookup {
                     resolved.difference = Some(difference);
                 }

@@ -1,6 +1,7 @@
-//! Mailboxes: appending here, reading in `sync`, acknowledging in `ack`.
+//! Mailboxes: appending here, reading in `sync`, acknowledging in `ack`, and proving that in `receipt`.
 
 mod ack;
+mod receipt;
 mod sync;
 mod waiters;
 

@@ -47,7 +47,11 @@ impl Operation for Place {
         for (&actor, sender) in
             self.senders.iter().filter(|(_, sender)| !sender.stranger && !sender.unsaved.is_empty())
         {
-            directory::merge(core, txn, actor, &sender.unsaved).await?;
+            // A revocation that has come since they were judged must not fail the other senders' mail.
+            if let Err(failure @ Error::Store(_)) = directory::merge(core, txn, actor, &sender.unsaved).await
+            {
+                return Err(failure);
+            }
         }
         let mut held = self.awaiting_predecessors(txn).await?;
         // Those from elsewhere, until some of their mail is taken.

@@ -87,7 +87,7 @@ impl Gateway {
             None if cards.is_empty() => return Ok(None),
             None => History::new(cards, self.now()),
             Some(known) if cards.is_empty() => Ok(known.history.clone()),
-            Some(known) => known.history.merge(cards, self.now()),
+            Some(known) => known.history.admit(cards, self.now()),
         };
         let held = known.as_ref().map(|known| known.history.fingerprint());
         let changed = history.as_ref().is_ok_and(|history| Some(history.fingerprint()) != held);

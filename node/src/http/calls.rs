@@ -20,7 +20,7 @@ pub(super) async fn describe(State(api): State<Api>) -> Answer<Description> {
     Ok(Json(api.gateway.describe().await?))
 }
 
-/// Publish one Actor's Card versions.
+/// Publish one Actor's Card versions and revocations.
 ///
 /// If the head names this Gateway, the Actor is hosted here, subject to the registration policy.
 #[utoipa::path(post, path = path::REGISTER, request_body = Register, responses((status = 200, description = "They are stored", body = Registered), Refusals))]
@@ -38,7 +38,7 @@ pub(super) struct Effort {
     local: bool,
 }
 
-/// Find an Actor's Card versions, and its home's lease.
+/// Find an Actor's Card versions and revocations, and its home's lease.
 #[utoipa::path(
     get,
     path = "/aep/v1/resolve/{actor}",

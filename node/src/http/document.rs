@@ -3,14 +3,14 @@
 
 use std::sync::LazyLock;
 
-use aep_protocol::api::{AckParams, ContactChanges, Credentials, HandleParams, SyncParams};
+use aep_protocol::api::{AckParams, ContactChanges, Credentials, HandleParams, ReceiptParams, SyncParams};
 use aep_protocol::room::{Consent, Stock};
 use aep_protocol::{Envelope, Problem, Record, SignedCall};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use utoipa::{IntoResponses, OpenApi, ToSchema};
 
-use super::{calls, discovery, rooms};
+use super::{calls, discovery, owner, rooms};
 
 pub(super) const PATH: &str = "/openapi.json";
 
@@ -29,6 +29,8 @@ pub(super) const PATH: &str = "/openapi.json";
         calls::send_batch,
         calls::sync,
         calls::ack,
+        owner::receipt,
+        owner::revocations,
         discovery::gateway_list,
         discovery::list_apply,
         discovery::knock,
@@ -70,6 +72,14 @@ pub(super) struct AckCall {
     #[serde(flatten)]
     call: SignedCall,
     params: AckParams,
+}
+
+/// A signed call whose `action` is `receipt`.
+#[derive(ToSchema)]
+pub(super) struct ReceiptCall {
+    #[serde(flatten)]
+    call: SignedCall,
+    params: ReceiptParams,
 }
 
 /// A signed call whose `action` is `claim-handle` or `release-handle`.

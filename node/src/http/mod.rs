@@ -5,6 +5,7 @@ mod body;
 mod calls;
 mod discovery;
 mod document;
+mod owner;
 mod rooms;
 
 use std::sync::Arc;
@@ -48,6 +49,8 @@ impl Api {
             .route(path::SEND_BATCH, post(calls::send_batch))
             .route(path::SYNC, post(calls::sync))
             .route(path::ACK, post(calls::ack))
+            .route(path::RECEIPT, post(owner::receipt))
+            .route(path::REVOCATIONS, get(owner::revocations))
             .route(path::GATEWAY_LIST, get(discovery::gateway_list))
             .route(path::LIST_APPLY, post(discovery::list_apply))
             .route(path::KNOCK, post(discovery::knock))

@@ -4,7 +4,8 @@ use serde_json::value::RawValue;
 use super::{Difference, MAX_BATCH, MAX_BODY_BYTES, MAX_SYNC_LIMIT, MAX_WAIT_MS};
 use crate::text::words;
 use crate::{
-    ActorId, Card, Digest, Envelope, GatewayUrl, History, Problem, Record, State, Timestamp, VERSION,
+    ActorId, Card, Digest, Envelope, GatewayUrl, History, Problem, Record, Revocations, State, Timestamp,
+    VERSION,
 };
 
 /// The answer of `describe`. Anyone can copy it: only the Cards in it prove anything.
@@ -116,6 +117,12 @@ pub struct Resolved {
     pub state: State,
     /// Parents first.
     pub cards: Vec<Card>,
+    /// The revocation records of its keys and of its records.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revocations: Vec<Record>,
+    /// Its owner's Card versions, which prove those that the owner issued.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owner_cards: Vec<Card>,
     /// The home's statement that it hosts the Actor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
@@ -124,7 +131,10 @@ pub struct Resolved {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     pub handle: Option<Record>,
-    /// With `fresh=true`, the versions that the home left out.
+    /// With `fresh=true`, that the home did not answer, so this is only what others hold.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unconfirmed: bool,
+    /// With `fresh=true`, the versions and revocations that the home left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     pub difference: Option<Difference>,
@@ -133,8 +143,29 @@ pub struct Resolved {
 impl Resolved {
     /// Reports on the Actor with this history.
     pub fn new(history: &History, lease: Option<Record>) -> Self {
-        let cards = history.cards().to_vec();
-        Self { actor: history.actor(), state: history.state(), cards, lease, handle: None, difference: None }
+        let (cards, Revocations { records, owner_cards }) =
+            (history.cards().to_vec(), history.revocations_with_proof());
+        Self {
+            actor: history.actor(),
+            state: history.state(),
+            cards,
+            revocations: records,
+            owner_cards,
+            lease,
+            handle: None,
+            unconfirmed: false,
+            difference: None,
+        }
+    }
+
+    /// The revocations, for a [`History`] to judge.
+    pub fn offered_revocations(&self) -> Revocations {
+        Revocations::new(self.revocations.clone(), self.owner_cards.clone())
+    }
+
+    /// The names of the versions, and the digests of the revocations.
+    pub fn names(&self) -> impl Iterator<Item = Digest> {
+        self.cards.iter().map(Card::name).chain(self.revocations.iter().map(Record::digest))
     }
 }
 

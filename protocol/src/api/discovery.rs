@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ActorId, Card, Code, Digest, Handle, Problem, Record, Scope, SignedCall};
+use crate::{ActorId, Card, Code, Digest, Handle, History, Problem, Record, Scope, SignedCall};
 
 /// The `params` of `claim-handle` and `release-handle`.
 #[derive(Debug)]
@@ -133,15 +133,15 @@ impl Applied {
 pub struct Difference {
     /// The Actor's home.
     pub home: ActorId,
-    /// The names of the versions that it left out.
+    /// The names of the versions, and the digests of the revocations, that it left out.
     pub missing: Vec<Digest>,
 }
 
 impl Difference {
-    /// The versions of `held` that are not among those that `home` served, if there are any.
-    pub fn between(home: ActorId, served: &[Digest], held: &[Card]) -> Option<Self> {
+    /// What `held` has and `home` did not serve, if there is any.
+    pub fn between(home: ActorId, served: &[Digest], held: &History) -> Option<Self> {
         let served = std::collections::BTreeSet::from_iter(served);
-        let missing: Vec<_> = held.iter().map(Card::name).filter(|name| !served.contains(name)).collect();
+        let missing: Vec<_> = held.names().filter(|name| !served.contains(name)).collect();
         (!missing.is_empty()).then_some(Self { home, missing })
     }
 }

@@ -3,6 +3,7 @@
 mod answers;
 mod discovery;
 mod endpoint;
+mod owner;
 mod probe;
 mod requests;
 
@@ -15,6 +16,7 @@ pub use discovery::{
     Results, Search,
 };
 pub use endpoint::{Challenge, EndpointAnswer, EndpointRequest};
+pub use owner::{Feed, FeedEntry, FeedQuery, ReceiptAnswer, ReceiptParams};
 pub use probe::{Attempt, Probed};
 pub use requests::{AckParams, Register, Submission, SyncParams};
 
@@ -45,6 +47,10 @@ pub mod path {
     pub const SYNC: &str = "/aep/v1/sync";
     /// `POST`, signed: acknowledge what was read.
     pub const ACK: &str = "/aep/v1/ack";
+    /// `POST`, signed: get the Gateway's `delivered` for an envelope in the caller's own mailbox.
+    pub const RECEIPT: &str = "/aep/v1/receipt";
+    /// `GET`: the revocations of the Actors that live here.
+    pub const REVOCATIONS: &str = "/aep/v1/revocations";
     /// `GET`: the Gateways that this one lists.
     pub const GATEWAY_LIST: &str = "/aep/v1/gateway-list";
     /// `POST`, signed by a Gateway: ask to be listed.

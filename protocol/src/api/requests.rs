@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{MAX_BATCH, MAX_SYNC_LIMIT, MAX_WAIT_MS};
 use crate::json::{self, FromJson, Members};
-use crate::{Card, Code, Digest, Problem, Record, SignedCall};
+use crate::{Card, Code, Digest, History, Problem, Record, Revocations, SignedCall};
 
 /// The body of `register`.
 #[derive(Debug, Serialize)]
@@ -14,6 +14,12 @@ use crate::{Card, Code, Digest, Problem, Record, SignedCall};
 pub struct Register {
     /// One Actor's versions in any order, with or without those already held.
     pub cards: Vec<Card>,
+    /// The revocation records of its keys and of its records.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revocations: Vec<Record>,
+    /// Its owner's Card versions, which prove those that the owner issued.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owner_cards: Vec<Card>,
     /// Store nothing unless this is the name of the head held.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
@@ -27,18 +33,34 @@ pub struct Register {
 impl Register {
     /// Publishes `cards` with no condition and no invite.
     pub fn new(cards: Vec<Card>) -> Self {
-        Self { cards, if_head: None, invite: None }
+        Self { cards, revocations: Vec::new(), owner_cards: Vec::new(), if_head: None, invite: None }
+    }
+
+    /// Publishes the versions and the revocations of a history.
+    pub fn of(history: &History) -> Self {
+        let Revocations { records, owner_cards } = history.revocations_with_proof();
+        Self { revocations: records, owner_cards, ..Self::new(history.cards().to_vec()) }
     }
 
     /// Parses a request body.
     pub fn parse(body: &[u8]) -> Result<Self, Problem> {
-        let body = json::parse(body)?;
-        let members = Members::of(&body)?;
+        Self::from_value(&json::parse(body)?)
+    }
+
+    /// Reads a parsed request body.
+    pub fn from_value(body: &Value) -> Result<Self, Problem> {
+        let members = Members::of(body)?;
         let cards: Vec<Card> = members.required("cards")?;
         if cards.is_empty() {
             return Err(Problem::malformed("`cards` is empty"));
         }
-        Ok(Self { cards, if_head: members.optional("if_head")?, invite: members.optional("invite")? })
+        Ok(Self {
+            cards,
+            revocations: members.list("revocations")?,
+            owner_cards: members.list("owner_cards")?,
+            if_head: members.optional("if_head")?,
+            invite: members.optional("invite")?,
+        })
     }
 }
 

@@ -59,6 +59,26 @@ pub struct Home {
     pub url: GatewayUrl,
 }
 
+/// An item of a Card's `device_keys`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct DeviceKey {
+    /// The device's key.
+    pub key: PublicKey,
+    /// From when it signs for the Actor.
+    pub since: Timestamp,
+    /// Up to when.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+}
+
+impl DeviceKey {
+    /// A key that signs from `since` on.
+    pub fn new(key: PublicKey, since: Timestamp) -> Self {
+        Self { key, since, until: None }
+    }
+}
+
 /// The `federation` member of a Gateway's Card.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -92,20 +112,13 @@ pub(super) struct Content {
     pub(super) owner: Option<ActorId>,
     pub(super) home: Option<Home>,
     pub(super) device_keys: Vec<DeviceKey>,
-    pub(super) revoked: Vec<Revocation>,
+    pub(super) revoked: Vec<RevokedKey>,
     pub(super) contact: Contact,
     pub(super) visibility: Visibility,
 }
 
 #[derive(Debug)]
-pub(super) struct DeviceKey {
-    pub(super) key: PublicKey,
-    pub(super) since: Timestamp,
-    pub(super) until: Option<Timestamp>,
-}
-
-#[derive(Debug)]
-pub(super) struct Revocation {
+pub(super) struct RevokedKey {
     pub(super) key: PublicKey,
     pub(super) effective_at: Timestamp,
 }
@@ -166,7 +179,7 @@ impl FromJson for DeviceKey {
     }
 }
 
-impl FromJson for Revocation {
+impl FromJson for RevokedKey {
     fn from_json(value: &Value) -> Result<Self, Problem> {
         let members = Members::of(value)?;
         Ok(Self { key: members.required("key")?, effective_at: members.required("effective_at")? })

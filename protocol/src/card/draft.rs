@@ -136,8 +136,14 @@ impl Draft {
     /// Signs with each of `keys`.
     pub fn sign(self, keys: &[&SecretKey], now: Timestamp, random: &dyn Random) -> Result<Card, Problem> {
         let Self { actor, content, expires_at } = self;
-        let unsigned =
-            Unsigned { kind: Card::KIND, issuer: actor, issued_at: now, expires_at, content: content.into() };
+        let unsigned = Unsigned {
+            kind: Card::KIND,
+            issuer: actor,
+            issued_at: now,
+            expires_at,
+            refs: Vec::new(),
+            content: content.into(),
+        };
         Card::from_record(unsigned.sign(keys, random)?)
     }
 }

@@ -6,29 +6,34 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::revoked::Revoked;
 use super::state::Tree;
 use super::validity::Windows;
 use super::{Card, Home, Kind, State, invalid, rules};
-use crate::{ActorId, Code, Digest, Problem, PublicKey, Record, SKEW, Timestamp, json, verified};
+use crate::{
+    ActorId, Code, Digest, Problem, PublicKey, Record, Revocation, Revocations, SKEW, Timestamp, json,
+    verified,
+};
 
 /// Updates and rotations in one epoch. A recovery starts a new one.
 const MAX_EPOCH_VERSIONS: usize = 1024;
 /// Versions kept beyond those that prove the state, so that a recovery can start from one of them.
 const MAX_SPARE_VERSIONS: usize = 64;
 
-/// The valid Card versions of one Actor, and the state that they give. Immutable and cheap to clone.
+/// The valid Card versions and revocations of one Actor, and the state that they give. Immutable and cheap to clone.
 #[derive(Clone, Debug)]
-pub struct History(Arc<Held>);
+pub struct History(pub(super) Arc<Held>);
 
 #[derive(Debug)]
-struct Held {
+pub(super) struct Held {
     actor: ActorId,
     kind: Kind,
     state: State,
     /// Parents first. For an active Actor, the line from the first version to the head.
     proof: Vec<Card>,
     spare: Vec<Card>,
-    windows: Windows,
+    pub(super) windows: Windows,
+    pub(super) revoked: Revoked,
     fingerprint: Digest,
 }
 
@@ -36,22 +41,18 @@ impl History {
     /// Verifies one Actor's versions, given in any order.
     pub fn new(cards: &[Card], now: Timestamp) -> Result<Self, Problem> {
         let actor = cards.first().ok_or_else(|| invalid("there is none"))?.actor();
-        Self::build(actor, BTreeMap::new(), cards, now)
+        Self::settle(actor, &Self::check_in(actor, BTreeMap::new(), cards, now)?, Revoked::default())
     }
 
     /// This history with all of `cards` added, or an error if any of them is invalid.
     pub fn merge(&self, cards: &[Card], now: Timestamp) -> Result<Self, Problem> {
-        Self::build(
-            self.actor(),
-            self.versions().map(|card| (card.name(), card.clone())).collect(),
-            cards,
-            now,
-        )
+        let held = self.versions().map(|card| (card.name(), card.clone())).collect();
+        Self::settle(self.actor(), &Self::check_in(self.actor(), held, cards, now)?, self.0.revoked.clone())
     }
 
-    /// Every version held, as a JSON array, for [`History::from_stored`].
+    /// Every record held, as a JSON array, for [`History::from_stored`].
     pub fn to_stored(&self) -> String {
-        json::encode(&self.versions().collect::<Vec<_>>())
+        json::encode(&records(self.versions(), &self.0.revoked).collect::<Vec<_>>())
     }
 
     /// Reads back what [`History::to_stored`] wrote. It trusts the signatures, so never give it input.
@@ -63,16 +64,33 @@ impl History {
         let Value::Array(items) = json::parse(text.as_bytes())? else {
             return Err(Problem::malformed("expected an array"));
         };
-        let cards = items.into_iter().map(|item| Card::from_record(Record::without_verifying(item)?));
-        Self::new(&cards.collect::<Result<Vec<_>, _>>()?, Timestamp::NEVER)
+        let (mut cards, mut revocations) = (Vec::<Card>::new(), Revocations::default());
+        for item in items {
+            match Record::without_verifying(item)? {
+                record if record.kind() == Revocation::KIND => revocations.records.push(record),
+                record if cards.first().is_some_and(|first| first.actor() != record.issuer()) => {
+                    revocations.owner_cards.push(Card::from_record(record)?);
+                }
+                record => cards.push(Card::from_record(record)?),
+            }
+        }
+        let history = Self::new(&cards, Timestamp::NEVER)?;
+        if revocations.is_empty() {
+            return Ok(history);
+        }
+        // Not as an offer, which a frozen Actor would not take.
+        let owner = Self::new(&revocations.owner_cards, Timestamp::NEVER).ok();
+        let records =
+            revocations.records.into_iter().map(Revocation::from_record).collect::<Result<_, _>>()?;
+        Ok(history.with_revoked(Revoked { owner, records }, Timestamp::default()))
     }
 
-    fn build(
+    fn check_in(
         actor: ActorId,
         mut versions: BTreeMap<Digest, Card>,
         cards: &[Card],
         now: Timestamp,
-    ) -> Result<Self, Problem> {
+    ) -> Result<BTreeMap<Digest, Card>, Problem> {
         let mut cards: Vec<_> = cards.iter().collect();
         cards.sort_by_key(|card| card.version());
         for card in cards {
@@ -100,10 +118,10 @@ impl History {
                 versions.insert(card.name(), card.clone());
             }
         }
-        Self::settle(actor, &versions)
+        Ok(versions)
     }
 
-    fn settle(actor: ActorId, versions: &BTreeMap<Digest, Card>) -> Result<Self, Problem> {
+    fn settle(actor: ActorId, versions: &BTreeMap<Digest, Card>, revoked: Revoked) -> Result<Self, Problem> {
         let tree = Tree::new(versions.values());
         rules::check_ancestry(&tree)?;
         let verdict = tree.verdict()?;
@@ -125,17 +143,33 @@ impl History {
             parents_first.into_iter().partition(|card| needed.contains(&card.name()));
         spare.truncate(MAX_SPARE_VERSIONS);
 
-        let digests: Vec<u8> =
-            proof.iter().chain(&spare).flat_map(|card| *card.record().digest().as_bytes()).collect();
-        Ok(Self(Arc::new(Held {
-            actor,
-            kind: proof.last().ok_or_else(|| invalid("there is none"))?.kind(),
-            state: verdict.state,
-            windows: Windows::along(if verdict.state == State::Active { &proof } else { &[] }),
-            fingerprint: Digest::of_bytes(&digests),
-            proof,
-            spare,
-        })))
+        let kind = proof.last().ok_or_else(|| invalid("there is none"))?.kind();
+        Ok(Self::assemble((actor, kind, verdict.state), proof, spare, revoked, Timestamp::default()))
+    }
+
+    pub(super) fn with_revoked(&self, revoked: Revoked, now: Timestamp) -> Self {
+        let Held { actor, kind, state, proof, spare, .. } = &*self.0;
+        Self::assemble((*actor, *kind, *state), proof.clone(), spare.clone(), revoked, now)
+    }
+
+    fn assemble(
+        (actor, kind, state): (ActorId, Kind, State),
+        proof: Vec<Card>,
+        spare: Vec<Card>,
+        revoked: Revoked,
+        now: Timestamp,
+    ) -> Self {
+        let line = if state == State::Active { &proof[..] } else { &[] };
+        let mut windows = Windows::along(line);
+        // A frozen Actor keeps its revocations for when it is recovered.
+        let revoked = match line.last() {
+            Some(head) => revoked.judge(head, &mut windows, now),
+            None => revoked,
+        };
+        let digests =
+            records(proof.iter().chain(&spare), &revoked).flat_map(|record| *record.digest().as_bytes());
+        let fingerprint = Digest::of_bytes(&Vec::from_iter(digests));
+        Self(Arc::new(Held { actor, kind, state, proof, spare, windows, revoked, fingerprint }))
     }
 
     /// Whose history this is.
@@ -189,7 +223,7 @@ impl History {
         self.0.fingerprint
     }
 
-    fn versions(&self) -> impl Iterator<Item = &Card> {
+    pub(crate) fn versions(&self) -> impl Iterator<Item = &Card> {
         self.0.proof.iter().chain(&self.0.spare)
     }
 
@@ -211,57 +245,13 @@ impl History {
         let (undisputed, rivals) = cards.split_at(fork.unwrap_or(cards.len()));
         undisputed.iter().rev().chain(rivals).find(|card| card.recovery() == Some(recovery_key.commitment()))
     }
+}
 
-    /// Whether `key` spoke for the Actor at exactly `time`: how a record's signature is judged.
-    pub fn valid_at(&self, key: &PublicKey, time: Timestamp) -> bool {
-        self.0.windows.covers(key, time, std::time::Duration::ZERO)
-    }
-
-    /// Whether any version on the line revokes `key` by `now`.
-    pub fn has_revoked(&self, key: &PublicKey, now: Timestamp) -> bool {
-        self.0.windows.revoked_since(key).is_some_and(|since| since <= now)
-    }
-
-    /// Checks that `key` can grant something by a clock that reads `now`.
-    pub fn check_grant(&self, key: &PublicKey, now: Timestamp) -> Result<(), Problem> {
-        self.head()?;
-        if let Some(since) = self.0.windows.revoked_since(key).filter(|since| *since <= now) {
-            return Err(Problem::new(
-                Code::KeyNotValid,
-                format!("{} has revoked the key {key} from {since} on", self.actor()),
-            ));
-        }
-        if !self.0.windows.covers(key, now, SKEW) {
-            let detail = format!(
-                "{key} is not a key of {} at {now}; sign with the current key, and publish the Card that has it",
-                self.actor()
-            );
-            return Err(Problem::new(Code::KeyNotValid, detail));
-        }
-        Ok(())
-    }
-
-    /// Checks that the Actor may send now, with `key`.
-    pub fn check_sender(&self, key: &PublicKey, now: Timestamp) -> Result<(), Problem> {
-        self.check_grant(key, now)?;
-        match self.head()?.record().expires_at() {
-            Some(expiry) if now >= expiry => Err(Problem::new(
-                Code::CardExpired,
-                format!("the Card of {} expired at {expiry}; renew it", self.actor()),
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    /// Checks that the Actor issued `record`, with a key that can grant something now.
-    pub fn check_issued(&self, record: &Record, now: Timestamp) -> Result<(), Problem> {
-        let mut keys = record.signatures_by(self.actor()).map(|each| &each.key);
-        if record.issuer() != self.actor() || !keys.any(|key| self.check_grant(key, now).is_ok()) {
-            return Err(Problem::new(
-                Code::KeyNotValid,
-                format!("the record is not signed by a current key of {}", self.actor()),
-            ));
-        }
-        Ok(())
-    }
+/// All that a history holds, its own versions first.
+fn records<'a>(
+    versions: impl Iterator<Item = &'a Card>,
+    revoked: &'a Revoked,
+) -> impl Iterator<Item = &'a Record> {
+    let cards = versions.chain(revoked.owner.iter().flat_map(History::cards));
+    cards.map(Card::record).chain(revoked.records.iter().map(|each| &each.record))
 }

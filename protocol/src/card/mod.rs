@@ -3,13 +3,16 @@
 mod content;
 mod draft;
 mod history;
+mod judge;
+mod revoke;
+mod revoked;
 mod rules;
 mod state;
 mod validity;
 
 use std::sync::Arc;
 
-pub use content::{Contact, Home, Kind, LinkAddress, Visibility};
+pub use content::{Contact, DeviceKey, Home, Kind, LinkAddress, Visibility};
 pub use draft::{Draft, Genesis};
 pub use history::History;
 use serde::de::DeserializeSeed;
@@ -117,6 +120,16 @@ impl Card {
         self.content().home.as_ref()
     }
 
+    /// Who may revoke the Actor's keys. It gives no authority until that owner delegates some.
+    pub fn owner(&self) -> Option<ActorId> {
+        self.content().owner
+    }
+
+    /// The further keys that sign for the Actor, though never a Card version.
+    pub fn device_keys(&self) -> &[DeviceKey] {
+        &self.content().device_keys
+    }
+
     /// Who may write to the Actor.
     pub fn contact(&self) -> Contact {
         self.content().contact
@@ -165,7 +178,7 @@ impl Card {
         self.items(member).filter_map(Value::as_str).collect()
     }
 
-    fn items(&self, member: &str) -> impl Iterator<Item = &Value> {
+    pub(crate) fn items(&self, member: &str) -> impl Iterator<Item = &Value> {
         self.record().content().get(member).and_then(Value::as_array).into_iter().flatten()
     }
 

@@ -71,7 +71,7 @@ pub(crate) fn check_signed_depth(what: &str, value: &Value) -> Result<(), Proble
     Ok(())
 }
 
-fn nests_deeper_than(value: &Value, levels: usize) -> bool {
+pub(crate) fn nests_deeper_than(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(items) => levels == 0 || items.iter().any(|item| nests_deeper_than(item, levels - 1)),
         Value::Object(map) => levels == 0 || map.values().any(|item| nests_deeper_than(item, levels - 1)),

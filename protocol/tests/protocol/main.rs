@@ -1,9 +1,14 @@
 //! The wire format and the Card state machine.
 #![expect(clippy::unwrap_used, reason = "helpers of tests")]
 
+mod authority;
 mod card_order;
+mod cast;
+mod deal_vectors;
+mod deals;
 mod discovery;
 mod evidence;
+mod revocations;
 mod rooms;
 mod sealed;
 mod strictness;

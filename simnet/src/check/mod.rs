@@ -1,6 +1,7 @@
 //! The invariants. Each is checked against the ledger, as things happen or at the end.
 
 mod bounded;
+mod deals;
 mod drains;
 mod expect;
 mod forgery;
@@ -47,6 +48,12 @@ pub enum Checker {
     RoomOrder,
     /// A member reads exactly the messages of its own time in a room.
     RoomTime,
+    /// No deal has its side effect twice.
+    DealOnce,
+    /// No command has its side effect without an approval, or under a key or delegation that was revoked first.
+    DealAuthority,
+    /// An undisturbed deal is executed and settled, and is disputed only if a revocation reaches it.
+    DealDone,
     /// The scenario's own `[[expect]]` tables.
     Expect,
 }
@@ -85,6 +92,7 @@ enum Subject {
     Agent(usize),
     /// A room, and one who is or was in it.
     Member(usize, usize),
+    Deal(usize),
 }
 
 impl Ledger {
@@ -116,6 +124,13 @@ impl Ledger {
                     self.room_events.iter().filter(|(each, _)| *each == room).map(|(_, event)| event);
                 let gateways = self.rooms[room].hosts.iter().chain(&self.homes[agent]);
                 (events.filter(concerns).collect(), gateways.copied().collect())
+            }
+            Subject::Deal(deal) => {
+                let plan = &self.cast.scenario.0.deals[deal];
+                (
+                    self.deals[deal].story.iter().collect(),
+                    [&self.homes[plan.client][..], &self.homes[plan.executor]].concat(),
+                )
             }
             Subject::Agent(agent) => {
                 let homes = &self.homes[agent];
@@ -156,6 +171,9 @@ impl fmt::Display for Checker {
             Self::Drains => "drains",
             Self::RoomOrder => "room-order",
             Self::RoomTime => "room-time",
+            Self::DealOnce => "deal-once",
+            Self::DealAuthority => "deal-authority",
+            Self::DealDone => "deal-done",
             Self::Expect => "expect",
         })
     }

@@ -4,6 +4,7 @@
 
 mod agents;
 mod commits;
+mod deals;
 mod discovery;
 mod event;
 mod holdings;
@@ -24,6 +25,7 @@ pub(crate) use rooms::{RoomBook, RoomCosts};
 use tokio::time::Instant;
 pub(crate) use witness::{DirectWitness, Witness};
 
+use self::deals::DealBook;
 use self::discovery::Discovery;
 use crate::Calls;
 use crate::cast::Cast;
@@ -61,6 +63,7 @@ pub(crate) struct Ledger {
     /// Each with its room.
     pub(crate) room_events: Vec<(usize, Event)>,
     pub(crate) room_costs: RoomCosts,
+    pub(crate) deals: Vec<DealBook>,
     pub(crate) checks: Checks,
 }
 
@@ -87,6 +90,7 @@ impl Ledger {
             rooms: Vec::new(),
             room_events: Vec::new(),
             room_costs: RoomCosts::default(),
+            deals: cast.scenario.0.deals.iter().map(|_| DealBook::default()).collect(),
             checks: Checks::default(),
             cast,
         }

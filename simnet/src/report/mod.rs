@@ -1,6 +1,7 @@
 //! What a run leaves behind: figures, series and a page.
 
 mod charts;
+mod deals;
 mod discovery;
 mod map;
 mod page;
@@ -12,6 +13,7 @@ mod units;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use deals::DealFigures;
 pub use discovery::DiscoveryFigures;
 pub use rooms::RoomFigures;
 use serde::Serialize;
@@ -106,6 +108,7 @@ impl Outcome {
             store_growth: growth(&samples, plan.duration.as_secs_f64()),
             discovery: DiscoveryFigures::of(ledger, &incidents),
             rooms: RoomFigures::of(ledger),
+            deals: DealFigures::of(ledger),
             workloads: by_workload.collect(),
             traffic: ledger.calls.values().cloned().collect(),
             violations: ledger.checks.violations.clone(),

@@ -52,6 +52,9 @@ pub struct Summary {
     /// Rooms.
     #[serde(flatten)]
     pub rooms: super::RoomFigures,
+    /// Deals.
+    #[serde(flatten)]
+    pub deals: super::DealFigures,
     /// The mail of each workload.
     pub workloads: BTreeMap<String, Figures>,
     /// The requests of each kind.

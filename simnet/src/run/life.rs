@@ -62,12 +62,25 @@ impl Life {
     /// `None` if the home did not answer.
     async fn receive(&self, wait: Duration) -> Result<Option<Vec<Message>>, Error> {
         let (player, rooms) = (self.player(), &self.troupe.cast.scenario.0.rooms);
-        if !rooms.iter().any(|room| room.has(self.agent)) {
+        let has_deals = self.troupe.cast.scenario.0.deals.iter().any(|deal| deal.has(self.agent));
+        let has_rooms = rooms.iter().any(|room| room.has(self.agent));
+        if !has_rooms && !has_deals {
             return Ok(self.noting_failure("receive", player.sdk.receive(wait).await));
         }
-        let fetched =
-            self.troupe.noting_room_failure(self.agent, "receive", Box::pin(player.rooms.fetch(wait)).await);
-        Box::pin(self.troupe.attend_rooms(self.agent)).await?;
+        let fetched = match has_rooms {
+            true => self.troupe.noting_room_failure(
+                self.agent,
+                "receive",
+                Box::pin(player.rooms.fetch(wait)).await,
+            ),
+            false => self.noting_failure("receive", Box::pin(player.sdk.hooks().fetch_waiting(wait)).await),
+        };
+        if has_rooms {
+            Box::pin(self.troupe.attend_rooms(self.agent)).await?;
+        }
+        if has_deals {
+            Box::pin(self.troupe.attend_deals(self.agent)).await?;
+        }
         let messages = player.sdk.take_unread().await?;
         Ok((fetched.is_some() || !messages.is_empty()).then_some(messages))
     }

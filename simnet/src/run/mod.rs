@@ -1,5 +1,6 @@
 //! One run of a scenario: set-up, then workloads and faults, then the drain.
 
+mod deals;
 mod director;
 mod life;
 mod listening;

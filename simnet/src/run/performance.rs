@@ -95,6 +95,10 @@ impl Performance {
             let (troupe, underway) = (self.troupe.clone(), self.gatherings.clone());
             tasks.spawn(async move { Gathering { troupe, room, dice }.run().await.map(|()| drop(underway)) });
         }
+        for deal in 0..self.troupe.bookings.len() {
+            let troupe = self.troupe.clone();
+            tasks.spawn(async move { troupe.play(deal).await });
+        }
         for Mask { rogue, behaviour } in self.masks.clone() {
             rogue.begin(self.troupe.clone());
             tasks.spawn(async move { timeout(duration, behaviour.act(&rogue)).await.or(Ok(())) });
@@ -132,6 +136,12 @@ impl Performance {
             (&self.troupe.cast.scenario.0.agents, self.troupe.ledger.lock().letters.len());
         let grace = GRACE + 3 * agents.iter().filter_map(|agent| agent.wakes_every).max().unwrap_or_default();
         if Arc::strong_count(&self.gatherings) > 1 || !self.troupe.ledger.lock().rooms_are_at_rest() {
+            return false;
+        }
+        // A command that must not run needs time in which it could.
+        if !self.troupe.bookings.is_empty()
+            && (draining < grace || !self.troupe.ledger.lock().deals_are_at_rest())
+        {
             return false;
         }
         while *settled < letters {
@@ -194,8 +204,10 @@ impl Performance {
                 ledger.lock().report_stuck(stuck);
             }
         }
+        self.troupe.review_deals().await?;
         let mut ledger = ledger.lock();
         ledger.check_rooms_at_end();
+        ledger.check_deals_at_end();
         ledger.log(Event::new("end"));
         let trace_hash =
             ledger.trace.finish().map_err(|cause| format!("the trace could not be written: {cause}"))?;

@@ -79,6 +79,7 @@ pub(super) async fn prepare(simulation: Simulation, world: World) -> Result<Perf
         rooms.push(super::rooms::found(room, &agents, &operators[room.host]).await?);
         tokio::time::sleep(WARM_UP).await;
     }
+    let bookings = super::deals::prepare(&world, plan, &agents, &operators).await?;
     network.set_paths(plan.paths.clone());
 
     let cast = Arc::new(Cast::new(
@@ -95,7 +96,7 @@ pub(super) async fn prepare(simulation: Simulation, world: World) -> Result<Perf
         ledger.lock().rooms.push(book);
     }
     let players = watch(&world, &hosts, enrolled.into_iter().map(|(_, ports)| ports), &ledger).await?;
-    let troupe = Arc::new(Troupe { cast, players, ledger: ledger.clone() });
+    let troupe = Arc::new(Troupe { cast, players, bookings, ledger: ledger.clone() });
 
     let planned =
         plan.workloads.iter().map(|each| (each.name.clone(), Arc::new(each.clone()) as Arc<dyn Workload>));

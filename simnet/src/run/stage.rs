@@ -40,6 +40,7 @@ pub struct Stage {
 pub(crate) struct Troupe {
     pub(crate) cast: Arc<Cast>,
     pub(crate) players: Vec<Player>,
+    pub(super) bookings: Vec<super::deals::Booking>,
     pub(super) ledger: SharedLedger,
 }
 

@@ -1,6 +1,7 @@
 //! Scenario files. Each module reads one kind of table, and checks it into a plan.
 
 mod cast;
+mod deals;
 mod edit;
 mod expect;
 mod faults;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use cast::{AgentPlan, EndpointPlan, Vice};
+pub(crate) use deals::{DealPlan, Plot};
 pub(crate) use expect::Expectation;
 pub(crate) use faults::{Change, Harm, Incident};
 pub use mistake::ScenarioError;
@@ -26,6 +28,7 @@ pub(crate) use values::Spans;
 pub(crate) use workloads::{Volume, WorkloadPlan};
 
 use self::cast::{AgentTable, DishonestPlan, DishonestTable, GatewayPlan, GatewayTable};
+use self::deals::DealTable;
 use self::expect::ExpectTable;
 use self::faults::{FaultPlan, FaultTable};
 use self::links::{LinkTable, MatrixTable, NetworkTable};
@@ -49,7 +52,7 @@ macro_rules! built_in {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),+] };
 }
 
-const BUILT_IN: [(&str, &str); 16] = built_in!(
+const BUILT_IN: [(&str, &str); 18] = built_in!(
     "partition",
     "chaos",
     "rogue",
@@ -65,7 +68,9 @@ const BUILT_IN: [(&str, &str); 16] = built_in!(
     "upkeep",
     "direct",
     "rooms",
-    "big-room"
+    "big-room",
+    "deals",
+    "booking"
 );
 
 /// A federation, its mail and its faults, read from TOML and checked. Cheap to clone.
@@ -87,6 +92,7 @@ pub(crate) struct Plan {
     pub(crate) paths: Paths,
     pub(crate) workloads: Vec<WorkloadPlan>,
     pub(crate) rooms: Vec<RoomPlan>,
+    pub(crate) deals: Vec<DealPlan>,
     pub(crate) faults: Vec<FaultPlan>,
     pub(crate) dishonest: Vec<DishonestPlan>,
     pub(crate) expectations: Vec<Expectation>,
@@ -120,6 +126,8 @@ struct File {
     workloads: Vec<WorkloadTable>,
     #[serde(default)]
     rooms: Vec<RoomTable>,
+    #[serde(default)]
+    deals: Vec<DealTable>,
     #[serde(default)]
     faults: Vec<FaultTable>,
     #[serde(default)]
@@ -222,6 +230,8 @@ impl Plan {
             )?;
             workloads.push(plan);
         }
+        let mut deals = Vec::new();
+        file.deals.iter().try_for_each(|table| table.add_to(&agent_names, &agents, &mut deals))?;
         let longest_sleep = agents.iter().filter_map(|agent| agent.wakes_every).max().unwrap_or_default();
         Ok(Self {
             name: name.into(),
@@ -256,6 +266,7 @@ impl Plan {
             agents,
             topology,
             workloads,
+            deals,
         })
     }
 }

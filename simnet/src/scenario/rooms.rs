@@ -110,7 +110,7 @@ impl RoomPlan {
     }
 }
 
-fn one(register: &Register, name: &Spanned<Word>) -> Checked<usize> {
+pub(super) fn one(register: &Register, name: &Spanned<Word>) -> Checked<usize> {
     let group = register.group(&name.get_ref().0).map_err(|cause| Mistake::at(name, cause))?;
     let only = group.first().filter(|_| group.len() == 1);
     only.copied().ok_or_else(|| Mistake::at(name, "expected one, and not a group"))

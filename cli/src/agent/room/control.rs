@@ -6,8 +6,9 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
 
-use super::target::{Opened, Target, actor_at};
+use super::target::{Opened, Target};
 use crate::agent::Home;
+use crate::agent::actor_at;
 use crate::arguments::{trimmed, word};
 
 #[derive(Args)]

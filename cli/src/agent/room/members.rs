@@ -10,8 +10,9 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::PATIENCE;
-use super::target::{Opened, actor_at};
+use super::target::Opened;
 use crate::agent::Home;
+use crate::agent::actor_at;
 use crate::output::{self, count, say};
 
 #[derive(Args)]

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use aep_client::{ActorId, Address, Agent};
 use aep_groups::{Membership, Rooms};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::PATIENCE;
-use crate::agent::Home;
+use crate::agent::{Home, actor_at};
 use crate::output::{self, say};
 
 #[derive(Args)]
@@ -91,15 +91,6 @@ async fn by_name(rooms: &Rooms, typed: &str, or_invited: bool) -> Result<ActorId
         }
         _ => bail!("several rooms are called {typed:?}; give the identifier from `aep room list`"),
     }
-}
-
-pub(super) async fn actor_at(agent: &Agent, address: &Address) -> Result<ActorId> {
-    let named = agent.find(address).await?;
-    ensure!(
-        named.before.is_none(),
-        "nothing was done; give the former identifier, or try again to mean the new one"
-    );
-    Ok(named.actor)
 }
 
 impl Opened {

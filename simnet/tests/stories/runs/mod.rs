@@ -1,6 +1,7 @@
 //! Whole runs of scenarios.
 
 mod checkers;
+mod deals;
 mod discovery;
 mod files;
 mod model;

@@ -1,0 +1,74 @@
+//! `aep owner`, `aep delegate`, `aep approve` and `aep revoke`.
+
+mod approve;
+mod delegate;
+mod owner;
+mod revoke;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use aep_client::{Evidence, Folder};
+use aep_exchange::{Grantor, Published};
+use aep_ports::Ports;
+use aep_store::{MemoryStore, SqliteStore};
+use aep_system::private_file;
+use anyhow::{Context, Result, ensure};
+pub(crate) use approve::Approve;
+pub(crate) use delegate::Delegate;
+pub(crate) use owner::Owner;
+pub(crate) use revoke::Revoke;
+use serde_json::json;
+
+use super::Home;
+use crate::output::{self, count, say};
+
+impl Home {
+    fn device_database(&self) -> PathBuf {
+        self.home.join("device.sqlite")
+    }
+
+    pub(super) fn is_device(&self) -> bool {
+        self.device_database().exists()
+    }
+
+    fn device_ports(&self) -> Result<Ports> {
+        private_file::create_folder(&self.home).with_context(|| self.home.display().to_string())?;
+        Ok(aep_system::ports(Arc::new(SqliteStore::open(&self.device_database())?)))
+    }
+
+    async fn holds_agent(&self) -> bool {
+        Folder::new(&self.home).open().await.is_ok()
+    }
+
+    /// The owner's root, the device or the agent that lives here.
+    async fn grantor(&self) -> Result<Grantor> {
+        if self.is_device() && !self.holds_agent().await {
+            return Ok(Grantor::open_device(self.device_ports()?).await?);
+        }
+        Ok(Grantor::of(self.open().await?))
+    }
+}
+
+/// Publishes a statement and says who took it. It fails unless every home did.
+async fn publish(statement: &Evidence, as_json: bool) -> Result<()> {
+    let published =
+        aep_exchange::publish(&aep_system::ports(Arc::new(MemoryStore::default())), statement).await?;
+    let cause = |each: &Published| each.home.as_ref().err().map(ToString::to_string);
+    if as_json {
+        let view = |each: &Published| json!({"actor": each.actor, "error": cause(each), "witnesses": each.witnesses});
+        output::json(&Vec::from_iter(published.iter().map(view)))?;
+    }
+    for each in published.iter().filter(|_| !as_json) {
+        let others = count(each.witnesses as u64, "other Gateway");
+        match cause(each) {
+            None => say!("Published for {} at its home and {others}.", each.actor)?,
+            Some(cause) => say!("Published for {} at {others}, but NOT at its home: {cause}", each.actor)?,
+        }
+    }
+    ensure!(
+        published.iter().all(|each| each.home.is_ok()),
+        "not all is published; try again with `aep owner export` and `aep owner publish`, from any machine"
+    );
+    Ok(())
+}

@@ -1,0 +1,206 @@
+use std::path::PathBuf;
+
+use aep_client::{ActorId, Encryption, GatewayUrl, Kind, Profile};
+use aep_exchange::{Deals, Delegation, Error, Grantor};
+use aep_protocol::PublicKey;
+use anyhow::{Result, bail, ensure};
+use clap::Subcommand;
+use serde_json::json;
+
+use crate::agent::deal::words::{self, short};
+use crate::agent::{Home, identity};
+use crate::arguments::{read_evidence, trimmed};
+use crate::output::{self, say};
+
+#[derive(Subcommand)]
+#[command(after_help = "Example:
+  owner=$(aep owner new --home root --gateway https://aep.example.org)
+  key=$(aep owner device --home phone --gateway https://aep.example.org $owner)
+  aep owner add --home root $key
+
+The root's folder can then stay offline: the phone delegates, approves and revokes. `aep agent rotate`, `recover` and
+`move` work on it as on an agent's.")]
+pub(crate) enum Owner {
+    /// Make an owner's root key and register it. It prints the owner's identifier
+    New {
+        #[command(flatten)]
+        home: Home,
+        #[command(flatten)]
+        gateway: identity::Gateway,
+        /// A public name for people to read. It proves nothing
+        #[arg(long)]
+        name: Option<String>,
+        /// Where to write the recovery key [default: recovery.key in the owner's folder]
+        #[arg(long, value_name = "FILE")]
+        recovery_key: Option<PathBuf>,
+    },
+    /// Make a device key for an owner, in a folder of its own. It prints the key
+    Device {
+        #[command(flatten)]
+        home: Home,
+        /// A Gateway that can find the owner's Card
+        #[arg(long, value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
+        gateway: GatewayUrl,
+        /// The owner's identifier
+        #[arg(value_parser = trimmed::<ActorId>)]
+        owner: ActorId,
+    },
+    /// With the root key, let a device sign for the owner
+    Add {
+        #[command(flatten)]
+        home: Home,
+        /// What `aep owner device` printed
+        #[arg(value_parser = trimmed::<PublicKey>)]
+        key: PublicKey,
+    },
+    /// As an agent, keep a delegation. Its owner can then revoke the agent's keys
+    Accept {
+        #[command(flatten)]
+        home: Home,
+        /// What `aep delegate` printed; - for standard input
+        file: PathBuf,
+        /// Take it though the Card names another owner, which rotates the agent's key
+        #[arg(long)]
+        change_owner: bool,
+    },
+    /// Show an owner's devices, what was signed in this folder, and the delegations that it holds
+    Show {
+        #[command(flatten)]
+        home: Home,
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the Card and the revocations that were signed here, for `aep owner publish`. It holds no secret
+    Export {
+        #[command(flatten)]
+        home: Home,
+    },
+    /// Take an export to the Gateways, from any machine
+    Publish {
+        /// What `aep owner export` printed; - for standard input
+        file: PathBuf,
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+impl Owner {
+    pub(crate) async fn run(self) -> Result<()> {
+        match self {
+            Self::New { home, gateway, name, recovery_key } => {
+                ensure!(!home.is_device(), "a device lives in {}; use another folder", home.home.display());
+                let mut profile = Profile::default();
+                // An owner reads no mail, and its root may be offline when a key would be due to change.
+                (profile.encryption, profile.contact) =
+                    (Some(Encryption::None), Some(aep_client::Contact::None));
+                profile.name = name.map(|name| name.trim().into());
+                let mut enrolment = gateway.enrolment(profile);
+                enrolment.kind = Kind::Owner;
+                let file = recovery_key.unwrap_or_else(|| home.folder().recovery_file());
+                say!("{}", home.folder().create(&enrolment, &file).await?.id())?;
+                output::status(&format!(
+                    "Made an owner. Keep its recovery key, {}, apart from this folder.",
+                    file.display()
+                ));
+            }
+            Self::Device { home, gateway, owner } => {
+                ensure!(
+                    !home.holds_agent().await,
+                    "{} is in use; give the device a folder of its own",
+                    home.home.display()
+                );
+                let device = Grantor::create_device(home.device_ports()?, owner, &gateway).await?;
+                say!("{}", device.key().await?)?;
+                output::status(
+                    "Made a device. It signs once the owner's root has run `aep owner add` with this key.",
+                );
+            }
+            Self::Add { home, key } => {
+                saved_if_offline(home.grantor().await?.add_device(key).await)?;
+                say!("The device can now delegate, approve and revoke for the owner.")?;
+            }
+            Self::Accept { home, file, change_owner } => {
+                accept(&home, &read_evidence(&file)?, change_owner).await?
+            }
+            Self::Show { home, json } => show(&home, json).await?,
+            Self::Export { home } => output::write_json(&home.grantor().await?.statement().await?.to_json())?,
+            Self::Publish { file, json } => {
+                let statement = read_evidence(&file)?;
+                let is_one = statement.records.is_empty() && !statement.cards.is_empty();
+                ensure!(is_one, "{} is not what `aep owner export` prints", file.display());
+                super::publish(&statement, json).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A root that is offline has done its part.
+pub(super) fn saved_if_offline(outcome: Result<(), Error>) -> Result<()> {
+    match outcome {
+        Err(cause) if cause.is_transient() => bail!(
+            "the change is signed, and counts once it is published: run `aep owner export` here, and `aep owner publish` \
+             on a machine that is online ({cause})"
+        ),
+        outcome => Ok(outcome?),
+    }
+}
+
+async fn accept(home: &Home, grant: &aep_client::Evidence, change_owner: bool) -> Result<()> {
+    let agent = home.open().await?;
+    let deals = Deals::new(agent.clone());
+    let authority = match deals.hold(grant).await {
+        Err(Error::OtherOwner { offered, .. }) if change_owner => {
+            agent.set_owner(offered).await?;
+            deals.hold(grant).await?
+        }
+        Err(cause @ Error::OtherOwner { .. }) => bail!("{cause}; add --change-owner if that is meant"),
+        outcome => outcome?,
+    };
+    say!("This agent may act for {}:", authority.owner())?;
+    Ok(say!("  {}", words::delegation(authority.last()))?)
+}
+
+async fn show(home: &Home, as_json: bool) -> Result<()> {
+    let grantor = home.grantor().await?;
+    if let Err(cause) = grantor.refresh().await {
+        tracing::warn!("the owner's Card may have changed since it was last fetched: {cause}");
+    }
+    let (history, issued, key) = (grantor.history().await?, grantor.issued().await?, grantor.key().await?);
+    let held = match home.is_device() {
+        true => Vec::new(),
+        false => Deals::new(home.open().await?).authorities().await?,
+    };
+    let head = history.head()?;
+    if as_json {
+        let held = Vec::from_iter(held.iter().map(|it| Vec::from_iter(it.links().map(|link| &link.record))));
+        let issued =
+            Vec::from_iter(issued.iter().map(|record| json!({"digest": record.digest(), "record": record})));
+        let (actor, devices) = (history.actor(), head.device_keys());
+        let view = json!({"actor": actor, "key": key, "owner": head.owner(), "device_keys": devices, "issued": issued, "held": held});
+        return Ok(output::json(&view)?);
+    }
+    say!("{}", history.actor())?;
+    let mut rows = Vec::from_iter(head.owner().map(|owner| ("Owner", owner.to_string())));
+    for device in head.device_keys() {
+        let own = if device.key == key { " (this one)" } else { "" };
+        rows.push(("Device", format!("{} since {}{own}", device.key, device.since)));
+    }
+    if home.is_device() && head.device_keys().iter().all(|device| device.key != key) {
+        let state = if history.revoked_since(&key).is_some() { "revoked" } else { "not added yet" };
+        rows.push(("Device", format!("{key} (this one, {state})")));
+    }
+    rows.extend(
+        held.iter().map(|it| ("Holds", format!("{}, for {}", words::delegation(it.last()), it.owner()))),
+    );
+    for record in &issued {
+        let what = match Delegation::from_record(record.clone()) {
+            Ok(link) => format!("to {}: {}", link.to, words::delegation(&link)),
+            Err(_) => words::grant(record),
+        };
+        rows.push(("Signed", format!("{}  {} {what}", short(record.digest()), record.kind())));
+    }
+    Ok(output::table(&Vec::from_iter(rows.into_iter().map(|(name, value)| [format!("  {name}"), value])))?)
+}

@@ -1,0 +1,115 @@
+use std::path::Path;
+
+use aep_client::{ActorId, Record, Timestamp};
+use aep_exchange::{Approval, Grantor, Revocation};
+use aep_ports::Clock;
+use aep_protocol::PublicKey;
+use aep_system::SystemClock;
+use anyhow::{Context, Result, ensure};
+use clap::{ArgGroup, Args};
+
+use crate::agent::Home;
+use crate::agent::deal::words::{self, short};
+use crate::arguments::{read_evidence, time, trimmed};
+use crate::output;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("what").required(true), after_help = "Examples:
+  aep revoke --home phone --agent $agent --from 2027-01-31T09:30:00Z
+  aep revoke --home phone --record grant.json
+  aep revoke --home root --device $key
+
+What was signed before --from stays verifiable. A command that the executor's Gateway had by then may still be
+executed. A concluded deal that the revocation reaches becomes disputed. A revocation cannot be undone.")]
+pub(crate) struct Revoke {
+    #[command(flatten)]
+    home: Home,
+    /// As its owner: every key that this agent has used since --from. It then needs `aep agent recover`
+    #[arg(long, group = "what", value_name = "ACTOR", value_parser = trimmed::<ActorId>)]
+    agent: Option<ActorId>,
+    /// Only this key of that agent, which needs no Gateway to sign
+    #[arg(long, requires = "agent", conflicts_with_all = ["device", "record"], value_parser = trimmed::<PublicKey>)]
+    key: Option<PublicKey>,
+    /// With the root key: a device, and all that it has delegated and approved
+    #[arg(long, group = "what", value_name = "KEY", value_parser = trimmed::<PublicKey>)]
+    device: Option<PublicKey>,
+    /// A delegation or an approval: its file, or its digest from `aep owner show`
+    #[arg(long, group = "what", value_name = "FILE|DIGEST")]
+    record: Option<String>,
+    /// From when, in UTC, such as the time of a theft [default: now, and for an approval when it was signed]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    from: Option<Timestamp>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Revoke {
+    pub(crate) async fn run(self) -> Result<()> {
+        let (grantor, now) = (self.home.grantor().await?, SystemClock.now());
+        ensure!(
+            self.from.is_none_or(|from| from <= now),
+            "--from is in the future; check the date, and that it is in UTC"
+        );
+        let (from, mut statement) = (self.from.unwrap_or(now), aep_client::Evidence::default());
+        if let Some(key) = self.device {
+            super::owner::saved_if_offline(grantor.revoke_device(key, from).await)?;
+            output::status(&format!(
+                "Revoked the device from {from} on. Delegate again whatever it had delegated."
+            ));
+        }
+        if let Some(agent) = self.agent {
+            let keys = match self.key {
+                Some(key) => vec![key],
+                None => grantor
+                    .keys_of(agent, from)
+                    .await
+                    .context("the agent's keys are not known; offline, name one with --key")?,
+            };
+            for key in keys {
+                statement.revocations.extend(grantor.revoke_key(agent, key, from).await?.revocations);
+                output::status(&format!("Signed a revocation of the key {key} from {from} on."));
+            }
+        }
+        if let Some(named) = &self.record {
+            let record = find(&grantor, named).await?;
+            // An approval is for one thing, so taking it back means that this is not to happen.
+            let from =
+                self.from.unwrap_or(if record.kind() == Approval::KIND { record.issued_at() } else { now });
+            statement.revocations.extend(grantor.revoke_record(&record, from).await?.revocations);
+            output::status(&format!(
+                "Signed a revocation of the {} {} from {from} on.",
+                record.kind(),
+                short(record.digest())
+            ));
+        }
+        statement.cards = grantor.history().await?.cards().to_vec();
+        super::publish(&statement, self.json).await
+    }
+}
+
+async fn find(grantor: &Grantor, named: &str) -> Result<Record> {
+    if Path::new(named).exists() {
+        let records = read_evidence(Path::new(named))?.records;
+        let is_grant =
+            |record: &Record| [Approval::KIND, aep_exchange::Delegation::KIND].contains(&record.kind());
+        ensure!(
+            !records.is_empty() && records.iter().all(is_grant),
+            "{named} is neither a delegation nor an approval"
+        );
+        // Whoever stands above a link can revoke it.
+        ensure!(
+            records.iter().any(|record| record.issuer() == grantor.id()),
+            "{named} was not granted by {}",
+            grantor.id()
+        );
+        return records.into_iter().next_back().context("there is no record");
+    }
+    let mut issued = grantor.issued().await?;
+    issued.retain(|record| record.kind() != Revocation::KIND);
+    let digest = words::by_prefix(named, issued.iter().map(Record::digest))?;
+    let record = issued.into_iter().find(|record| Some(record.digest()) == digest);
+    record.with_context(|| {
+        format!("{named:?} is no file, and nothing signed here has that digest; see `aep owner show`")
+    })
+}

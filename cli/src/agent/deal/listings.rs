@@ -1,0 +1,92 @@
+use aep_client::{ActorId, Search};
+use aep_exchange::{Action, Deals, Listing, Money};
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde_json::json;
+
+use super::words;
+use crate::agent::Home;
+use crate::arguments::{trimmed, word};
+use crate::output::{self, say};
+
+#[derive(Args)]
+pub(crate) struct Offer {
+    #[command(flatten)]
+    home: Home,
+    /// What it does, such as table.book. It replaces a listing for the same action
+    #[arg(value_parser = word::<Action>)]
+    action: Action,
+    /// In a few words
+    title: String,
+    /// In more
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// What it asks, such as '20 EUR'
+    #[arg(long, value_name = "AMOUNT", value_parser = trimmed::<Money>)]
+    price: Option<Money>,
+    /// Whose `verified` it waits for before it executes
+    #[arg(long, value_name = "ACTOR", value_parser = trimmed::<ActorId>)]
+    verifier: Option<ActorId>,
+    /// Who attests that it is paid [default: this agent]
+    #[arg(long, value_name = "ACTOR", value_parser = trimmed::<ActorId>)]
+    payment: Option<ActorId>,
+}
+
+impl Offer {
+    pub(super) async fn run(self) -> Result<()> {
+        ensure!(!self.title.trim().is_empty(), "the title is empty");
+        let mut offer = aep_exchange::Offer::new(self.action, self.title.trim());
+        offer.description = self.description.unwrap_or_default().trim().into();
+        (offer.price, offer.verifier, offer.payment) = (self.price, self.verifier, self.payment);
+        Deals::new(self.home.open().await?).offer(&offer).await?;
+        Ok(say!("Listed `{}`. The Card is public, and an index will find it.", offer.action)?)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Find {
+    #[command(flatten)]
+    home: Home,
+    /// Words to rank by. Case and accents do not count
+    words: Vec<String>,
+    /// Only listings for this action
+    #[arg(long, value_parser = word::<Action>)]
+    action: Option<Action>,
+    /// Go on where an earlier search stopped, with the value that it printed
+    #[arg(long)]
+    page: Option<String>,
+    /// Print `results` and `page` as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Find {
+    pub(super) async fn run(self) -> Result<()> {
+        let mut search = Search::default();
+        (search.text, search.page) = (self.words.join(" "), self.page.map(|page| page.trim().into()));
+        search.capability = self.action.iter().map(ToString::to_string).collect();
+        let found = self.home.open().await?.search(&search).await?;
+        let mut listings =
+            Vec::from_iter(found.agents.iter().flat_map(|it| it.head()).flat_map(Listing::all_in));
+        listings.retain(|listing| self.action.as_ref().is_none_or(|action| listing.offer.action == *action));
+        if self.json {
+            let results = listings.iter().map(|it| json!({"actor": it.record.issuer(), "listing": it.offer}));
+            return Ok(output::json(&json!({"results": Vec::from_iter(results), "page": found.page}))?);
+        }
+        let knowledge = found.agents.into_iter().collect();
+        for Listing { record, offer, .. } in &listings {
+            let price = offer.price.as_ref().map_or("no price".into(), ToString::to_string);
+            say!("{}", words::named(record.issuer(), &knowledge))?;
+            say!("  {}  {:?}  {price}", offer.action, offer.title)?;
+            if !offer.description.is_empty() {
+                say!("  {:?}", offer.description)?;
+            }
+        }
+        match found.page {
+            Some(page) => say!("For more, add --page {page}")?,
+            None if listings.is_empty() => say!("No listing was found.")?,
+            None => {}
+        }
+        Ok(())
+    }
+}

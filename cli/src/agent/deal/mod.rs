@@ -1,0 +1,167 @@
+//! `aep deal`.
+
+mod execute;
+mod explain;
+mod listings;
+mod negotiate;
+mod show;
+mod story;
+mod target;
+pub(super) mod words;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use aep_client::Agent;
+use aep_exchange::{Action, Command, Deals, Mandate};
+use anyhow::Result;
+use clap::Subcommand;
+pub(crate) use explain::explain;
+
+use self::target::{Target, report};
+use super::Home;
+use crate::arguments::{read_evidence, read_text, word};
+use crate::output::{self, count, say};
+
+#[derive(Subcommand)]
+#[command(after_help = "Example:
+  aep deal offer --home trattoria table.book \"A table for dinner\" --price '20 EUR'
+  deal=$(aep deal propose --home alice @trattoria.south.agent \"Two at seven\")
+  aep deal accept --home trattoria $deal --wait
+  aep deal command --home alice $deal --wait > request.json
+  aep approve --home phone request.json > approval.json
+  aep deal submit --home alice approval.json
+  aep deal execute --home trattoria $deal --wait --done \"Table 4\"")]
+pub(crate) enum Deal {
+    /// List something that this agent does. It makes the Card public, so that an index finds it
+    Offer(listings::Offer),
+    /// Take a listing down
+    Delist {
+        #[command(flatten)]
+        home: Home,
+        /// The listing's action
+        #[arg(value_parser = word::<Action>)]
+        action: Action,
+    },
+    /// Search the listings in the index
+    Find(listings::Find),
+    /// Open a deal. It prints the deal's id, and binds you if the other side accepts
+    Propose(negotiate::Propose),
+    /// Answer a proposal with other terms
+    Counter(negotiate::Counter),
+    /// Sign the open proposal, as `aep deal list` or `show` last gave it
+    Accept(Target),
+    /// Withdraw your proposal, or decline the other side's
+    Withdraw(Target),
+    /// As the verifier, attest that you have checked the agreement
+    Vouch {
+        #[command(flatten)]
+        target: Target,
+        /// What you checked
+        #[arg(long, default_value = "", hide_default_value = true)]
+        note: String,
+    },
+    /// As the client, print the command for `aep approve`
+    Command {
+        #[command(flatten)]
+        target: Target,
+        /// How long it may wait to be executed
+        #[arg(long = "for", value_name = "TIME", default_value = "1d", value_parser = negotiate::lifetime)]
+        lifetime: Duration,
+        /// Send it at once, with this outside mandate in place of an approval
+        #[arg(long, value_name = "FILE", requires = "protocol")]
+        mandate: Option<PathBuf>,
+        /// The mandate's protocol, such as ap2
+        #[arg(long, value_name = "NAME", requires = "mandate")]
+        protocol: Option<String>,
+    },
+    /// Send a command together with its approval
+    Submit {
+        #[command(flatten)]
+        home: Home,
+        /// What `aep approve` printed; - for standard input
+        file: PathBuf,
+        /// Print the deal as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// As the executor, check the authority of commands, and carry out each at most once
+    Execute(execute::Execute),
+    /// As the payment Actor, or the executor if there is none, attest that it is paid for
+    Settle {
+        #[command(flatten)]
+        target: Target,
+        /// Such as the payment's reference
+        #[arg(long, default_value = "", hide_default_value = true)]
+        note: String,
+    },
+    /// Fetch news, and show every deal with whose turn it is
+    List(show::List),
+    /// Look for revocations, and show a deal with all its records
+    Show(show::Show),
+    /// Print a deal with all that proves it, for `aep verify`
+    Export(Target),
+}
+
+impl Deal {
+    pub(crate) async fn run(self) -> Result<()> {
+        match self {
+            Self::Offer(command) => command.run().await,
+            Self::Delist { home, action } => {
+                Deals::new(home.open().await?).delist(&action).await?;
+                Ok(say!("Took down the listing for `{action}`.")?)
+            }
+            Self::Find(command) => command.run().await,
+            Self::Propose(command) => command.run().await,
+            Self::Counter(command) => command.run().await,
+            Self::Accept(target) => negotiate::accept(&target).await,
+            Self::Withdraw(target) => {
+                let (deals, deal) = target.open().await?;
+                report(&deals, deals.withdraw(deal.id()).await?.id(), target.json).await
+            }
+            Self::Vouch { target, note } => {
+                let (deals, deal) = target.open().await?;
+                report(&deals, deals.verify(deal.id(), note.trim()).await?.id(), target.json).await
+            }
+            Self::Command { target, lifetime, mandate: Some(file), protocol } => {
+                let text = read_text(&file, Command::MAX_BYTES)?;
+                let mandate = Mandate::new(protocol.unwrap_or_default().trim().to_lowercase(), text);
+                let (deals, deal) = target.open().await?;
+                report(&deals, deals.command_with(deal.id(), &mandate, lifetime).await?.id(), target.json)
+                    .await
+            }
+            Self::Command { target, lifetime, .. } => {
+                let (deals, deal) = target.open().await?;
+                output::write_json(&deals.request_approval(deal.id(), lifetime).await?.to_json())?;
+                output::status("Nothing is sent yet. The owner reads and signs it with `aep approve`.");
+                Ok(())
+            }
+            Self::Submit { home, file, json } => {
+                let deals = Deals::new(home.open().await?);
+                report(&deals, deals.submit(&read_evidence(&file)?).await?.id(), json).await
+            }
+            Self::Execute(command) => command.run().await,
+            Self::Settle { target, note } => {
+                let (deals, deal) = target.open().await?;
+                report(&deals, deals.settle(deal.id(), note.trim()).await?.id(), target.json).await
+            }
+            Self::List(command) => command.run().await,
+            Self::Show(command) => command.run().await,
+            Self::Export(target) => {
+                let (deals, deal) = target.open_when(|_| true).await?;
+                show::recheck(&deals, deal.id()).await?;
+                Ok(output::write_json(&deals.export(deal.id()).await?)?)
+            }
+        }
+    }
+}
+
+pub(super) async fn mention_due(agent: &Agent) {
+    let deals = Deals::new(agent.clone());
+    if let (Ok(_), Ok(due @ [_, ..])) = (deals.take_stored().await, deals.due().await.as_deref()) {
+        output::status(&format!(
+            "It is this agent's turn in {}; see `aep deal list`.",
+            count(due.len() as u64, "deal")
+        ));
+    }
+}

@@ -1,0 +1,154 @@
+use std::time::Duration;
+
+use aep_client::{ActorId, Address};
+use aep_exchange::{Action, Deals, Listing, Money, Terms};
+use aep_ports::Clock;
+use aep_system::SystemClock;
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use serde_json::Value;
+
+use super::target::{Target, report};
+use super::{show, words};
+use crate::agent::{Home, actor_at};
+use crate::arguments::{span, trimmed, word};
+use crate::output::{self, say};
+
+#[derive(Args)]
+pub(crate) struct Propose {
+    #[command(flatten)]
+    home: Home,
+    /// The other side's identifier or handle
+    #[arg(value_name = "ACTOR", value_parser = trimmed::<Address>)]
+    to: Address,
+    /// The deal in words
+    summary: String,
+    /// What is to be done [default: that of the executor's only listing]
+    #[arg(long, value_parser = word::<Action>)]
+    action: Option<Action>,
+    /// Offer to do it yourself, for the other side
+    #[arg(long)]
+    as_executor: bool,
+    #[command(flatten)]
+    changes: Changes,
+    /// Print the deal as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Counter {
+    #[command(flatten)]
+    target: Target,
+    /// The deal in other words
+    #[arg(long, value_name = "TEXT")]
+    summary: Option<String>,
+    #[command(flatten)]
+    changes: Changes,
+}
+
+/// To the listing, or to the last proposal.
+#[derive(Args)]
+struct Changes {
+    /// What it costs the client, such as '20 EUR' [default: as listed, or as last proposed]
+    #[arg(long, value_name = "AMOUNT", value_parser = trimmed::<Money>)]
+    price: Option<Money>,
+    /// A detail for programs, such as guests=2. A value that is not JSON is text
+    #[arg(long, value_name = "NAME=VALUE", value_parser = detail)]
+    detail: Vec<(String, Value)>,
+    /// A further Actor that has to sign
+    #[arg(long, value_name = "ACTOR", value_parser = trimmed::<ActorId>)]
+    cosigner: Vec<ActorId>,
+    /// Whose `verified` the executor waits for
+    #[arg(long, value_name = "ACTOR", value_parser = trimmed::<ActorId>)]
+    verifier: Option<ActorId>,
+    /// Who attests that it is paid
+    #[arg(long, value_name = "ACTOR", value_parser = trimmed::<ActorId>)]
+    payment: Option<ActorId>,
+    /// How long the proposal stands
+    #[arg(long = "for", value_name = "TIME", default_value = "1d", value_parser = lifetime)]
+    lifetime: Duration,
+}
+
+fn detail(text: &str) -> Result<(String, Value), &'static str> {
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or("expected NAME=VALUE")?;
+    let value = value.trim();
+    Ok((name.trim().into(), aep_protocol::json::parse(value.as_bytes()).unwrap_or_else(|_| value.into())))
+}
+
+pub(super) fn lifetime(text: &str) -> Result<Duration, String> {
+    let within = Duration::from_secs(1)..=Duration::from_hours(366 * 24);
+    Some(span(text)?).filter(|span| within.contains(span)).ok_or_else(|| "expected from 1s to 366d".into())
+}
+
+impl Changes {
+    fn apply(&self, mut terms: Terms) -> Terms {
+        terms.price = self.price.clone().or(terms.price);
+        (terms.verifier, terms.payment) = (self.verifier.or(terms.verifier), self.payment.or(terms.payment));
+        terms.details.extend(self.detail.iter().cloned());
+        if !self.cosigner.is_empty() {
+            terms.cosigners.clone_from(&self.cosigner);
+        }
+        terms
+    }
+}
+
+impl Propose {
+    pub(super) async fn run(self) -> Result<()> {
+        let (agent, summary) = (self.home.open().await?, self.summary.trim());
+        ensure!(!summary.is_empty(), "the summary is empty; say what the deal is");
+        let other = actor_at(&agent, &self.to).await?;
+        let (client, executor) = match self.as_executor {
+            true => (other, agent.history().await?),
+            false => (agent.id(), agent.resolve(other).await?),
+        };
+        let mut listings = Listing::all_in(executor.head()?);
+        listings.retain(|listing| self.action.as_ref().is_none_or(|action| listing.offer.action == *action));
+        let terms = match (&listings[..], self.action) {
+            ([listing], _) => listing.terms_for(client, summary),
+            (_, Some(action)) => Terms::new(action, client, executor.actor(), summary),
+            ([], None) => bail!("the executor lists nothing; say what is to be done with --action"),
+            (several, None) => {
+                let actions = Vec::from_iter(several.iter().map(|listing| listing.offer.action.to_string()));
+                bail!("the executor lists {}; choose with --action", actions.join(", "))
+            }
+        };
+        let deals = Deals::new(agent);
+        let deal = deals.propose(&self.changes.apply(terms), listings.first(), self.changes.lifetime).await?;
+        let view = deals.view(deal.id()).await?;
+        if self.json {
+            return Ok(output::json(&show::as_json(&view))?);
+        }
+        output::status("Proposed:");
+        words::lines(words::terms(deal.terms(), &view.knowledge))
+            .iter()
+            .for_each(|line| output::status(line));
+        Ok(say!("{}", words::short(deal.id()))?)
+    }
+}
+
+impl Counter {
+    pub(super) async fn run(self) -> Result<()> {
+        let seen = self.target.stored().await?.map(|view| view.deal.terms().clone());
+        let (deals, deal) = self.target.open().await?;
+        let base = seen.or_else(|| deal.proposals().first().map(|opening| opening.terms.clone()));
+        ensure!(base.as_ref() == Some(deal.terms()), "{CHANGED}");
+        let mut terms = self.changes.apply(deal.terms().clone());
+        terms.summary = self.summary.map_or(terms.summary, |summary| summary.trim().into());
+        report(&deals, deals.counter(deal.id(), &terms, self.changes.lifetime).await?.id(), self.target.json)
+            .await
+    }
+}
+
+const CHANGED: &str = "nothing was signed, since other terms have just come; read them with `aep deal show`";
+
+/// Only terms that the user can have seen are signed: those that were stored, or those that the id pins.
+pub(super) async fn accept(target: &Target) -> Result<()> {
+    let seen = target.stored().await?.map(|view| view.deal);
+    let (me, (deals, deal)) = (target.home.open().await?.id(), target.open().await?);
+    let waiting = deal.proposal_for(me, SystemClock.now()).or(deal.proposals().last());
+    let proposal = waiting.context("the deal has no proposal")?.record.digest();
+    ensure!(proposal == deal.id() || seen.is_some_and(|seen| seen.record(proposal).is_some()), "{CHANGED}");
+    report(&deals, deals.accept(deal.id(), proposal).await?.id(), target.json).await
+}

@@ -1,0 +1,142 @@
+use aep_exchange::{Deals, Digest, Move, Stage, View};
+use aep_ports::Clock;
+use aep_system::SystemClock;
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::story::Story;
+use super::target::{Patience, Target, is_turn};
+use super::words::{self, short};
+use crate::agent::Home;
+use crate::arguments::word;
+use crate::output::{self, say};
+
+const SUMMARY_CHARS: usize = 50;
+
+#[derive(Args)]
+pub(crate) struct List {
+    #[command(flatten)]
+    home: Home,
+    #[command(flatten)]
+    patience: Patience,
+    /// Print an array of the deals as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Show {
+    #[command(flatten)]
+    target: Target,
+    /// Wait for this stage, such as agreed, executed or settled, and fail without it
+    #[arg(long, value_name = "STAGE", value_parser = word::<Stage>)]
+    until: Option<Stage>,
+}
+
+impl List {
+    pub(super) async fn run(self) -> Result<()> {
+        let (deals, mut views) = (Deals::new(self.home.open().await?), Vec::new());
+        self.patience.until(&deals, async || Ok(!deals.due().await?.is_empty())).await?;
+        for id in deals.all().await? {
+            views.push(deals.view(id).await?);
+        }
+        views.sort_by_key(|view| view.deal.proposals().first().map(|first| first.record.issued_at()));
+        if self.json {
+            return Ok(output::json(&Vec::from_iter(views.iter().map(as_json)))?);
+        }
+        if views.is_empty() {
+            return Ok(say!("There is no deal here.")?);
+        }
+        let rows = views.iter().map(|view| {
+            let (terms, turn) = (view.deal.terms(), view.awaits.map_or("", command_for));
+            let (price, summary) = (terms.price.iter().map(ToString::to_string), terms.summary.chars());
+            let more = if summary.clone().count() > SUMMARY_CHARS { "…" } else { "" };
+            let summary = format!("{:?}{more}", String::from_iter(summary.take(SUMMARY_CHARS)));
+            [
+                short(view.deal.id()),
+                state(view),
+                turn.into(),
+                terms.action.to_string(),
+                price.collect(),
+                summary,
+            ]
+        });
+        let heading = ["DEAL", "STAGE", "YOUR TURN", "ACTION", "PRICE", "SUMMARY"].map(String::from);
+        Ok(output::table(&Vec::from_iter([heading].into_iter().chain(rows)))?)
+    }
+}
+
+impl Show {
+    pub(super) async fn run(self) -> Result<()> {
+        let (deals, deal) = match self.until {
+            Some(stage) => self.target.await_until(|view| has_reached(view, stage) || is_over(view)).await?,
+            None => self.target.open_when(is_turn).await?,
+        };
+        recheck(&deals, deal.id()).await?;
+        let view = deals.view(deal.id()).await?;
+        let story = Story { deal: &view.deal, knowledge: &view.knowledge, now: SystemClock.now() };
+        if self.target.json {
+            let mut shown = as_json(&view);
+            shown["records"] = json!(story.pieces());
+            output::json(&shown)?;
+        } else {
+            say!("{}", headline(&view))?;
+            view.disputes.iter().try_for_each(|cause| say!("  Disputed: {cause}."))?;
+            say!()?;
+            words::lines(story.terms()).iter().try_for_each(|line| output::line(line))?;
+            say!()?;
+            let row = |it: super::story::Piece| {
+                [format!("  {}", it.at), it.kind, it.lifecycle.to_string(), it.statement]
+            };
+            output::table(&Vec::from_iter(story.pieces().into_iter().map(row)))?;
+        }
+        ensure!(self.until.is_none_or(|stage| has_reached(&view, stage)), "the deal is {}", view.stage);
+        Ok(())
+    }
+}
+
+fn has_reached(view: &View, stage: Stage) -> bool {
+    let way = [Stage::Proposed, Stage::Agreed, Stage::Commanded, Stage::Executed, Stage::Settled];
+    let place = |stage| way.iter().position(|each| *each == stage);
+    view.stage == stage || place(stage).is_some_and(|wanted| place(view.stage) > Some(wanted))
+}
+
+fn is_over(view: &View) -> bool {
+    view.awaits.is_none() && is_turn(view)
+}
+
+pub(super) async fn recheck(deals: &Deals, deal: Digest) -> Result<()> {
+    deals
+        .recheck(deal)
+        .await?
+        .iter()
+        .for_each(|doubt| tracing::warn!("a revocation could be missing: {doubt}"));
+    Ok(())
+}
+
+fn state(view: &View) -> String {
+    format!("{}{}", view.stage, if view.disputes.is_empty() { "" } else { ", DISPUTED" })
+}
+
+fn command_for(next: Move) -> &'static str {
+    match next {
+        Move::Answer => "accept",
+        Move::Verify => "vouch",
+        other => other.as_str(),
+    }
+}
+
+pub(super) fn headline(view: &View) -> String {
+    let turn = view.awaits.map(|next| format!(" Your turn: `aep deal {}`.", command_for(next)));
+    let is_pending = matches!(view.stage, Stage::Proposed | Stage::Agreed | Stage::Commanded);
+    let turn = turn.or_else(|| is_pending.then(|| " It waits for another party.".into()));
+    format!("The deal {} is {}.{}", short(view.deal.id()), state(view), turn.unwrap_or_default())
+}
+
+pub(super) fn as_json(view: &View) -> Value {
+    let View { deal, stage, awaits, disputes, .. } = view;
+    let answer = deal.outcome().or(deal.attestations().iter().rfind(|it| it.status().is_some()));
+    let outcome = answer.map(|answer| json!({"status": answer.status(), "note": answer.note}));
+    json!({"deal": deal.id(), "stage": stage, "awaits": awaits, "disputes": disputes, "terms": deal.terms(), "outcome": outcome})
+}

@@ -1,0 +1,43 @@
+use std::time::Duration;
+
+use aep_protocol::exchange::{Mandate, Outcome, Terms};
+use aep_protocol::{ActorId, Digest};
+use async_trait::async_trait;
+use serde::Serialize;
+
+/// Why an application gave no answer. The executor asks again later, starting with [`Application::recall`].
+pub type Trouble = Box<dyn std::error::Error + Send + Sync>;
+
+/// The system in which a command has its side effect.
+#[async_trait]
+pub trait Application: Send + Sync {
+    /// Does it, and stores the result under [`Order::key`] in the same transaction.
+    async fn execute(&self, order: &Order) -> Result<Outcome, Trouble>;
+
+    /// The stored result for [`Order::key`]. Answer `None` only if it has not happened and is not under way.
+    async fn recall(&self, order: &Order) -> Result<Option<Outcome>, Trouble>;
+
+    /// Whether an outside mandate is the person's consent to exactly this order. By default none is.
+    async fn accepts_mandate(&self, _mandate: &Mandate, _order: &Order) -> Result<bool, Trouble> {
+        Ok(false)
+    }
+
+    /// How long one call may take. After a crash, the command is left alone for this long.
+    fn time_limit(&self) -> Duration {
+        Duration::from_secs(30)
+    }
+}
+
+/// A command whose authority has been checked.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Order {
+    /// The idempotency key: the command's digest, which is the same at every try.
+    pub key: Digest,
+    /// The deal's id.
+    pub deal: Digest,
+    /// What is to be done.
+    pub terms: Terms,
+    /// Under whose authority.
+    pub owner: ActorId,
+}

@@ -1,0 +1,91 @@
+//! The delegations that an agent holds.
+
+use aep_protocol::api::Freshness;
+use aep_protocol::owner::{Authority, Delegation, Moment};
+use aep_protocol::{Evidence, json};
+use aep_store::{Rows, Transaction};
+
+use super::Deals;
+use crate::Error;
+use crate::tables::{GRANTS, read_records};
+
+impl Deals {
+    /// Keeps what [`Grantor::delegate`](crate::Grantor::delegate) gave.
+    ///
+    /// If it comes straight from an owner and the Card names none, the Card names that one from now on. **An owner
+    /// can revoke the agent's keys**, so take a delegation only from someone who is meant to be that.
+    pub async fn hold(&self, grant: &Evidence) -> Result<Authority, Error> {
+        if grant.records.is_empty() || grant.records.iter().any(|record| record.kind() != Delegation::KIND) {
+            return Err(Error::refused("this is not a delegation"));
+        }
+        let authority = Authority::from_records(grant.records.iter().cloned())?;
+        let (owner, link) = (authority.owner(), authority.last());
+        if link.to != self.agent.id() {
+            return Err(Error::refused(format!(
+                "the delegation is for {}, and this is {}",
+                link.to,
+                self.agent.id()
+            )));
+        }
+        self.learn(authority.actors(), &grant.cards).await?;
+        if link.record.issuer() == owner {
+            let knowledge = self.knowledge_of([owner]).await?;
+            knowledge.check_stands(&link.record, self.now())?;
+            match self.agent.history().await?.head()?.owner() {
+                Some(named) if named != owner => return Err(Error::OtherOwner { named, offered: owner }),
+                Some(_) => {}
+                None if knowledge.of(owner)?.kind() != aep_protocol::Kind::Owner
+                    || link.expires_at <= self.now() => {}
+                None => self.agent.set_owner(owner).await?,
+            }
+        }
+        authority.check(&self.knowledge_of(authority.actors()).await?, Moment::new(self.now(), None))?;
+        let mut txn = Transaction::new(self.store());
+        txn.put(
+            &GRANTS,
+            &link.record.digest(),
+            &authority.links().map(|link| json::encode(&link.record)).collect(),
+        )?;
+        txn.commit().await?;
+        Ok(authority)
+    }
+
+    /// The delegations that this agent holds and that have not expired, the newest first.
+    pub async fn authorities(&self) -> Result<Vec<Authority>, Error> {
+        let mut held = Vec::new();
+        for (_, links) in GRANTS.scan(self.store(), Rows::first(usize::MAX)).await? {
+            held.push(Authority::from_records(read_records(&links)?).map_err(Error::damaged)?);
+        }
+        held.retain(|authority| self.now() < authority.last().expires_at);
+        held.sort_by_key(|authority| std::cmp::Reverse(authority.last().record.issued_at()));
+        Ok(held)
+    }
+
+    /// The newest that is in force and whose last link `fits`, or why the newest of all will not do.
+    pub(crate) async fn authority_that(
+        &self,
+        fits: impl Fn(&Delegation) -> Result<(), String>,
+    ) -> Result<Authority, Error> {
+        let mut first_cause = None;
+        for authority in self.authorities().await? {
+            let mut verdict = fits(authority.last());
+            if verdict.is_ok() {
+                // So that a revoked one is passed over here, and not refused after its approval.
+                for issuer in Vec::from_iter(authority.links().map(|link| link.record.issuer())) {
+                    _ = self.hooks().look_up(issuer, Freshness::Local).await;
+                }
+                let knowledge = self.knowledge_of(authority.actors()).await?;
+                verdict = authority
+                    .check(&knowledge, Moment::new(self.now(), None))
+                    .map_err(|problem| problem.detail);
+            }
+            match verdict {
+                Ok(()) => return Ok(authority),
+                Err(cause) => _ = first_cause.get_or_insert(cause),
+            }
+        }
+        Err(Error::NoAuthority(
+            first_cause.unwrap_or_else(|| "this agent holds no delegation that is in force".into()),
+        ))
+    }
+}

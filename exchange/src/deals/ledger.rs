@@ -1,0 +1,78 @@
+//! Storing a deal, in one commit with the messages that tell the others.
+
+use aep_client::{Body, Outgoing, Status};
+use aep_protocol::exchange::{Carrier, Command, Deal};
+use aep_protocol::{Digest, Id, Record, json};
+use aep_store::Transaction;
+
+use super::Deals;
+use crate::Error;
+use crate::tables::{DEALS, DUE, DealRow, WORK};
+
+impl Deals {
+    pub(super) fn save(
+        &self,
+        txn: &mut Transaction<'_>,
+        deal: &Deal,
+        row: &mut DealRow,
+    ) -> Result<(), Error> {
+        let id = deal.id();
+        row.records = deal.records().into_iter().map(json::encode).collect();
+        let has_work = row.submissions.iter().any(|submission| deal.answer_to(submission.command).is_none());
+        for (table, is_in) in [(&DUE, deal.awaits(self.agent.id(), self.now()).is_some()), (&WORK, has_work)]
+        {
+            if is_in { txn.put(table, &id, &())? } else { txn.delete(table, &id) }
+        }
+        Ok(txn.put(&DEALS, &id, row)?)
+    }
+
+    /// Queues a message to each other party with `news`, and all that leads up to it.
+    pub(super) async fn announce(
+        &self,
+        txn: &mut Transaction<'_>,
+        (deal, row): (&Deal, &mut DealRow),
+        news: &[Record],
+    ) -> Result<Vec<Id>, Error> {
+        let records = deal.leading_up_to(news.iter().map(Record::digest));
+        let signers = Vec::from_iter(records.iter().flat_map(|it| it.signatures()).map(|each| each.signer));
+        let (knowledge, me) = (self.knowledge_of(signers).await?, self.agent.id());
+        let (has_command, mut ids) =
+            (records.iter().any(|record| record.kind() == Command::KIND), Vec::new());
+        for to in deal.audience().into_iter().filter(|to| *to != me && !news.is_empty()) {
+            let others = knowledge.histories().filter(|history| ![me, to].contains(&history.actor()));
+            let body =
+                Body::Record { kind: Carrier::KIND.into(), content: Carrier::content(&records, others) };
+            let id = self.hooks().enqueue_in(txn, &Outgoing::new(to, body)).await?;
+            if has_command && (me, to) == (deal.terms().client, deal.terms().executor) {
+                row.sent.push(id.clone());
+            }
+            ids.push(id);
+        }
+        Ok(ids)
+    }
+
+    /// Sends what is queued. A step is taken once it is stored, so trouble on the way is only warned of.
+    pub(super) async fn send(&self, deal: Digest, messages: &[Id]) -> Result<(), Error> {
+        if messages.is_empty() {
+            return Ok(());
+        }
+        match self.agent.flush().await {
+            Err(failure @ aep_client::Error::Store(_)) => return Err(failure.into()),
+            Err(cause) => {
+                tracing::warn!("the step in the deal {deal} is saved, and later calls will send it: {cause}")
+            }
+            Ok(()) => {}
+        }
+        for id in messages {
+            let sent = self.agent.sent_message(id).await?;
+            if sent.status == Status::Rejected {
+                tracing::warn!(
+                    "{} was not told of the deal {deal}: {}",
+                    sent.header.to,
+                    sent.detail.unwrap_or_default()
+                );
+            }
+        }
+        Ok(())
+    }
+}

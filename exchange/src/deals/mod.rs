@@ -1,0 +1,107 @@
+//! One agent's deals.
+
+mod application;
+mod execute;
+mod export;
+mod grants;
+mod ledger;
+mod listings;
+mod parties;
+mod receive;
+mod steps;
+
+use aep_client::Agent;
+use aep_client::hooks::Hooks;
+use aep_ports::Store;
+use aep_protocol::exchange::{Deal, Move, Stage};
+use aep_protocol::owner::Knowledge;
+use aep_protocol::{Digest, Timestamp};
+use aep_store::{Rows, Transaction};
+pub use application::{Application, Order, Trouble};
+pub use execute::Progress;
+
+use crate::Error;
+use crate::tables::{DEALS, DUE, DealRow};
+
+/// An agent as a party to deals: client, executor, cosigner, verifier or payment Actor. Cheap to clone.
+#[derive(Clone)]
+pub struct Deals {
+    agent: Agent,
+}
+
+/// A deal as this agent sees it now.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct View {
+    /// Its records.
+    pub deal: Deal,
+    /// How far it has come.
+    pub stage: Stage,
+    /// What it waits for from this agent.
+    pub awaits: Option<Move>,
+    /// Why it is disputed; nothing if it is not.
+    pub disputes: Vec<String>,
+    /// What is held about its Actors.
+    pub knowledge: Knowledge,
+}
+
+impl Deals {
+    /// The deals of `agent`.
+    pub fn new(agent: Agent) -> Self {
+        Self { agent }
+    }
+
+    /// A deal by what is stored. [`recheck`](Self::recheck) asks for later revocations.
+    pub async fn view(&self, id: Digest) -> Result<View, Error> {
+        let row = self.row(id).await?;
+        let (deal, messages, now) = (row.deal()?, self.messages(&row).await?, self.now());
+        let knowledge = self.knowledge_of(parties::in_case(&deal, &messages)).await?;
+        let disputes = deal.disputes(&knowledge, &messages, now);
+        Ok(View {
+            stage: deal.stage(now),
+            awaits: deal.awaits(self.agent.id(), now),
+            disputes,
+            knowledge,
+            deal,
+        })
+    }
+
+    /// The id of every deal.
+    pub async fn all(&self) -> Result<Vec<Digest>, Error> {
+        Ok(DEALS.scan(self.store(), Rows::first(usize::MAX)).await?.into_iter().map(|(id, _)| id).collect())
+    }
+
+    /// The deals that wait for this agent, each with what for.
+    pub async fn due(&self) -> Result<Vec<(Deal, Move)>, Error> {
+        let mut due = Vec::new();
+        for (id, ()) in DUE.scan(self.store(), Rows::first(usize::MAX)).await? {
+            let mut txn = Transaction::new(self.store());
+            let deal = txn.get(&DEALS, &id).await?.ok_or(Error::NoSuchDeal(id))?.deal()?;
+            match deal.awaits(self.agent.id(), self.now()) {
+                Some(next) => due.push((deal, next)),
+                // Its proposal has expired. If the deal changes meanwhile, that writer decides.
+                None => {
+                    txn.delete(&DUE, &id);
+                    txn.commit().await?;
+                }
+            }
+        }
+        Ok(due)
+    }
+
+    async fn row(&self, id: Digest) -> Result<DealRow, Error> {
+        DEALS.get(self.store(), &id).await?.ok_or(Error::NoSuchDeal(id))
+    }
+
+    fn hooks(&self) -> Hooks<'_> {
+        self.agent.hooks()
+    }
+
+    fn store(&self) -> &dyn Store {
+        &*self.hooks().ports().store
+    }
+
+    fn now(&self) -> Timestamp {
+        self.hooks().ports().clock.now()
+    }
+}

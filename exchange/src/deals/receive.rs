@@ -1,0 +1,182 @@
+//! Taking other parties' records in. A message counts whole, or is rejected whole.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use aep_client::hooks::{Hooks, Lane};
+use aep_protocol::exchange::{Carrier, Deal};
+use aep_protocol::{Code, Digest, Envelope, Evidence, HOUR, Problem, Timestamp};
+use aep_store::{Rows, Transaction};
+use tokio::time::Instant;
+
+use super::Deals;
+use crate::Error;
+use crate::tables::{DEALS, INCOMING, Incoming, Submission, read_message};
+
+/// Messages that wait for a signer's Card. Past this, one that would have to is rejected.
+const MAX_WAITING: usize = 256;
+
+type Key = (Timestamp, Digest);
+
+impl Deals {
+    /// Fetches mail, waiting at most `wait` for news, and gives the deals that others have changed.
+    pub async fn update(&self, wait: Duration) -> Result<Vec<Digest>, Error> {
+        let (started, mut patience) = (Instant::now(), Duration::ZERO);
+        loop {
+            let fetched = self.hooks().fetch_waiting(patience).await;
+            // What is stored counts even if the home is away.
+            let changed = self.take_stored().await?;
+            if !changed.is_empty() {
+                return Ok(changed);
+            }
+            fetched?;
+            patience = wait.saturating_sub(started.elapsed());
+            if patience < Duration::from_millis(1) {
+                return Ok(changed);
+            }
+        }
+    }
+
+    /// As [`update`](Self::update), for mail that the agent has fetched already.
+    pub async fn take_stored(&self) -> Result<Vec<Digest>, Error> {
+        let mut changed = BTreeSet::new();
+        loop {
+            let is_drained = self.take_from_lane().await?;
+            let (rows, mut waiting) = (INCOMING.scan(self.store(), Rows::first(4 * MAX_WAITING)).await?, 0);
+            for (key, incoming) in rows {
+                if self.now() < incoming.retry_at {
+                    waiting += 1;
+                    continue;
+                }
+                let message = read_message(&incoming.message)?;
+                match self.take_in(key, &message).await {
+                    Ok(deal) => changed.extend(deal),
+                    Err(Error::Agent(aep_client::Error::Protocol(problem))) => {
+                        let may_wait = waiting < MAX_WAITING && self.now() < key.0 + Envelope::MAX_LIFETIME;
+                        waiting += usize::from(self.set_aside(key, &message, &problem, may_wait).await?);
+                    }
+                    Err(failure) => return Err(failure),
+                }
+            }
+            if is_drained {
+                return Ok(changed.into_iter().collect());
+            }
+        }
+    }
+
+    /// It answers whether there was nothing to take.
+    async fn take_from_lane(&self) -> Result<bool, Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let messages = self.hooks().take_aside(&mut txn, Lane::Deal).await?;
+            let is_drained = messages.is_empty();
+            for message in messages {
+                let key = (message.appended_at, message.record.digest());
+                txn.put(
+                    &INCOMING,
+                    &key,
+                    &Incoming {
+                        message: Hooks::evidence_of(message).to_json(),
+                        retry_at: Timestamp::default(),
+                    },
+                )?;
+            }
+            if txn.commit().await? {
+                return Ok(is_drained);
+            }
+        }
+    }
+
+    /// Merges one message, and gives its deal if that has changed.
+    async fn take_in(&self, key: Key, message: &Evidence) -> Result<Option<Digest>, Error> {
+        let (Some(envelope), Some(record)) = (&message.envelope, message.carried()?) else {
+            return Err(Error::refused("its envelope does not state the digest of what it seals"));
+        };
+        let (carrier, from, me) = (Carrier::from_record(&record)?, envelope.header().from, self.agent.id());
+        let carried = Deal::new(carrier.records)?;
+        let (id, mut txn, mut doubts) = (carried.id(), Transaction::new(self.store()), None::<Vec<String>>);
+        loop {
+            if txn.get_encoded(&INCOMING, &key).await?.is_none() {
+                return Ok(None);
+            }
+            let row = txn.get(&DEALS, &id).await?;
+            let before = row.as_ref().map(|row| row.deal()).transpose()?;
+            let mut deal =
+                before.as_ref().unwrap_or(&carried).merge(carried.records().into_iter().cloned())?;
+            if ![from, me]
+                .iter()
+                .all(|actor| deal.audience().contains(actor) || carried.audience().contains(actor))
+            {
+                return Err(Error::refused("the deal is not between its sender and this agent"));
+            }
+            self.learn(carried.actors(), &carrier.cards).await?;
+            let knowledge = self.knowledge_of(deal.actors()).await?;
+            match (deal.check_signatures(before.as_ref(), &knowledge, self.now()), doubts.as_deref()) {
+                (Ok(()), _) => {}
+                (Err(_), None) => {
+                    doubts = Some(self.confirm(carried.actors()).await?);
+                    continue;
+                }
+                (Err(_), Some([doubt, ..])) => return Err(Problem::unavailable(doubt).into()),
+                (Err(problem), Some([])) => return Err(problem.into()),
+            }
+            let mut row = row.unwrap_or_default();
+            let (submitted, signatures) =
+                (row.submissions.len(), before.as_ref().map_or(0, count_signatures));
+            if (from, me) == (deal.terms().client, deal.terms().executor) {
+                for command in carried.commands().iter().map(|command| command.record.digest()) {
+                    let approval = carried.approvals().iter().rfind(|approval| approval.approves == command);
+                    if row.submissions.iter().all(|earlier| earlier.command != command) {
+                        let approval = approval.map(|approval| approval.record.digest());
+                        row.submissions.push(Submission { command, approval, message: message.to_json() });
+                    }
+                }
+            }
+            let news = self.hooks().sign(|signer| deal.conclude(signer)).await??;
+            deal = deal.merge(news.iter().cloned())?;
+            let messages = self.announce(&mut txn, (&deal, &mut row), &news).await?;
+            let has_changed = count_signatures(&deal) > signatures || row.submissions.len() > submitted;
+            self.keep_chains(&mut txn, &knowledge).await?;
+            self.save(&mut txn, &deal, &mut row)?;
+            txn.delete(&INCOMING, &key);
+            if txn.commit().await? {
+                return self.send(id, &messages).await.map(|()| has_changed.then_some(id));
+            }
+        }
+    }
+
+    /// Keeps a message for later if its fault may pass, which it answers, and otherwise tells its sender.
+    async fn set_aside(
+        &self,
+        key: Key,
+        message: &Evidence,
+        problem: &Problem,
+        may_wait: bool,
+    ) -> Result<bool, Error> {
+        let (waits, now) = (may_wait && problem.code == Code::Unavailable, self.now());
+        let Some(envelope) = &message.envelope else {
+            return Err(Error::damaged("a message has no envelope"));
+        };
+        let verdict = if waits { "holding back" } else { "rejecting" };
+        tracing::warn!("{verdict} a message about a deal from {}: {problem}", envelope.header().from);
+        let mut txn = Transaction::new(self.store());
+        while let Some(incoming) = txn.get(&INCOMING, &key).await? {
+            if waits {
+                let retry_at = now + (now.since(key.0) / 8).clamp(Duration::from_secs(1), HOUR);
+                txn.put(&INCOMING, &key, &Incoming { retry_at, ..incoming })?;
+            } else {
+                txn.delete(&INCOMING, &key);
+                self.hooks().reject_in(&mut txn, envelope, problem.code.as_str()).await?;
+            }
+            if txn.commit().await? {
+                break;
+            }
+        }
+        Ok(waits)
+    }
+}
+
+/// A deal only grows, and with each change by at least one of these.
+fn count_signatures(deal: &Deal) -> usize {
+    deal.records().iter().map(|record| record.signatures().len()).sum()
+}

@@ -1,0 +1,177 @@
+//! What an agent does in a deal by its own choice.
+
+use std::time::Duration;
+
+use aep_protocol::api::Freshness;
+use aep_protocol::exchange::{Command, Deal, Listing, Mandate, Terms};
+use aep_protocol::owner::{Approval, Authority, Moment};
+use aep_protocol::{Digest, Evidence, Problem, Record, Signer};
+use aep_store::Transaction;
+
+use super::Deals;
+use crate::Error;
+use crate::tables::{DEALS, DUE, DealRow};
+
+impl Deals {
+    /// Opens a deal as its client or its executor, with a proposal that stands for `lifetime`.
+    ///
+    /// Proposing is consent: if the other side accepts in time, the deal is agreed.
+    pub async fn propose(
+        &self,
+        terms: &Terms,
+        listing: Option<&Listing>,
+        lifetime: Duration,
+    ) -> Result<Deal, Error> {
+        let deal =
+            self.hooks().sign(|signer| Deal::open(signer, terms, listing, signer.now() + lifetime)).await??;
+        for party in terms.signers().filter(|party| *party != self.agent.id()) {
+            if self.hooks().held(party).await?.is_none() {
+                self.hooks().look_up(party, Freshness::Cached).await?.head()?;
+            }
+        }
+        let (mut txn, records) =
+            (Transaction::new(self.store()), Vec::from_iter(deal.records().into_iter().cloned()));
+        loop {
+            let mut row = DealRow::default();
+            let messages = self.announce(&mut txn, (&deal, &mut row), &records).await?;
+            self.save(&mut txn, &deal, &mut row)?;
+            if txn.commit().await? {
+                return self.send(deal.id(), &messages).await.map(|()| deal);
+            }
+        }
+    }
+
+    /// Proposes other terms, in place of all that are open.
+    pub async fn counter(&self, deal: Digest, terms: &Terms, lifetime: Duration) -> Result<Deal, Error> {
+        self.take(deal, true, |deal, signer| deal.counter(signer, terms, signer.now() + lifetime)).await
+    }
+
+    /// Signs the proposal that [`Deal::proposal_for`] gave. It is refused if another has taken its place.
+    pub async fn accept(&self, deal: Digest, proposal: Digest) -> Result<Deal, Error> {
+        self.take(deal, true, |deal, signer| deal.accept(signer, proposal)).await
+    }
+
+    /// Withdraws or declines what is open.
+    pub async fn withdraw(&self, deal: Digest) -> Result<Deal, Error> {
+        self.take(deal, true, Deal::withdraw).await
+    }
+
+    /// As the verifier, attests `verified`.
+    pub async fn verify(&self, deal: Digest, note: &str) -> Result<Deal, Error> {
+        self.take(deal, true, |deal, signer| deal.verify(signer, note)).await
+    }
+
+    /// As the payment Actor, or the executor if there is none, attests `settled`.
+    pub async fn settle(&self, deal: Digest, note: &str) -> Result<Deal, Error> {
+        self.take(deal, true, |deal, signer| deal.settle(signer, note)).await
+    }
+
+    /// As the client, makes the command, for [`Grantor::review`](crate::Grantor::review). Nothing is sent yet.
+    ///
+    /// While an earlier one waits for its approval, that is given again.
+    pub async fn request_approval(&self, deal: Digest, lifetime: Duration) -> Result<Evidence, Error> {
+        let mut held = self.row(deal).await?.deal()?;
+        let (knowledge, moment) = (self.knowledge_of(held.actors()).await?, Moment::new(self.now(), None));
+        let is_waiting = |command: &Command| {
+            let digest = command.record.digest();
+            let is_used =
+                held.approvals().iter().any(|it| it.approves == digest) || held.answer_to(digest).is_some();
+            !is_used && command.mandate.is_none() && held.check_requested(command, &knowledge, moment).is_ok()
+        };
+        if held.outcome().is_some() || !held.commands().last().is_some_and(is_waiting) {
+            let authority = self.authority_for(&held).await?;
+            held = self
+                .take(deal, false, |deal, signer| {
+                    deal.order(signer, &authority, None, signer.now() + lifetime)
+                })
+                .await?;
+        }
+        let mut request = Evidence::default();
+        let command = held.commands().last().map(|command| command.record.digest());
+        request.records = held.leading_up_to(command).into_iter().cloned().collect();
+        self.knowledge_of(held.actors()).await?.histories().for_each(|history| request.add_history(history));
+        Ok(request)
+    }
+
+    /// Sends the command that [`Grantor::approve`](crate::Grantor::approve) has approved, together with its approval.
+    pub async fn submit(&self, approved: &Evidence) -> Result<Deal, Error> {
+        let record = approved.records.iter().find(|record| record.kind() == Approval::KIND);
+        let approval =
+            Approval::from_record(record.ok_or_else(|| Error::refused("this is not an approval"))?.clone())?;
+        let deal = self.deal_with(approval.approves).await?;
+        self.learn([approval.record.issuer()], &approved.cards).await?;
+        let knowledge = self.knowledge_of(deal.actors()).await?;
+        self.take(deal.id(), true, |deal, signer| {
+            // Once is enough: the outbox sends it until it is taken.
+            if deal.approvals().iter().any(|held| held.approves == approval.approves) {
+                return Ok(Vec::new());
+            }
+            let moment = Moment::new(signer.now(), None);
+            deal.command(approval.approves)
+                .into_iter()
+                .try_for_each(|it| deal.check_executable(it, Some(&approval), &knowledge, moment))?;
+            Ok(vec![approval.record.clone()])
+        })
+        .await
+    }
+
+    /// As the client, sends the command with an outside mandate in place of an approval.
+    pub async fn command_with(
+        &self,
+        deal: Digest,
+        mandate: &Mandate,
+        lifetime: Duration,
+    ) -> Result<Deal, Error> {
+        let authority = self.authority_for(&self.row(deal).await?.deal()?).await?;
+        self.take(deal, true, |deal, signer| {
+            deal.order(signer, &authority, Some(mandate), signer.now() + lifetime)
+        })
+        .await
+    }
+
+    async fn authority_for(&self, deal: &Deal) -> Result<Authority, Error> {
+        let terms = deal.terms();
+        if terms.client != self.agent.id() {
+            return Err(Error::refused("only the client gives the command"));
+        }
+        let covers = |link: &crate::Delegation| {
+            link.powers.check_covers(&terms.action, terms.executor, terms.price.as_ref())
+        };
+        self.authority_that(|link| covers(link).map_err(|problem| problem.detail)).await
+    }
+
+    /// The deals that wait for a command are few, so those come first.
+    async fn deal_with(&self, command: Digest) -> Result<Deal, Error> {
+        let due = DUE.scan(self.store(), aep_store::Rows::first(usize::MAX)).await?;
+        for is_due in [true, false] {
+            for id in if is_due { due.iter().map(|(id, ())| *id).collect() } else { self.all().await? } {
+                let deal = self.row(id).await?.deal()?;
+                if deal.command(command).is_some() {
+                    return Ok(deal);
+                }
+            }
+        }
+        Err(Error::refused("the approval is for no command of this agent's; check which agent asked for it"))
+    }
+
+    /// Takes one step. What it gives is stored and, if it is to be `told`, queued in the same commit.
+    async fn take(
+        &self,
+        id: Digest,
+        told: bool,
+        step: impl Fn(&Deal, &Signer<'_>) -> Result<Vec<Record>, Problem>,
+    ) -> Result<Deal, Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let mut row = txn.get(&DEALS, &id).await?.ok_or(Error::NoSuchDeal(id))?;
+            let before = row.deal()?;
+            let news = self.hooks().sign(|signer| step(&before, signer)).await??;
+            let deal = before.merge(news.iter().cloned())?;
+            let messages = self.announce(&mut txn, (&deal, &mut row), if told { &news } else { &[] }).await?;
+            self.save(&mut txn, &deal, &mut row)?;
+            if txn.commit().await? {
+                return self.send(id, &messages).await.map(|()| deal);
+            }
+        }
+    }
+}

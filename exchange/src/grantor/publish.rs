@@ -1,0 +1,109 @@
+//! Taking a statement to each Actor's home and witnesses. It needs no key.
+
+use std::collections::BTreeMap;
+
+use aep_client::Binding;
+use aep_ports::{Ports, Reach};
+use aep_protocol::api::{Freshness, Register};
+use aep_protocol::witness::{WITNESSES, nearest};
+use aep_protocol::{ActorId, Evidence, GatewayList, GatewayUrl, History, Revocation, Revocations};
+use futures::future::{join, join_all};
+
+use super::{PATIENCE, home_of};
+use crate::Error;
+
+/// Who has taken the Card and revocations of one Actor.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Published {
+    /// Whose they are.
+    pub actor: ActorId,
+    /// Whether its home has, or why not.
+    pub home: Result<(), Error>,
+    /// How many other Gateways have, so that the home cannot hide them.
+    pub witnesses: usize,
+}
+
+/// Publishes what [`Grantor::statement`](crate::Grantor::statement) or a revocation gave: first the issuer's own Card.
+pub async fn publish(ports: &Ports, statement: &Evidence) -> Result<Vec<Published>, Error> {
+    let own = History::new(&statement.cards, ports.clock.now())?;
+    let mut by_actor = BTreeMap::<_, Vec<_>>::new();
+    for record in &statement.revocations {
+        by_actor.entry(Revocation::from_record(record.clone())?.actor).or_default().push(record.clone());
+    }
+    let is_private = match own.home() {
+        Some(home) => ports.http.is_private(&home.url).await,
+        None => false,
+    };
+    let courier = Courier {
+        ports,
+        home: home_of(ports, &own)?,
+        own: &own,
+        reach: if is_private { Reach::Any } else { Reach::Public },
+    };
+    let mut published = Vec::new();
+    let of_own = by_actor.remove(&own.actor()).unwrap_or_default();
+    for (actor, records) in [(own.actor(), of_own)].into_iter().chain(by_actor) {
+        let outcome = courier.deliver(actor, Revocations::new(records, own.cards().to_vec())).await;
+        published.push(outcome.unwrap_or_else(|cause| Published { actor, home: Err(cause), witnesses: 0 }));
+    }
+    Ok(published)
+}
+
+struct Courier<'a> {
+    ports: &'a Ports,
+    own: &'a History,
+    /// The issuer's.
+    home: Binding,
+    /// Where somebody else's word may lead.
+    reach: Reach,
+}
+
+impl Courier<'_> {
+    async fn deliver(&self, actor: ActorId, revocations: Revocations) -> Result<Published, Error> {
+        let (now, is_own) = (self.ports.clock.now(), actor == self.own.actor());
+        let history = match self.home.resolve(actor, Freshness::Fresh).await {
+            Ok(found) if is_own => self.own.merge(&found.cards, now)?,
+            Err(_) if is_own => self.own.clone(),
+            found => History::new(&found?.cards, now)?,
+        };
+        let request = &Register::of(&history.require_revocations(&revocations, now)?);
+        let home = history
+            .head()?
+            .home()
+            .ok_or_else(|| Error::refused(format!("the Card of {actor} names no home")))?;
+        let at_home = async { self.at(&home.url).register(request).await.map(drop).map_err(Error::from) };
+        let elsewhere = async {
+            let mut listed = self.listed().await;
+            listed.remove(&home.gateway);
+            let mut chosen = nearest(actor, listed.keys().copied(), WITNESSES);
+            chosen.extend(self.own.home().map(|own| own.gateway).filter(|own| !chosen.contains(own)));
+            let urls = chosen.iter().filter_map(|gateway| listed.get(gateway));
+            join_all(urls.map(async |url| self.at(url).register(request).await))
+                .await
+                .iter()
+                .flatten()
+                .count()
+        };
+        let (home, witnesses) = join(at_home, elsewhere).await;
+        Ok(Published { actor, home, witnesses })
+    }
+
+    /// The Gateways on the list of the issuer's home, and on those that it follows. They only get what is public.
+    async fn listed(&self) -> BTreeMap<ActorId, GatewayUrl> {
+        let read = async |binding: Binding| {
+            GatewayList::from_record(&binding.gateway_list(None).await.ok()?.list?).ok()
+        };
+        let Some(own) = read(self.home.clone()).await else { return BTreeMap::new() };
+        let followed = join_all(own.follows.iter().map(|publisher| read(self.at(&publisher.url)))).await;
+        let listings = followed.into_iter().flatten().chain([own]).flat_map(|list| list.gateways);
+        listings.map(|listing| (listing.gateway, listing.url)).collect()
+    }
+
+    fn at(&self, url: &GatewayUrl) -> Binding {
+        if self.own.home().is_some_and(|home| home.url == *url) {
+            return self.home.clone();
+        }
+        Binding::new(self.ports.http.clone(), url.clone(), self.reach).timeout(PATIENCE)
+    }
+}

@@ -1,0 +1,86 @@
+//! What is stored for authority and deals. A change to any type here is a new format of the agent's store, or of
+//! [`DEVICE_FORMAT`].
+
+use aep_protocol::exchange::Deal;
+use aep_protocol::{ActorId, Digest, Evidence, Id, Record, SecretKey, Timestamp};
+use aep_store::Table;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+pub(crate) const DEVICE_FORMAT: u32 = 1;
+
+/// In a device's store alone.
+pub(crate) const DEVICE: Table<(), Device> = Table::new("device");
+/// Every delegation, approval and revocation that was signed here, as JSON, by when and by digest.
+pub(crate) const ISSUED: Table<(Timestamp, Digest), String> = Table::new("issued");
+/// The chains of delegations that this agent holds, as JSON, by the digest of the last link.
+pub(crate) const GRANTS: Table<Digest, Vec<String>> = Table::new("grants");
+
+pub(crate) const DEALS: Table<Digest, DealRow> = Table::new("deals");
+/// The deals that waited for this agent when they last changed.
+pub(crate) const DUE: Table<Digest, ()> = Table::new("deals_due");
+/// The deals with a command that this agent has yet to answer.
+pub(crate) const WORK: Table<Digest, ()> = Table::new("deals_work");
+/// Messages that have yet to be judged, by when they arrived and their digest.
+pub(crate) const INCOMING: Table<(Timestamp, Digest), Incoming> = Table::new("deals_incoming");
+/// The last active chain of each Actor in a deal, by which its signatures are judged once it is frozen.
+pub(crate) const CHAINS: Table<ActorId, String> = Table::new("deals_chains");
+/// By the digest of an outside mandate, the command on which it was spent.
+pub(crate) const MANDATES: Table<Digest, Digest> = Table::new("mandates");
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Device {
+    pub(crate) key: SecretKey,
+    /// The owner's, as it was last seen.
+    pub(crate) chain: String,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct DealRow {
+    /// As JSON.
+    pub(crate) records: Vec<String>,
+    /// At the executor, the first message from the client with each command.
+    pub(crate) submissions: Vec<Submission>,
+    /// At the client, the messages that took commands to the executor.
+    pub(crate) sent: Vec<Id>,
+    pub(crate) intent: Option<Intent>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Submission {
+    pub(crate) command: Digest,
+    pub(crate) approval: Option<Digest>,
+    /// As `Evidence`, with the Gateway's `delivered` once that is fetched.
+    pub(crate) message: String,
+}
+
+/// Written before the application is called, and erased with the writing of its answer.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Intent {
+    pub(crate) command: Digest,
+    pub(crate) judged_at: Timestamp,
+    /// Until when the process that wrote this may still be in the application.
+    pub(crate) claimed_until: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Incoming {
+    /// As `Evidence`.
+    pub(crate) message: String,
+    pub(crate) retry_at: Timestamp,
+}
+
+impl DealRow {
+    pub(crate) fn deal(&self) -> Result<Deal, Error> {
+        Deal::new(read_records(&self.records)?).map_err(Error::damaged)
+    }
+}
+
+pub(crate) fn read_records(texts: &[String]) -> Result<Vec<Record>, Error> {
+    texts.iter().map(|text| Record::from_stored(text).map_err(Error::damaged)).collect()
+}
+
+pub(crate) fn read_message(text: &str) -> Result<Evidence, Error> {
+    Evidence::parse(text.as_bytes()).map_err(Error::damaged)
+}

@@ -1,0 +1,82 @@
+//! What a history says of a key or a record.
+
+use super::History;
+use crate::{Code, Digest, Problem, PublicKey, Record, SKEW, Target, Timestamp};
+
+impl History {
+    /// Whether `key` spoke for the Actor at exactly `time`: how a record's signature is judged.
+    pub fn valid_at(&self, key: &PublicKey, time: Timestamp) -> bool {
+        self.0.windows.covers(key, time, std::time::Duration::ZERO)
+    }
+
+    /// As [`valid_at`](Self::valid_at), for a reader of history: a device key counts for the time in which any
+    /// version on the line listed it.
+    pub fn was_valid_at(&self, key: &PublicKey, time: Timestamp) -> bool {
+        self.0.windows.covered(key, time)
+    }
+
+    /// Whether any version that is held names `key`, even one that a recovery has overridden.
+    pub fn has_ever_had(&self, key: &PublicKey) -> bool {
+        self.versions()
+            .any(|card| card.key() == *key || card.device_keys().iter().any(|each| each.key == *key))
+    }
+
+    /// From when `key` is revoked, by a version on the line or by the owner.
+    pub fn revoked_since(&self, key: &PublicKey) -> Option<Timestamp> {
+        self.0.windows.revoked_since(key)
+    }
+
+    /// Whether `key` is revoked by `now`.
+    pub fn has_revoked(&self, key: &PublicKey, now: Timestamp) -> bool {
+        self.revoked_since(key).is_some_and(|since| since <= now)
+    }
+
+    /// From when the Actor has revoked the record with this digest.
+    pub fn record_revoked_since(&self, digest: Digest) -> Option<Timestamp> {
+        let naming = self.revocations().iter().filter(|each| each.target == Target::Record(digest));
+        naming.map(|each| each.effective_at).min()
+    }
+
+    /// Checks that `key` can grant something by a clock that reads `now`.
+    pub fn check_grant(&self, key: &PublicKey, now: Timestamp) -> Result<(), Problem> {
+        self.head()?;
+        if let Some(since) = self.0.windows.revoked_since(key).filter(|since| *since <= now) {
+            return Err(Problem::new(
+                Code::KeyNotValid,
+                format!("the key {key} of {} is revoked from {since} on", self.actor()),
+            ));
+        }
+        if !self.0.windows.covers(key, now, SKEW) {
+            let detail = format!(
+                "{key} is not a key of {} at {now}; sign with the current key, and publish the Card that has it",
+                self.actor()
+            );
+            return Err(Problem::new(Code::KeyNotValid, detail));
+        }
+        Ok(())
+    }
+
+    /// Checks that the Actor may send now, with `key`.
+    pub fn check_sender(&self, key: &PublicKey, now: Timestamp) -> Result<(), Problem> {
+        self.check_grant(key, now)?;
+        match self.head()?.record().expires_at() {
+            Some(expiry) if now >= expiry => Err(Problem::new(
+                Code::CardExpired,
+                format!("the Card of {} expired at {expiry}; renew it", self.actor()),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks that the Actor issued `record`, with a key that can grant something now.
+    pub fn check_issued(&self, record: &Record, now: Timestamp) -> Result<(), Problem> {
+        let mut keys = record.signatures_by(self.actor()).map(|each| &each.key);
+        if record.issuer() != self.actor() || !keys.any(|key| self.check_grant(key, now).is_ok()) {
+            return Err(Problem::new(
+                Code::KeyNotValid,
+                format!("the record is not signed by a current key of {}", self.actor()),
+            ));
+        }
+        Ok(())
+    }
+}

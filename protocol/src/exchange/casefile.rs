@@ -1,0 +1,94 @@
+use serde_json::{Value, json};
+
+use super::Deal;
+use crate::json::{self, Members};
+use crate::owner::Knowledge;
+use crate::{Code, Digest, Evidence, Problem, Record, Signer, VERSION};
+
+const SEAL: &str = "evidence_seal";
+
+/// A deal with all that proves it offline. Every signature in it is tied to its Actor, and some may be void.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Casefile {
+    /// The records.
+    pub deal: Deal,
+    /// The Card chains and revocations of all who signed anything.
+    pub knowledge: Knowledge,
+    /// The messages that carried its commands, with their receipts.
+    pub messages: Vec<Evidence>,
+    /// The exporter's signature over all the rest. Its `issued_at` is as of when it knew of no more revocations.
+    pub seal: Record,
+}
+
+impl Casefile {
+    /// The content of the file.
+    pub fn write(
+        deal: &Deal,
+        knowledge: &Knowledge,
+        messages: &[Evidence],
+        exporter: &Signer<'_>,
+    ) -> Result<String, Problem> {
+        let mut evidence =
+            Evidence { records: deal.records().into_iter().cloned().collect(), ..Evidence::default() };
+        knowledge.histories().for_each(|history| evidence.add_history(history));
+        let mut file = json!(evidence);
+        (file["aep"], file["deal"], file["messages"]) = (json!(VERSION), json!(deal.id()), json!(messages));
+        file["seal"] = json!(exporter.record(SEAL, json!({"digest": Digest::of(&file)}), None)?);
+        Ok(json::encode(&file))
+    }
+
+    /// Verifies a file, with the Cards and revocations of `later` added. It is `None` for a file of another sort.
+    pub fn parse(bytes: &[u8], later: &Evidence) -> Result<Option<Self>, Problem> {
+        let mut file = json::parse(bytes)?;
+        let members = Members::of(&file)?;
+        let has = |name| members.get(name).is_some();
+        if has("signatures") || !["deal", "seal", "messages"].into_iter().any(has) {
+            return Ok(None);
+        }
+        let seal: Record = members.versioned()?.required("seal")?;
+        json::take(&mut file, "seal")?;
+        if seal.content_as(SEAL)?.required::<Digest>("digest")? != Digest::of(&file) {
+            return Err(Problem::new(
+                Code::BadSignature,
+                "the file has been changed since its exporter signed it",
+            ));
+        }
+        let Value::Array(messages) = json::take(&mut file, "messages")? else {
+            return Err(Problem::malformed("in `messages`: expected an array"));
+        };
+        let messages = messages.into_iter().map(Evidence::from_value).collect::<Result<_, _>>()?;
+        let mut evidence = Evidence::from_value(file)?;
+        let deal = Deal::new(std::mem::take(&mut evidence.records))?;
+        let mut knowledge = Knowledge::from_iter(evidence.histories()?.into_values());
+        evidence.cards.extend_from_slice(&later.cards);
+        evidence.revocations.extend_from_slice(&later.revocations);
+        // The signatures of an Actor that has been frozen since are judged by the chain of their time.
+        evidence
+            .histories()?
+            .into_values()
+            .filter(|it| it.head().is_ok())
+            .for_each(|it| knowledge.insert(it));
+        let casefile = Self { deal, knowledge, messages, seal };
+        casefile.check_keys().map(|()| Some(casefile))
+    }
+
+    fn check_keys(&self) -> Result<(), Problem> {
+        let in_messages =
+            self.messages.iter().flat_map(|message| message.records.iter().chain(&message.opened));
+        let records = self.deal.records().into_iter().chain(in_messages).chain([&self.seal]);
+        let envelopes = self.messages.iter().filter_map(|message| message.envelope.as_ref());
+        let signatures = records.flat_map(Record::signatures).map(|each| (each.signer, each.key));
+        for (signer, key) in
+            signatures.chain(envelopes.map(|envelope| (envelope.header().from, *envelope.key())))
+        {
+            if !self.knowledge.of(signer)?.has_ever_had(&key) {
+                return Err(Problem::new(
+                    Code::KeyNotValid,
+                    format!("{key} has never been a key of {signer}"),
+                ));
+            }
+        }
+        Ok(())
+    }
+}

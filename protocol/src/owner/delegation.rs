@@ -1,0 +1,51 @@
+use serde_json::json;
+
+use super::{Authority, Powers};
+use crate::{ActorId, Digest, Problem, Record, Signer, Timestamp};
+
+/// A `delegation` record: its issuer lets another Actor act for it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Delegation {
+    /// The signed record.
+    pub record: Record,
+    /// Who may act.
+    pub to: ActorId,
+    /// How far.
+    pub powers: Powers,
+    /// How many more links may follow it.
+    pub depth: u64,
+    /// Until when.
+    pub expires_at: Timestamp,
+    /// The delegation from which its issuer has these powers, unless that is the owner.
+    pub(crate) parent: Option<Digest>,
+}
+
+impl Delegation {
+    /// The record's `type`.
+    pub const KIND: &str = "delegation";
+
+    /// Reads a `delegation` record.
+    pub fn from_record(record: Record) -> Result<Self, Problem> {
+        let members = record.content_as(Self::KIND)?.only(&["to", "scope", "depth"])?;
+        let (to, powers, depth) =
+            (members.required("to")?, members.required("scope")?, members.required("depth")?);
+        if depth >= Authority::MAX_LINKS as u64 {
+            return Err(Problem::malformed(format!("`depth` is at most {}", Authority::MAX_LINKS - 1)));
+        }
+        crate::exchange::check_size(&record, crate::exchange::MAX_RECORD_BYTES)?;
+        Ok(Self { to, powers, depth, expires_at: record.expiry()?, parent: record.pinned("parent")?, record })
+    }
+
+    /// Issues one: as an owner, or under `parent`. [`Authority::new`] is the judge of whether it narrows.
+    pub fn sign(
+        signer: &Signer<'_>,
+        parent: Option<&Self>,
+        (to, powers, depth): (ActorId, &Powers, u64),
+        expires_at: Timestamp,
+    ) -> Result<Self, Problem> {
+        let refs = Vec::from_iter(parent.map(|parent| parent.record.pin("parent")));
+        let content = json!({"to": to, "scope": powers, "depth": depth});
+        Self::from_record(signer.record_with(Self::KIND, refs, content, Some(expires_at))?)
+    }
+}

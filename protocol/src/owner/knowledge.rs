@@ -1,0 +1,154 @@
+use std::collections::BTreeMap;
+
+use crate::text::words;
+use crate::{ActorId, Code, History, Problem, Record, RecordSignature, SKEW, Timestamp};
+
+words! {
+    /// Where any record stands.
+    #[non_exhaustive]
+    pub enum Lifecycle {
+        /// It stands.
+        Valid = "valid",
+        /// A later record has taken its place.
+        Superseded = "superseded",
+        /// Its time is up. It stays verifiable as history.
+        Expired = "expired",
+        /// A signer has taken it back, or a signature on it is void.
+        Revoked = "revoked",
+    }
+}
+
+/// What a verifier holds about the Actors in some matter.
+#[derive(Clone, Debug, Default)]
+pub struct Knowledge(BTreeMap<ActorId, History>);
+
+/// When something is to be acted on.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Moment {
+    /// By which expiry is judged.
+    pub now: Timestamp,
+    /// By which keys and revocations are judged.
+    pub taken_at: Timestamp,
+}
+
+impl Moment {
+    /// At `now`. Only a Gateway's signed `delivered` can show that it was taken earlier.
+    pub fn new(now: Timestamp, delivered_at: Option<Timestamp>) -> Self {
+        Self { now, taken_at: delivered_at.map_or(now, |delivered_at| delivered_at.min(now)) }
+    }
+}
+
+impl Knowledge {
+    /// Holds this in place of what was held about its Actor.
+    pub fn insert(&mut self, history: History) {
+        self.0.insert(history.actor(), history);
+    }
+
+    /// Everything that is held.
+    pub fn histories(&self) -> impl Iterator<Item = &History> {
+        self.0.values()
+    }
+
+    /// The history of an active Actor.
+    pub fn of(&self, actor: ActorId) -> Result<&History, Problem> {
+        let unknown = || Problem::new(Code::UnknownSender, format!("no Card of {actor} is at hand"));
+        let history = self.0.get(&actor).ok_or_else(unknown)?;
+        history.head().map(|_| history)
+    }
+
+    /// The signature by `signer` that stands as history: its key was valid, and not yet revoked, when it was made.
+    pub fn signature<'a>(&self, record: &'a Record, signer: ActorId) -> Result<&'a RecordSignature, Problem> {
+        let history = self.of(signer)?;
+        record.signatures_by(signer).find(|each| history.was_valid_at(&each.key, each.signed_at)).ok_or_else(
+            || {
+                let revoked = record.signatures_by(signer).find_map(|each| history.revoked_since(&each.key));
+                let cause = revoked.map_or("was not its own at that time".into(), |since| {
+                    format!("is revoked from {since} on")
+                });
+                Problem::new(
+                    Code::KeyNotValid,
+                    format!("{signer} signed the {} with a key that {cause}", record.kind()),
+                )
+            },
+        )
+    }
+
+    /// Checks that every signature on a record stands, and that no signer has taken it back by `time`.
+    pub fn check_stands(&self, record: &Record, time: Timestamp) -> Result<(), Problem> {
+        let signers = Vec::from_iter(record.signatures().iter().map(|each| each.signer));
+        signers.iter().try_for_each(|signer| self.signature(record, *signer).map(drop))?;
+        self.check_not_revoked(record, &signers, time)
+    }
+
+    /// Where a record stands at `now`, short of being superseded, which depends on its type.
+    pub fn lifecycle(&self, record: &Record, now: Timestamp) -> Lifecycle {
+        match self.check_stands(record, now) {
+            Err(problem) if problem.code == Code::KeyNotValid => Lifecycle::Revoked,
+            _ if record.has_expired(now) => Lifecycle::Expired,
+            _ => Lifecycle::Valid,
+        }
+    }
+
+    /// Checks that a record may be acted on: it stands, has not expired, and its key has not been revoked since.
+    pub(crate) fn check_in_force(&self, record: &Record, moment: Moment) -> Result<(), Problem> {
+        let (issuer, kind) = (record.issuer(), record.kind());
+        let key = self.signature(record, issuer)?.key;
+        if let Some(since) = self.of(issuer)?.revoked_since(&key).filter(|since| *since <= moment.taken_at) {
+            let detail = format!("{issuer} signed the {kind} with a key that is revoked from {since} on");
+            return Err(Problem::new(Code::KeyNotValid, detail));
+        }
+        if let Some(expiry) = record.expires_at().filter(|expiry| moment.now >= *expiry) {
+            return Err(Problem::new(Code::Expired, format!("the {kind} expired at {expiry}")));
+        }
+        self.check_not_revoked(record, &[issuer], moment.taken_at)
+    }
+
+    /// As [`check_in_force`](Self::check_in_force), for a grant, which any of `revokers` can take back.
+    ///
+    /// Its key has to be current too, since the thief of a retired key could date a grant back.
+    pub(crate) fn check_grants(
+        &self,
+        record: &Record,
+        revokers: &[ActorId],
+        moment: Moment,
+    ) -> Result<(), Problem> {
+        self.check_in_force(record, moment)?;
+        self.check_not_revoked(record, revokers, moment.taken_at)?;
+        let (issuer, time) = (record.issuer(), moment.taken_at);
+        let (history, key) = (self.of(issuer)?, self.signature(record, issuer)?.key);
+        if ![time - SKEW, time, time + SKEW].into_iter().any(|near| history.was_valid_at(&key, near))
+            && history.check_grant(&key, time).is_err()
+        {
+            let detail = format!(
+                "{issuer} has retired the key that signed the {}; it must sign another",
+                record.kind()
+            );
+            return Err(Problem::new(Code::KeyNotValid, detail));
+        }
+        Ok(())
+    }
+
+    fn check_not_revoked(
+        &self,
+        record: &Record,
+        revokers: &[ActorId],
+        time: Timestamp,
+    ) -> Result<(), Problem> {
+        for revoker in revokers {
+            if let Some(since) =
+                self.of(*revoker)?.record_revoked_since(record.digest()).filter(|since| *since <= time)
+            {
+                let detail = format!("{revoker} has revoked the {} from {since} on", record.kind());
+                return Err(Problem::new(Code::KeyNotValid, detail));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl FromIterator<History> for Knowledge {
+    fn from_iter<I: IntoIterator<Item = History>>(histories: I) -> Self {
+        Self(histories.into_iter().map(|history| (history.actor(), history)).collect())
+    }
+}

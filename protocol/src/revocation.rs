@@ -1,0 +1,101 @@
+//! Taking back a key, or a record.
+
+use serde_json::json;
+
+use crate::json::{self, Members};
+use crate::{ActorId, Card, Code, Digest, Problem, PublicKey, Record, Signer, Timestamp};
+
+/// A `revocation` record. Whether its issuer may revoke that is for a [`History`](crate::History) to judge.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Revocation {
+    /// The signed record.
+    pub record: Record,
+    /// Whose key or record it is.
+    pub actor: ActorId,
+    /// What is taken back.
+    pub target: Target,
+    /// From when, which may be in the past.
+    pub effective_at: Timestamp,
+    /// When the revoked record would have expired anyway.
+    pub(crate) until: Option<Timestamp>,
+}
+
+/// What a revocation takes back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Target {
+    /// A key of the Actor. Its owner says so.
+    Key(PublicKey),
+    /// The record with this digest. The Actor itself says so.
+    Record(Digest),
+}
+
+/// The revocations of one Actor as they travel, not yet judged.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Revocations {
+    /// Records of type `revocation`.
+    pub records: Vec<Record>,
+    /// The Card versions of the Actor's owner, which prove those that it issued.
+    pub owner_cards: Vec<Card>,
+}
+
+impl Revocation {
+    /// The record's `type`.
+    pub const KIND: &str = "revocation";
+    /// The most that are held for one Actor of its keys, and again of its records.
+    pub const MAX_HELD: usize = 256;
+    const MAX_BYTES: usize = 2048;
+
+    /// Reads a `revocation` record.
+    pub fn from_record(record: Record) -> Result<Self, Problem> {
+        let members: Members<'_> = record.content_as(Self::KIND)?;
+        let target = match (members.optional("key")?, members.optional("record")?) {
+            (Some(key), None) => Target::Key(key),
+            (None, Some(digest)) => Target::Record(digest),
+            _ => return Err(Problem::malformed("a revocation has either `key` or `record`")),
+        };
+        if json::canonical(record.as_value()).len() > Self::MAX_BYTES {
+            return Err(Problem::new(
+                Code::TooLarge,
+                format!("a revocation has at most {} bytes", Self::MAX_BYTES),
+            ));
+        }
+        let (actor, effective_at) = (members.required("actor")?, members.required("effective_at")?);
+        Ok(Self { actor, target, effective_at, until: members.optional("until")?, record })
+    }
+
+    /// As its owner, voids what `key` signs for `actor` from `effective_at` on.
+    pub fn of_key(
+        owner: &Signer<'_>,
+        actor: ActorId,
+        key: PublicKey,
+        effective_at: Timestamp,
+    ) -> Result<Self, Problem> {
+        let content = json!({"actor": actor, "key": key, "effective_at": effective_at});
+        Self::from_record(owner.record(Self::KIND, content, None)?)
+    }
+
+    /// Takes back a record that the signer has signed, such as a delegation.
+    pub fn of_record(signer: &Signer<'_>, record: &Record, effective_at: Timestamp) -> Result<Self, Problem> {
+        let mut content =
+            json!({"actor": signer.actor(), "record": record.digest(), "effective_at": effective_at});
+        if let Some(until) = record.expires_at() {
+            content["until"] = json!(until);
+        }
+        Self::from_record(signer.record(Self::KIND, content, None)?)
+    }
+}
+
+impl Revocations {
+    /// These records, with the chain of the owner that issued any of them.
+    pub fn new(records: Vec<Record>, owner_cards: Vec<Card>) -> Self {
+        Self { records, owner_cards }
+    }
+
+    /// Whether there is nothing to judge.
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty() && self.owner_cards.is_empty()
+    }
+}

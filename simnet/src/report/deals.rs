@@ -1,0 +1,64 @@
+//! The figures of deals.
+
+use serde::Serialize;
+
+use crate::ledger::Ledger;
+use crate::scenario::Plot;
+
+/// What happened in all deals together.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct DealFigures {
+    /// The deals that were proposed.
+    pub deals: usize,
+    /// Those that had their side effect.
+    pub deals_executed: usize,
+    /// Those whose executor attested `refused`. A Gateway or the SDK may have stopped others before that.
+    pub deals_refused: usize,
+    /// Those that their executor saw as disputed at the end.
+    pub deals_disputed: usize,
+    /// The times that an executor was killed at work.
+    pub deal_crashes: usize,
+    /// The times that its application then said that the side effect had happened.
+    pub deal_recalls: usize,
+    /// The median time of a `plain` deal, from its proposal until its client has `executed`.
+    pub deal_p50_ms: Option<u64>,
+}
+
+impl DealFigures {
+    pub(super) fn of(ledger: &Ledger) -> Self {
+        let books = || ledger.deals.iter();
+        let plain = books().zip(&ledger.cast.scenario.0.deals).filter(|(_, plan)| plan.plot == Plot::Plain);
+        let mut times =
+            Vec::from_iter(plain.filter_map(|(book, _)| Some(book.executed_at? - book.proposed_at?)));
+        times.sort();
+        Self {
+            deals: books().filter(|book| book.proposed_at.is_some()).count(),
+            deals_executed: books().filter(|book| !book.effects.is_empty()).count(),
+            deals_refused: books().filter(|book| book.refusals > 0).count(),
+            deals_disputed: books().filter(|book| book.is_disputed).count(),
+            deal_crashes: books().map(|book| book.crashes).sum(),
+            deal_recalls: books().map(|book| book.recalls).sum(),
+            deal_p50_ms: times.get(times.len() / 2).map(|time| time.as_millis() as u64),
+        }
+    }
+
+    /// A label and a sentence for each kind of figure, if there was any deal.
+    pub fn in_words(&self) -> Vec<(&'static str, String)> {
+        let Self { deals, deals_executed, deals_refused, deals_disputed, deal_crashes, deal_recalls, .. } =
+            self;
+        let fates = format!(
+            "{deals} proposed, {deals_executed} executed, {deals_refused} refused, {deals_disputed} disputed"
+        );
+        let crashes = format!("{deal_crashes}, of which {deal_recalls} between a side effect and its record");
+        let time = self.deal_p50_ms.map(|millis| {
+            ("A plain booking", format!("{millis} ms at the median, from proposal to `executed`"))
+        });
+        let said = [
+            (*deals > 0).then_some(("Deals", fates)),
+            (*deal_crashes > 0).then_some(("Executor crashes", crashes)),
+            time,
+        ];
+        said.into_iter().flatten().collect()
+    }
+}

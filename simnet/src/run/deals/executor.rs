@@ -1,0 +1,73 @@
+//! An executor that is killed at any step, and its application.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use aep_exchange::{Application, Digest, Order, Outcome, Progress, Status, Trouble};
+use async_trait::async_trait;
+use tokio::task::yield_now;
+
+use crate::Error;
+use crate::run::Troupe;
+
+/// More than an execution has: a step is each wait for the disk, the network or the application.
+const MAX_STEPS: usize = 40;
+
+/// It has the side effect whenever it is told to, with no regard to the idempotency key.
+struct Tables<'a> {
+    troupe: &'a Troupe,
+    deal: usize,
+}
+
+impl Troupe {
+    pub(super) async fn execute(&self, deal: usize, id: Digest) -> Result<(), Error> {
+        let (plan, dice) = (&self.cast.scenario.0.deals[deal], &self.bookings[deal].dice);
+        let (deals, tables) = (self.deals_of(plan.executor), Tables { troupe: self, deal });
+        let killed_at = dice.chance(plan.crashes).then(|| dice.below(MAX_STEPS));
+        let (mut work, mut step) = (Box::pin(deals.execute(id, &tables)), 0);
+        let outcome = poll_fn(|context| match work.as_mut().poll(context) {
+            Poll::Pending if Some(step) == killed_at => Poll::Ready(None),
+            polled => {
+                step += 1;
+                polled.map(Some)
+            }
+        });
+        let outcome = outcome.await.transpose()?;
+        drop(work);
+        let mut ledger = self.ledger.lock();
+        if outcome.is_none() {
+            ledger.deals[deal].crashes += 1;
+            ledger.log_deal(deal, plan.executor, format!("loses its executor at step {step}"));
+        }
+        for progress in outcome.unwrap_or_default() {
+            let said = match progress {
+                Progress::Answered(outcome) => {
+                    ledger.deals[deal].refusals += usize::from(outcome.status == Status::Refused);
+                    format!("is answered `{}` after {step} steps: {}", outcome.status, outcome.note)
+                }
+                Progress::Waiting(cause) => format!("waits: {cause}"),
+            };
+            ledger.log_deal(deal, plan.executor, said);
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Application for Tables<'_> {
+    async fn execute(&self, order: &Order) -> Result<Outcome, Trouble> {
+        yield_now().await;
+        self.troupe.ledger.lock().side_effect(self.deal, order.key);
+        yield_now().await;
+        Ok(Outcome::done("booked"))
+    }
+
+    async fn recall(&self, order: &Order) -> Result<Option<Outcome>, Trouble> {
+        yield_now().await;
+        let book = &mut self.troupe.ledger.lock().deals[self.deal];
+        let knows =
+            book.effects.contains_key(&order.key) && !self.troupe.cast.scenario.0.deals[self.deal].forgetful;
+        book.recalls += usize::from(knows);
+        Ok(knows.then(|| Outcome::done("booked")))
+    }
+}

@@ -1,0 +1,147 @@
+//! The deals of a scenario: owners and listings before time zero, and then one booking for each client.
+
+mod executor;
+mod plots;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use aep_client::{Agent, Encryption, Enrolment, Kind};
+use aep_exchange::{Deals, Delegation, Digest, Grantor, Money, Move, Offer, Powers};
+use aep_ports::Ports;
+use aep_protocol::DAY;
+use tokio::sync::Notify;
+
+use super::Troupe;
+use crate::cast::Operator;
+use crate::scenario::{Plan, Plot};
+use crate::world::World;
+use crate::{Dice, Error};
+
+const ACTION: &str = "table.book";
+
+/// A client's owner, and its one deal.
+pub(crate) struct Booking {
+    root: Grantor,
+    phone: Grantor,
+    /// Of the machine from which the owner publishes.
+    ports: Ports,
+    delegation: Delegation,
+    id: OnceLock<Digest>,
+    /// The client has news of it.
+    news: Notify,
+    dice: Dice,
+}
+
+pub(super) async fn prepare(
+    world: &World,
+    plan: &Plan,
+    agents: &[Agent],
+    operators: &[Operator],
+) -> Result<Vec<Booking>, Error> {
+    let mut bookings = Vec::new();
+    for (number, deal) in plan.deals.iter().enumerate() {
+        let dice = world.dice(&format!("deal {number}"));
+        if plan.deals[..number].iter().all(|earlier| earlier.executor != deal.executor) {
+            let mut offer = Offer::new(ACTION.parse()?, "A table");
+            offer.price = Some(Money::new(2000, "EUR")?);
+            Deals::new(agents[deal.executor].clone()).offer(&offer).await?;
+        }
+        let (ports, home) =
+            (world.agent_ports(Arc::default()), &operators[plan.agents[deal.client].home].url);
+        let mut enrolment = Enrolment::at(home.clone());
+        (enrolment.kind, enrolment.profile.encryption) = (Kind::Owner, Some(Encryption::None));
+        let root = Grantor::of(Agent::create(ports.clone(), &enrolment, |_, _| Ok(())).await?);
+        let phone = Grantor::create_device(world.agent_ports(Arc::default()), root.id(), home).await?;
+        root.add_device(phone.key().await?).await?;
+        phone.refresh().await?;
+        let mut powers = Powers::new([ACTION.parse()?]);
+        powers.max_amount = Some(Money::new(10_000, "EUR")?);
+        // So that only the approval falls with a stolen device.
+        let grantor = if deal.plot == Plot::StolenDevice { &root } else { &phone };
+        let grant =
+            grantor.delegate(agents[deal.client].id(), &powers, 0, plan.duration + plan.drain + DAY).await?;
+        let delegation = Deals::new(agents[deal.client].clone()).hold(&grant).await?.last().clone();
+        bookings.push(Booking {
+            root,
+            phone,
+            ports,
+            delegation,
+            id: OnceLock::new(),
+            news: Notify::new(),
+            dice,
+        });
+    }
+    if !bookings.is_empty() {
+        tokio::time::sleep(Duration::from_secs(10)).await;
+    }
+    Ok(bookings)
+}
+
+impl Troupe {
+    /// What an agent does once it has fetched: it takes in the news, and its turn.
+    pub(super) async fn attend_deals(&self, agent: usize) -> Result<(), Error> {
+        let (plans, deals) = (&self.cast.scenario.0.deals, self.deals_of(agent));
+        let changed = deals.take_stored().await?;
+        for (deal, next) in deals.due().await? {
+            let (id, now) = (deal.id(), self.players[agent].sdk.hooks().ports().clock.now());
+            let Some(number) = self.deal_of(deal.terms().client) else { continue };
+            let step = match (next, deal.proposal_for(self.cast.agents[agent], now)) {
+                (Move::Answer, _) if plans[number].plot == Plot::Countered && deal.proposals().len() == 1 => {
+                    let mut terms = deal.terms().clone();
+                    terms.price = Some(Money::new(2500, "EUR")?);
+                    deals.counter(id, &terms, DAY).await
+                }
+                (Move::Answer, Some(proposal)) => deals.accept(id, proposal.record.digest()).await,
+                (Move::Settle, _) => deals.settle(id, "paid").await,
+                (Move::Execute, _) => {
+                    self.execute(number, id).await?;
+                    continue;
+                }
+                _ => continue,
+            };
+            self.ledger.lock().log_deal(
+                number,
+                agent,
+                step.map_or_else(|cause| cause.to_string(), |_| format!("has its `{next}`")),
+            );
+        }
+        // A command with no approval is nobody's turn, and still gets its answer.
+        for (number, _) in plans.iter().enumerate().filter(|(_, plan)| plan.executor == agent) {
+            if let Some(&id) =
+                self.bookings[number].id.get().filter(|_| plans[number].plot == Plot::Unapproved)
+                && deals.view(id).await.is_ok()
+            {
+                self.execute(number, id).await?;
+            }
+        }
+        if let Some((number, &id)) = self.deal_of(self.cast.agents[agent]).zip(changed.first()) {
+            let stage = deals.view(id).await?.stage;
+            self.ledger.lock().client_saw(number, stage);
+        }
+        self.deal_of(self.cast.agents[agent]).inspect(|number| self.bookings[*number].news.notify_one());
+        Ok(())
+    }
+
+    /// Has each executor look for revocations, as it would before relying on a deal.
+    pub(super) async fn review_deals(&self) -> Result<(), Error> {
+        for (number, plan) in self.cast.scenario.0.deals.iter().enumerate() {
+            let deals = self.deals_of(plan.executor);
+            if let Some(&id) = self.bookings[number].id.get()
+                && deals.recheck(id).await.is_ok()
+            {
+                let is_disputed = !deals.view(id).await?.disputes.is_empty();
+                self.ledger.lock().deals[number].is_disputed = is_disputed;
+            }
+        }
+        Ok(())
+    }
+
+    fn deals_of(&self, agent: usize) -> Deals {
+        Deals::new(self.players[agent].sdk.clone())
+    }
+
+    fn deal_of(&self, client: aep_protocol::ActorId) -> Option<usize> {
+        self.cast.scenario.0.deals.iter().position(|plan| self.cast.agents[plan.client] == client)
+    }
+}

@@ -1,0 +1,224 @@
+//! What each client, its owner and its thieves do.
+
+use std::time::Duration;
+
+use aep_client::{Binding, Evidence, Record};
+use aep_exchange::{Authority, Deal, Digest, Listing, Stage, publish};
+use aep_ports::Reach;
+use aep_protocol::exchange::Carrier;
+use aep_protocol::{Card, DAY, MINUTE, Timestamp};
+use tokio::time::sleep;
+
+use super::Booking;
+use crate::Error;
+use crate::run::Troupe;
+use crate::scenario::{DealPlan, Plot};
+
+const RETRY: Duration = Duration::from_secs(5);
+/// So that two things are not dated the same.
+const MOMENT: Duration = Duration::from_millis(10);
+
+struct Play<'a> {
+    troupe: &'a Troupe,
+    number: usize,
+    plan: &'a DealPlan,
+    booking: &'a Booking,
+}
+
+impl Troupe {
+    pub(in crate::run) async fn play(&self, number: usize) -> Result<(), Error> {
+        let play = Play {
+            troupe: self,
+            number,
+            plan: &self.cast.scenario.0.deals[number],
+            booking: &self.bookings[number],
+        };
+        sleep(play.booking.dice.between(Duration::ZERO, self.cast.scenario.duration() / 2)).await;
+        let (id, began) = (play.propose().await?, play.booking.delegation.record.issued_at());
+        play.until(id, Stage::Agreed).await?;
+        Box::pin(play.command(id)).await?;
+        if play.plan.plot == Plot::Disputed {
+            play.until(id, Stage::Settled).await?;
+            play.revoke_key(began).await?;
+            play.rotate().await;
+        }
+        self.ledger.lock().deals[number].is_played = true;
+        Ok(())
+    }
+}
+
+impl Play<'_> {
+    async fn propose(&self) -> Result<Digest, Error> {
+        let (Self { troupe, plan, .. }, agents) = (self, &self.troupe.cast.agents);
+        let executor = self.persist(|| self.sdk().resolve(agents[plan.executor])).await;
+        let listing = Listing::all_in(executor.head()?).pop().ok_or("an executor has no listing")?;
+        let mut terms = listing.terms_for(self.sdk().id(), "Two at seven");
+        terms.payment = plan.payment.map(|payment| agents[payment]);
+        let (deals, now) = (troupe.deals_of(plan.client), troupe.ledger.lock().elapsed());
+        troupe.ledger.lock().deals[self.number].proposed_at = Some(now);
+        self.log("is proposed");
+        let id = deals.propose(&terms, Some(&listing), DAY).await?.id();
+        Ok(*self.booking.id.get_or_init(|| id))
+    }
+
+    async fn command(&self, id: Digest) -> Result<(), Error> {
+        let (deals, Booking { root, phone, delegation, dice, .. }) =
+            (self.troupe.deals_of(self.plan.client), self.booking);
+        let asked = deals.request_approval(id, DAY).await?;
+        let request = phone.review(&asked).await?;
+        let approve =
+            async || Ok::<_, Error>([&asked.records[..], &phone.approve(&request).await?.records].concat());
+        match self.plan.plot {
+            Plot::Unapproved => self.smuggle(&asked.records).await?,
+            Plot::OtherCommand => {
+                let approval = phone.approve(&request).await?.records;
+                let agreed = Deal::new(
+                    asked
+                        .records
+                        .iter()
+                        .filter(|it| !["command", "delegation"].contains(&it.kind()))
+                        .cloned(),
+                )?;
+                let authority = Authority::new(vec![delegation.clone()])?;
+                let other = self
+                    .sdk()
+                    .hooks()
+                    .sign(|signer| agreed.order(signer, &authority, None, signer.now() + DAY))
+                    .await??;
+                self.smuggle(&Vec::from_iter(
+                    agreed.records().into_iter().cloned().chain(other).chain(approval),
+                ))
+                .await?;
+            }
+            Plot::RevokedDelegation => {
+                let approved = approve().await?;
+                self.publish(&phone.revoke_record(&delegation.record, self.now()).await?).await;
+                self.smuggle(&approved).await?;
+            }
+            Plot::StolenKey => {
+                let approved = approve().await?;
+                sleep(MOMENT).await;
+                // Signed first, as a thief that dates things back would have it.
+                let envelope = self.wrap(&approved).await?;
+                sleep(MOMENT).await;
+                self.revoke_key(self.now()).await?;
+                self.post(&envelope).await;
+                sleep(dice.between(Duration::ZERO, MINUTE)).await;
+                self.rotate().await;
+            }
+            Plot::StolenDevice => {
+                _ = root.revoke_device(phone.key().await?, self.now()).await;
+                self.publish(&root.statement().await?).await;
+                self.smuggle(&approve().await?).await?;
+            }
+            plot => {
+                let approval = phone.approve(&request).await?;
+                self.troupe.ledger.lock().deals[self.number].approved =
+                    Some(request.command().record.digest());
+                self.log("is approved");
+                deals.submit(&approval).await?;
+                for _ in 0..if plot == Plot::Duplicated { 3 } else { 0 } {
+                    self.smuggle(&[&asked.records[..], &approval.records].concat()).await?;
+                    sleep(dice.between(Duration::ZERO, 2 * MINUTE)).await;
+                }
+                if plot == Plot::LateRevocation {
+                    sleep(dice.between(Duration::ZERO, Duration::from_millis(200))).await;
+                    self.revoke_key(self.now()).await?;
+                    self.rotate().await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn until(&self, id: Digest, stage: Stage) -> Result<(), Error> {
+        while self.troupe.deals_of(self.plan.client).view(id).await?.stage != stage {
+            self.booking.news.notified().await;
+        }
+        Ok(())
+    }
+
+    /// Gives records to the executor's own Gateway, past the scruples of the SDK and of the client's home.
+    async fn smuggle(&self, records: &[Record]) -> Result<(), Error> {
+        self.post(&self.wrap(records).await?).await;
+        Ok(())
+    }
+
+    async fn wrap(&self, records: &[Record]) -> Result<aep_protocol::Envelope, Error> {
+        let (to, content) =
+            (self.troupe.cast.agents[self.plan.executor], Carrier::content(&Vec::from_iter(records), []));
+        Ok(self
+            .sdk()
+            .hooks()
+            .sign(|signer| signer.envelope(to, &signer.record(Carrier::KIND, content, None)?))
+            .await??)
+    }
+
+    async fn post(&self, envelope: &aep_protocol::Envelope) {
+        let offer = || async {
+            let url =
+                self.troupe.cast.operators[*self.troupe.players[self.plan.executor].home.lock()].url.clone();
+            let binding = Binding::new(self.sdk().hooks().ports().http.clone(), url, Reach::Any);
+            let result = binding
+                .send_batch::<_, Card>(&[envelope], &[])
+                .await
+                .map_err(|cause| cause.to_string())?
+                .pop();
+            match result {
+                Some(Err(problem)) if problem.code.is_retryable() => Err(problem.detail),
+                result => Ok(result.and_then(Result::err)),
+            }
+        };
+        let refusal = self.persist(offer).await;
+        self.log(refusal.map_or("has a command smuggled in".into(), |problem| {
+            format!("has a command turned away: {problem}")
+        }));
+    }
+
+    async fn revoke_key(&self, from: Timestamp) -> Result<(), Error> {
+        let key = self.sdk().history().await?.head()?.key();
+        self.publish(&self.booking.phone.revoke_key(self.sdk().id(), key, from).await?).await;
+        Ok(())
+    }
+
+    /// It returns once the homes have it.
+    async fn publish(&self, statement: &Evidence) {
+        let once = || async {
+            publish(&self.booking.ports, statement).await?.into_iter().try_for_each(|each| each.home)
+        };
+        self.persist(once).await;
+        self.log("has a revocation published");
+        sleep(MOMENT).await;
+    }
+
+    /// If the home is away, the agent's next call publishes it.
+    async fn rotate(&self) {
+        let rotated = self.sdk().rotate().await;
+        self.log(rotated.map_or_else(|cause| cause.to_string(), |()| "has its client's key rotated".into()));
+    }
+
+    async fn persist<T, E: std::fmt::Display, F: Future<Output = Result<T, E>>>(
+        &self,
+        call: impl Fn() -> F,
+    ) -> T {
+        loop {
+            match call().await {
+                Ok(result) => return result,
+                Err(cause) => self.log(format!("is held up: {cause}")),
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    fn sdk(&self) -> &aep_client::Agent {
+        &self.troupe.players[self.plan.client].sdk
+    }
+
+    fn now(&self) -> Timestamp {
+        self.booking.ports.clock.now()
+    }
+
+    fn log(&self, detail: impl std::fmt::Display) {
+        self.troupe.ledger.lock().log_deal(self.number, self.plan.client, detail);
+    }
+}
