@@ -6,7 +6,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
-use aep_protocol::{Evidence, Id, Problem, Timestamp};
+use aep_protocol::{ActorId, Evidence, Id, Problem, Timestamp};
 use anyhow::{Context, Result, ensure};
 
 pub(crate) fn trimmed<T: FromStr<Err = Problem>>(text: &str) -> Result<T, Problem> {
@@ -15,6 +15,16 @@ pub(crate) fn trimmed<T: FromStr<Err = Problem>>(text: &str) -> Result<T, Proble
 
 pub(crate) fn word<T: FromStr<Err = Problem>>(text: &str) -> Result<T, Problem> {
     trimmed(&text.to_lowercase())
+}
+
+/// For what is signed, where a handle will not do, since it can pass to someone else.
+pub(crate) fn identifier(text: &str) -> Result<ActorId, String> {
+    if text.trim().starts_with('@') {
+        return Err(
+            "a handle can change hands, so give the identifier, which `aep agent show HANDLE` prints".into(),
+        );
+    }
+    trimmed(text).map_err(|problem| problem.detail)
 }
 
 pub(crate) fn id(text: &str) -> Result<Id, Problem> {

@@ -74,6 +74,7 @@ impl Agent {
         };
         // The home does not know it. One that was met before can be asked for at its own home.
         let Some(held) = self.contact(actor).await? else { return Err(refusal.into()) };
+        let is_unknown = refusal.code() == Some(Code::NotFound);
         let answer = match held.home() {
             Some(home) => self.named(me, &home.url).await.resolve(actor, Freshness::Local).await,
             None => Err(refusal),
@@ -85,7 +86,9 @@ impl Agent {
                 self.remember(actor, &[], true).await?
             }
         };
-        Ok(Lookup { history, difference: None, unconfirmed: answer.is_err() })
+        // A former home's word confirms nothing, and neither does any while the witnesses are silent.
+        let unconfirmed = answer.is_err() || history.home() != held.home() || !is_unknown;
+        Ok(Lookup { history, difference: None, unconfirmed })
     }
 
     pub(crate) async fn contact(&self, actor: ActorId) -> Result<Option<History>, Error> {

@@ -26,9 +26,12 @@ pub enum Error {
     /// Only an owner's root key may do this.
     #[error("only the owner's root key can do that; use the owner's own folder")]
     NotRoot,
-    /// The owner's Card does not list this device's key, or has revoked it.
+    /// The owner's Card does not list this device's key.
     #[error("the Card of {0} does not list this device; add it with the root key, and publish that")]
     NotListed(ActorId),
+    /// The owner's root key has revoked this device.
+    #[error("this device is revoked, and nothing that it signs counts; make a new one")]
+    DeviceRevoked,
     /// The store holds no device.
     #[error("there is no device here; make one first")]
     NoDevice,

@@ -20,8 +20,8 @@ pub(crate) const GRANTS: Table<Digest, Vec<String>> = Table::new("grants");
 pub(crate) const DEALS: Table<Digest, DealRow> = Table::new("deals");
 /// The deals that waited for this agent when they last changed.
 pub(crate) const DUE: Table<Digest, ()> = Table::new("deals_due");
-/// The deals with a command that this agent has yet to answer.
-pub(crate) const WORK: Table<Digest, ()> = Table::new("deals_work");
+/// The deals with a command that this agent has yet to answer, each with when it last changed and when to try again.
+pub(crate) const WORK: Table<Digest, (Timestamp, Timestamp)> = Table::new("deals_work");
 /// Messages that have yet to be judged, by when they arrived and their digest.
 pub(crate) const INCOMING: Table<(Timestamp, Digest), Incoming> = Table::new("deals_incoming");
 /// The last active chain of each Actor in a deal, by which its signatures are judged once it is frozen.
@@ -66,6 +66,7 @@ pub(crate) struct Intent {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Incoming {
+    pub(crate) from: ActorId,
     /// As `Evidence`.
     pub(crate) message: String,
     pub(crate) retry_at: Timestamp,

@@ -181,6 +181,11 @@ impl Evidence {
                 let (signer, key, at) = (signature.signer, signature.key, signature.signed_at);
                 let attribution = attribute(&histories, signer, key, |history| {
                     history.head()?;
+                    if let Some(since) = history.record_revoked_since(&record) {
+                        let detail =
+                            format!("{signer} has revoked the {:?} record from {since} on", record.kind());
+                        return Err(Problem::new(Code::KeyNotValid, detail));
+                    }
                     let not_valid = || {
                         Problem::new(Code::KeyNotValid, format!("{key} was not a key of {signer} at {at}"))
                     };

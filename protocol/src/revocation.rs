@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use crate::json::{self, Members};
-use crate::{ActorId, Card, Code, Digest, Problem, PublicKey, Record, Signer, Timestamp};
+use crate::problem::permit;
+use crate::{ActorId, Card, Code, Digest, Problem, PublicKey, Record, SKEW, Signer, Timestamp};
 
 /// A `revocation` record. Whether its issuer may revoke that is for a [`History`](crate::History) to judge.
 #[derive(Clone, Debug)]
@@ -56,6 +57,10 @@ impl Revocation {
             (None, Some(digest)) => Target::Record(digest),
             _ => return Err(Problem::malformed("a revocation has either `key` or `record`")),
         };
+        // Anyone could add a second, and so change what it is taken for.
+        if record.signatures().len() > 1 {
+            return Err(Problem::malformed("a revocation has one signature"));
+        }
         if json::canonical(record.as_value()).len() > Self::MAX_BYTES {
             return Err(Problem::new(
                 Code::TooLarge,
@@ -64,6 +69,12 @@ impl Revocation {
         }
         let (actor, effective_at) = (members.required("actor")?, members.required("effective_at")?);
         Ok(Self { actor, target, effective_at, until: members.optional("until")?, record })
+    }
+
+    /// Whether it is no older than what began at `time`. The thief of a key that has ended can date a revocation
+    /// back to that key's time, and must not reach what came after.
+    pub(crate) fn is_signed_since(&self, time: Timestamp) -> bool {
+        self.record.signatures().iter().all(|each| each.signed_at + SKEW >= time)
     }
 
     /// As its owner, voids what `key` signs for `actor` from `effective_at` on.
@@ -79,6 +90,10 @@ impl Revocation {
 
     /// Takes back a record that the signer has signed, such as a delegation.
     pub fn of_record(signer: &Signer<'_>, record: &Record, effective_at: Timestamp) -> Result<Self, Problem> {
+        permit!(
+            record.issued_at() <= signer.now() + SKEW,
+            "the record is dated ahead; check the clock, or revoke the delegation above it"
+        );
         let mut content =
             json!({"actor": signer.actor(), "record": record.digest(), "effective_at": effective_at});
         if let Some(until) = record.expires_at() {

@@ -1,8 +1,11 @@
+use std::time::Duration;
+
 use aep_node::Daemon;
 use anyhow::Result;
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
 
 use super::Dir;
 use crate::log;
@@ -40,9 +43,27 @@ impl Serve {
         if folder.recovery_file().exists() && !config.allow_private_addresses {
             tracing::warn!(file = %folder.recovery_file().display(), "the recovery key is still here; move it off this machine");
         }
+        let mut chores = JoinSet::new();
+        chores.spawn(give_memory_back());
         daemon.run_until(stop).await?;
         tracing::info!("stopped");
         Ok(())
+    }
+}
+
+/// The allocator returns freed memory only while it is being used, so a quiet Gateway would stay at its peak.
+async fn give_memory_back() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(20)).await;
+        // Each thread collects only its own. One that is busy for a moment leaves the next task to another.
+        let mut threads = JoinSet::new();
+        for _ in 0..tokio::runtime::Handle::current().metrics().num_workers() {
+            threads.spawn(async {
+                std::thread::sleep(Duration::from_millis(1));
+                mimalloc::collect(true);
+            });
+        }
+        threads.join_all().await;
     }
 }
 

@@ -134,11 +134,31 @@ fn approve_shows_a_partys_text_as_text_and_signs_nothing_unasked() {
     desk.refuses("approve --home root dearer --yes", "signature");
 
     desk.submit();
-    desk.ok("revoke --home root --record approval");
+    desk.write("again", desk.ok("approve --home root request --yes"));
+    desk.ok("revoke --home root --record again");
+    desk.write("owner", desk.ok("owner export --home root"));
+    desk.refuses("verify approval --cards owner", "has revoked");
     desk.refuses(&format!("deal execute --home inn {deal} --wait --done Table"), "not every command");
     let outcome = desk.json(&format!("deal show --home alice {deal} --wait"))["outcome"].take();
     assert!(
         outcome["status"] == "refused" && outcome["note"].as_str().unwrap().contains("revoked the approval"),
         "{outcome}"
     );
+}
+
+#[test]
+fn a_program_that_runs_out_of_time_dies_with_its_children() {
+    let desk = Desk::new();
+    let [north, south] = desk.federation(["north", "south"]);
+    let deal = desk.agreed(&north, &south, "Two");
+    desk.submit();
+    desk.write("slow", "#!/bin/sh\nsleep 1000 &\necho $! > child\nwait\n");
+    desk.refuses("deal execute --home inn --with slow", "chmod +x");
+    std::fs::set_permissions(desk.path("slow"), PermissionsExt::from_mode(0o755)).unwrap();
+    desk.refuses(
+        &format!("deal execute --home inn {deal} --with slow --wait --time-limit 3s"),
+        "run this again",
+    );
+    let status = format!("/proc/{}/status", desk.read("child").trim());
+    eventually(|| std::fs::read_to_string(&status).map_or(true, |status| status.contains("zombie")));
 }

@@ -4,6 +4,7 @@ use aep_protocol::exchange::{Mandate, Outcome, Terms};
 use aep_protocol::{ActorId, Digest};
 use async_trait::async_trait;
 use serde::Serialize;
+use tokio::time::timeout;
 
 /// Why an application gave no answer. The executor asks again later, starting with [`Application::recall`].
 pub type Trouble = Box<dyn std::error::Error + Send + Sync>;
@@ -40,4 +41,11 @@ pub struct Order {
     pub terms: Terms,
     /// Under whose authority.
     pub owner: ActorId,
+}
+
+pub(super) async fn within<T>(
+    application: &dyn Application,
+    call: impl Future<Output = Result<T, Trouble>>,
+) -> Result<T, Trouble> {
+    timeout(application.time_limit(), call).await.unwrap_or_else(|_| Err("it ran out of time".into()))
 }

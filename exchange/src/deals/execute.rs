@@ -1,18 +1,19 @@
 //! The executor. It writes its intent, calls the application, and writes the result; after a crash it asks first.
 
-use aep_protocol::api::{Freshness, ReceiptAnswer, ReceiptParams, path};
-use aep_protocol::exchange::{Carrier, Command, Deal, Outcome};
-use aep_protocol::owner::Moment;
-use aep_protocol::{Digest, Evidence, Record, Timestamp, json};
+use std::time::Duration;
+
+use aep_protocol::exchange::{Command, Deal, Outcome};
+use aep_protocol::{Digest, HOUR, Timestamp};
 use aep_store::{Rows, Transaction};
-use futures::future::join;
-use serde_json::json;
 use tokio::time::timeout;
 
-use super::{Application, Deals, Order, Trouble, parties};
+use super::application::within;
+use super::clearance::mandate_key;
+use super::{Application, Deals, Order};
 use crate::Error;
-use crate::tables::{DEALS, Intent, MANDATES, Submission, WORK, read_message};
+use crate::tables::{DEALS, Intent, MANDATES, Submission, WORK};
 
+const SLOW: Duration = Duration::from_secs(1);
 const TAKEN: &str = "another process has taken it";
 
 /// What became of one command.
@@ -25,23 +26,47 @@ pub enum Progress {
 }
 
 /// One command on its way through.
-struct Job<'a> {
-    deal: &'a Deal,
-    command: &'a Command,
-    submission: Submission,
-    order: Order,
+pub(super) struct Job<'a> {
+    pub(super) deal: &'a Deal,
+    pub(super) command: &'a Command,
+    pub(super) submission: Submission,
+    pub(super) order: Order,
     /// As this process last read or wrote it.
     intent: Option<Intent>,
 }
 
 impl Deals {
     /// Executes or refuses every command that has come, and says what became of each, by deal.
+    ///
+    /// One that was slow and still has to wait is passed over for a while, so that it holds up no other.
     pub async fn execute_all(&self, application: &dyn Application) -> Result<Vec<(Digest, Progress)>, Error> {
         let mut all = Vec::new();
-        for (deal, ()) in WORK.scan(self.store(), Rows::first(usize::MAX)).await? {
-            all.extend(self.execute(deal, application).await?.into_iter().map(|progress| (deal, progress)));
+        for (deal, (_, retry_at)) in WORK.scan(self.store(), Rows::first(usize::MAX)).await? {
+            let started = self.now();
+            let progress = match started < retry_at {
+                true => {
+                    vec![Progress::Waiting(format!("it was held up, and is tried again from {retry_at} on"))]
+                }
+                false => match self.execute(deal, application).await {
+                    Err(failure @ Error::Agent(aep_client::Error::Store(_))) => return Err(failure),
+                    outcome => outcome.unwrap_or_else(|cause| vec![Progress::Waiting(cause.to_string())]),
+                },
+            };
+            if self.now().since(started) >= SLOW {
+                self.put_off(deal).await?;
+            }
+            all.extend(progress.into_iter().map(|progress| (deal, progress)));
         }
         Ok(all)
+    }
+
+    async fn put_off(&self, deal: Digest) -> Result<(), Error> {
+        let (mut txn, now) = (Transaction::new(self.store()), self.now());
+        if let Some((changed_at, _)) = txn.get(&WORK, &deal).await? {
+            txn.put(&WORK, &deal, &(changed_at, now + (now.since(changed_at) / 4).min(HOUR)))?;
+        }
+        // If the deal changes meanwhile, it is due at once.
+        Ok(txn.commit().await.map(drop)?)
     }
 
     /// As [`execute_all`](Self::execute_all), for one deal. At most one of its commands is ever executed.
@@ -87,7 +112,7 @@ impl Deals {
                 }
             }
         }
-        let judged_at = match self.judge(&mut job, application).await? {
+        let judged_at = match self.judge(&job, application).await? {
             Ok(judged_at) => judged_at,
             Err(Progress::Answered(refusal)) => return self.answer(&job, refusal, self.now()).await,
             Err(waiting) => return Ok(waiting),
@@ -107,101 +132,12 @@ impl Deals {
             Ok(Err(cause)) => {
                 self.replace_intent(&job, Intent { claimed_until: self.now(), ..intent }).await?;
                 Ok(Progress::Waiting(format!(
-                    "the application gave no result, and will be asked what happened: {cause}"
+                    "the application gave no result, so the next try asks it what happened: {cause}"
                 )))
             }
             Err(_) => Ok(Progress::Waiting(
-                "the application ran out of time, and will be asked what happened".into(),
+                "the application ran out of time, so the next try asks it what happened".into(),
             )),
-        }
-    }
-
-    /// When the command was found executable; or its refusal, or why it has to wait.
-    async fn judge(
-        &self,
-        job: &mut Job<'_>,
-        application: &dyn Application,
-    ) -> Result<Result<Timestamp, Progress>, Error> {
-        let refuse = |cause: String| Ok(Err(Progress::Answered(Outcome::refused(cause))));
-        let wait = |cause: String| Ok(Err(Progress::Waiting(cause)));
-        let (deal, command) = (job.deal, job.command);
-        let approval = job.submission.approval.and_then(|digest| deal.approval(digest));
-        if deal.outcome().is_some() {
-            return refuse("another command of this deal has been executed".into());
-        }
-        if self.now() >= command.expires_at {
-            return refuse(format!("the command expired at {}", command.expires_at));
-        }
-        let mut message = read_message(&job.submission.message)?;
-        // Before any wait, since the Gateway gives the receipt only while it keeps the envelope.
-        let others = command.authority.actors().chain(command.terms.cosigners.iter().copied());
-        let (doubts, fetched) =
-            join(self.confirm(others), self.fetch_receipt(job.order.deal, &mut message)).await;
-        job.submission.message = message.to_json();
-        if let Some(doubt) = doubts?.into_iter().chain(fetched?).next() {
-            return wait(format!("its keys cannot be checked yet: {doubt}"));
-        }
-        let knowledge = self.knowledge_of(parties::in_case(deal, std::slice::from_ref(&message))).await?;
-        let moment = Moment::new(self.now(), Carrier::delivered_at(&message, command, approval, &knowledge));
-        if let Err(problem) = deal.check_executable(command, approval, &knowledge, moment) {
-            return refuse(problem.detail);
-        }
-        if deal.lacks_verification() {
-            return wait("the verifier has yet to attest".into());
-        }
-        if let (None, Some(mandate)) = (approval, &command.mandate) {
-            if MANDATES
-                .get(self.store(), &mandate_key(command))
-                .await?
-                .is_some_and(|spent_on| spent_on != job.order.key)
-            {
-                return refuse("its mandate has been spent on another command".into());
-            }
-            match within(application, application.accepts_mandate(mandate, &job.order)).await {
-                Ok(true) => {}
-                Ok(false) => return refuse("the executor does not accept its mandate".into()),
-                Err(cause) => return wait(format!("its mandate cannot be checked yet: {cause}")),
-            }
-        }
-        Ok(Ok(moment.now))
-    }
-
-    /// Adds the home's `delivered` to the message and stores it, or says why that may still be had later.
-    async fn fetch_receipt(&self, deal: Digest, message: &mut Evidence) -> Result<Option<String>, Error> {
-        let (Some(envelope), Some(appended_at), []) =
-            (&message.envelope, message.appended_at, &message.records[..])
-        else {
-            return Ok(None);
-        };
-        let (params, before) = (json!(ReceiptParams::new(appended_at, envelope.digest())), message.to_json());
-        let fetched = async {
-            let answer: ReceiptAnswer =
-                self.hooks().call((None, path::RECEIPT), (None, "receipt", &params), |call| call).await?;
-            let receipt = answer.receipt;
-            let held = self.hooks().held(receipt.issuer()).await?;
-            if held.is_none_or(|home| home.check_issued(&receipt, self.now()).is_err()) {
-                self.hooks().look_up(receipt.issuer(), Freshness::Local).await?;
-            }
-            Ok::<Record, aep_client::Error>(receipt)
-        };
-        match fetched.await {
-            Ok(receipt) => message.records.push(receipt),
-            Err(cause) if cause.is_transient() => return Ok(Some(cause.to_string())),
-            Err(failure @ aep_client::Error::Store(_)) => return Err(failure.into()),
-            // It came straight to an endpoint, or the home no longer has it. Then no exception applies.
-            Err(_) => return Ok(None),
-        }
-        let mut txn = Transaction::new(self.store());
-        loop {
-            let mut row = txn.get(&DEALS, &deal).await?.ok_or(Error::NoSuchDeal(deal))?;
-            row.submissions
-                .iter_mut()
-                .filter(|it| it.message == before)
-                .for_each(|it| it.message = message.to_json());
-            txn.put(&DEALS, &deal, &row)?;
-            if txn.commit().await? {
-                return Ok(None);
-            }
         }
     }
 
@@ -253,15 +189,4 @@ impl Deals {
             }
         }
     }
-}
-
-fn mandate_key(command: &Command) -> Digest {
-    Digest::of_bytes(json::encode(&command.mandate).as_bytes())
-}
-
-async fn within<T>(
-    application: &dyn Application,
-    call: impl Future<Output = Result<T, Trouble>>,
-) -> Result<T, Trouble> {
-    timeout(application.time_limit(), call).await.unwrap_or_else(|_| Err("it ran out of time".into()))
 }

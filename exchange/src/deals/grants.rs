@@ -16,7 +16,7 @@ impl Deals {
     /// can revoke the agent's keys**, so take a delegation only from someone who is meant to be that.
     pub async fn hold(&self, grant: &Evidence) -> Result<Authority, Error> {
         if grant.records.is_empty() || grant.records.iter().any(|record| record.kind() != Delegation::KIND) {
-            return Err(Error::refused("this is not a delegation"));
+            return Err(Error::refused("this is not a delegation, which is what `aep delegate` prints"));
         }
         let authority = Authority::from_records(grant.records.iter().cloned())?;
         let (owner, link) = (authority.owner(), authority.last());
@@ -28,6 +28,8 @@ impl Deals {
             )));
         }
         self.learn(authority.actors(), &grant.cards).await?;
+        // The grant has the Cards as its signer knew them.
+        _ = self.hooks().look_up(link.record.issuer(), Freshness::Cached).await;
         if link.record.issuer() == owner {
             let knowledge = self.knowledge_of([owner]).await?;
             knowledge.check_stands(&link.record, self.now())?;
@@ -61,6 +63,15 @@ impl Deals {
         Ok(held)
     }
 
+    /// Why a chain grants nothing now, by what the home holds of its issuers; `None` if it does.
+    pub async fn objection_to(&self, authority: &Authority) -> Result<Option<String>, Error> {
+        for issuer in Vec::from_iter(authority.links().map(|link| link.record.issuer())) {
+            _ = self.hooks().look_up(issuer, Freshness::Local).await;
+        }
+        let knowledge = self.knowledge_of(authority.actors()).await?;
+        Ok(authority.check(&knowledge, Moment::new(self.now(), None)).err().map(|problem| problem.detail))
+    }
+
     /// The newest that is in force and whose last link `fits`, or why the newest of all will not do.
     pub(crate) async fn authority_that(
         &self,
@@ -68,17 +79,10 @@ impl Deals {
     ) -> Result<Authority, Error> {
         let mut first_cause = None;
         for authority in self.authorities().await? {
-            let mut verdict = fits(authority.last());
-            if verdict.is_ok() {
-                // So that a revoked one is passed over here, and not refused after its approval.
-                for issuer in Vec::from_iter(authority.links().map(|link| link.record.issuer())) {
-                    _ = self.hooks().look_up(issuer, Freshness::Local).await;
-                }
-                let knowledge = self.knowledge_of(authority.actors()).await?;
-                verdict = authority
-                    .check(&knowledge, Moment::new(self.now(), None))
-                    .map_err(|problem| problem.detail);
-            }
+            let verdict = match fits(authority.last()) {
+                Ok(()) => self.objection_to(&authority).await?.map_or(Ok(()), Err),
+                unfit => unfit,
+            };
             match verdict {
                 Ok(()) => return Ok(authority),
                 Err(cause) => _ = first_cause.get_or_insert(cause),

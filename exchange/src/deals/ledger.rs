@@ -2,7 +2,7 @@
 
 use aep_client::{Body, Outgoing, Status};
 use aep_protocol::exchange::{Carrier, Command, Deal};
-use aep_protocol::{Digest, Id, Record, json};
+use aep_protocol::{Digest, Id, Record, Timestamp, json};
 use aep_store::Transaction;
 
 use super::Deals;
@@ -19,9 +19,13 @@ impl Deals {
         let id = deal.id();
         row.records = deal.records().into_iter().map(json::encode).collect();
         let has_work = row.submissions.iter().any(|submission| deal.answer_to(submission.command).is_none());
-        for (table, is_in) in [(&DUE, deal.awaits(self.agent.id(), self.now()).is_some()), (&WORK, has_work)]
-        {
-            if is_in { txn.put(table, &id, &())? } else { txn.delete(table, &id) }
+        match deal.awaits(self.agent.id(), self.now()) {
+            Some(_) => txn.put(&DUE, &id, &())?,
+            None => txn.delete(&DUE, &id),
+        }
+        match has_work {
+            true => txn.put(&WORK, &id, &(self.now(), Timestamp::default()))?,
+            false => txn.delete(&WORK, &id),
         }
         Ok(txn.put(&DEALS, &id, row)?)
     }

@@ -1,6 +1,7 @@
 //! One agent's deals.
 
 mod application;
+mod clearance;
 mod execute;
 mod export;
 mod grants;

@@ -41,6 +41,7 @@ impl Deals {
                 }
             }
         }
+        knowledge.add_revocations(&[], self.now());
         Ok(knowledge)
     }
 

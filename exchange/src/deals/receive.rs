@@ -15,6 +15,7 @@ use crate::tables::{DEALS, INCOMING, Incoming, Submission, read_message};
 
 /// Messages that wait for a signer's Card. Past this, one that would have to is rejected.
 const MAX_WAITING: usize = 256;
+const MAX_WAITING_OF_ONE: usize = 16;
 
 type Key = (Timestamp, Digest);
 
@@ -42,18 +43,21 @@ impl Deals {
         let mut changed = BTreeSet::new();
         loop {
             let is_drained = self.take_from_lane().await?;
-            let (rows, mut waiting) = (INCOMING.scan(self.store(), Rows::first(4 * MAX_WAITING)).await?, 0);
-            for (key, incoming) in rows {
-                if self.now() < incoming.retry_at {
-                    waiting += 1;
-                    continue;
-                }
+            let rows = INCOMING.scan(self.store(), Rows::first(4 * MAX_WAITING)).await?;
+            let (mut waiting, due): (Vec<_>, Vec<_>) =
+                rows.into_iter().partition(|(_, it)| self.now() < it.retry_at);
+            for (key, incoming) in due {
                 let message = read_message(&incoming.message)?;
                 match self.take_in(key, &message).await {
                     Ok(deal) => changed.extend(deal),
                     Err(Error::Agent(aep_client::Error::Protocol(problem))) => {
-                        let may_wait = waiting < MAX_WAITING && self.now() < key.0 + Envelope::MAX_LIFETIME;
-                        waiting += usize::from(self.set_aside(key, &message, &problem, may_wait).await?);
+                        let may_wait = waiting.len() < MAX_WAITING
+                            && waiting.iter().filter(|(_, it)| it.from == incoming.from).count()
+                                < MAX_WAITING_OF_ONE
+                            && self.now() < key.0 + Envelope::MAX_LIFETIME;
+                        if self.set_aside(key, &message, &problem, may_wait).await? {
+                            waiting.push((key, incoming));
+                        }
                     }
                     Err(failure) => return Err(failure),
                 }
@@ -76,6 +80,7 @@ impl Deals {
                     &INCOMING,
                     &key,
                     &Incoming {
+                        from: message.header.from,
                         message: Hooks::evidence_of(message).to_json(),
                         retry_at: Timestamp::default(),
                     },

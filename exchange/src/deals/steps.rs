@@ -5,7 +5,7 @@ use std::time::Duration;
 use aep_protocol::api::Freshness;
 use aep_protocol::exchange::{Command, Deal, Listing, Mandate, Terms};
 use aep_protocol::owner::{Approval, Authority, Moment};
-use aep_protocol::{Digest, Evidence, Problem, Record, Signer};
+use aep_protocol::{Code, Digest, Evidence, Problem, Record, Signer};
 use aep_store::Transaction;
 
 use super::Deals;
@@ -79,7 +79,7 @@ impl Deals {
             !is_used && command.mandate.is_none() && held.check_requested(command, &knowledge, moment).is_ok()
         };
         if held.outcome().is_some() || !held.commands().last().is_some_and(is_waiting) {
-            let authority = self.authority_for(&held).await?;
+            let authority = self.authority_for(held.terms()).await?;
             held = self
                 .take(deal, false, |deal, signer| {
                     deal.order(signer, &authority, None, signer.now() + lifetime)
@@ -94,16 +94,32 @@ impl Deals {
     }
 
     /// Sends the command that [`Grantor::approve`](crate::Grantor::approve) has approved, together with its approval.
+    ///
+    /// Until the executor has answered, calling this again sends it again, which does no harm.
     pub async fn submit(&self, approved: &Evidence) -> Result<Deal, Error> {
         let record = approved.records.iter().find(|record| record.kind() == Approval::KIND);
-        let approval =
-            Approval::from_record(record.ok_or_else(|| Error::refused("this is not an approval"))?.clone())?;
+        let approval = Approval::from_record(
+            record
+                .ok_or_else(|| {
+                    Error::refused("this is not an approval; the owner makes one from the request")
+                })?
+                .clone(),
+        )?;
         let deal = self.deal_with(approval.approves).await?;
         self.learn([approval.record.issuer()], &approved.cards).await?;
         let knowledge = self.knowledge_of(deal.actors()).await?;
         self.take(deal.id(), true, |deal, signer| {
-            // Once is enough: the outbox sends it until it is taken.
-            if deal.approvals().iter().any(|held| held.approves == approval.approves) {
+            // The executor goes by the first, so revoking a second would stop nothing.
+            let is_rival = |held: &Approval| {
+                held.approves == approval.approves && held.record.digest() != approval.record.digest()
+            };
+            if deal.approvals().iter().any(is_rival) {
+                return Err(Problem::new(
+                    Code::NotPermitted,
+                    "the command has been sent with another approval already",
+                ));
+            }
+            if deal.answer_to(approval.approves).is_some() {
                 return Ok(Vec::new());
             }
             let moment = Moment::new(signer.now(), None);
@@ -122,15 +138,15 @@ impl Deals {
         mandate: &Mandate,
         lifetime: Duration,
     ) -> Result<Deal, Error> {
-        let authority = self.authority_for(&self.row(deal).await?.deal()?).await?;
+        let authority = self.authority_for(self.row(deal).await?.deal()?.terms()).await?;
         self.take(deal, true, |deal, signer| {
             deal.order(signer, &authority, Some(mandate), signer.now() + lifetime)
         })
         .await
     }
 
-    async fn authority_for(&self, deal: &Deal) -> Result<Authority, Error> {
-        let terms = deal.terms();
+    /// The delegations under which this agent, as the client, could give a command on these terms.
+    pub async fn authority_for(&self, terms: &Terms) -> Result<Authority, Error> {
         if terms.client != self.agent.id() {
             return Err(Error::refused("only the client gives the command"));
         }

@@ -1,6 +1,6 @@
 use aep_protocol::exchange::{Command, Deal};
 use aep_protocol::owner::{Approval, Knowledge, Moment};
-use aep_protocol::{Digest, Evidence, Revocation, Revocations};
+use aep_protocol::{Digest, Evidence, Record, Revocation, Target};
 
 use super::Grantor;
 use crate::Error;
@@ -47,20 +47,34 @@ impl Grantor {
         // A thief would leave out what has been revoked from here.
         let (mut known, now) = (request.clone(), self.now());
         known.add_history(&self.history().await?);
-        let revoked =
-            self.issued().await?.into_iter().filter(|record| record.kind() == Revocation::KIND).collect();
-        let revoked = Revocations::new(revoked, known.cards.clone());
-        let knowledge =
-            known.histories()?.values().map(|history| history.with_revocations(&revoked, now)).collect();
+        let revoked = Vec::from_iter(
+            self.issued().await?.into_iter().filter(|record| record.kind() == Revocation::KIND),
+        );
+        let mut knowledge = Knowledge::from_iter(known.histories()?.into_values());
+        knowledge.add_revocations(&revoked, now);
         deal.check_signatures(None, &knowledge, now)?;
         deal.check_requested(command, &knowledge, Moment::new(now, None))?;
         Ok(Request { deal: deal.id(), command: command.clone(), knowledge })
     }
 
     /// Approves exactly that command, once. The result is for [`Deals::submit`](crate::Deals::submit).
+    ///
+    /// While an approval of it from here stands, that one is given again, so that there is only one to revoke.
     pub async fn approve(&self, request: &Request) -> Result<Evidence, Error> {
-        let record =
-            self.issue(|signer| Approval::sign(signer, &request.command.record).map(|it| it.record)).await?;
+        let (issued, command) = (self.issued().await?, &request.command.record);
+        let revoked = Vec::from_iter(
+            issued.iter().filter_map(|it| Revocation::from_record(it.clone()).ok()).map(|it| it.target),
+        );
+        let moment = Moment::new(self.now(), None);
+        let stands = |record: &&Record| {
+            let approval = Approval::from_record((*record).clone());
+            !revoked.contains(&Target::Record(record.digest()))
+                && approval.is_ok_and(|it| it.check(command, self.id, &request.knowledge, moment).is_ok())
+        };
+        let record = match issued.iter().rfind(stands) {
+            Some(record) => record.clone(),
+            None => self.issue(|signer| Approval::sign(signer, command).map(|it| it.record)).await?,
+        };
         let mut approval = Evidence::default();
         approval.records.push(record);
         approval.add_history(&self.history().await?);

@@ -128,6 +128,9 @@ impl Grantor {
     pub(super) async fn listed_key(&self) -> Result<(SecretKey, Timestamp), Error> {
         let listed = async || {
             let (key, history) = self.device().await?;
+            if history.has_revoked(&key.public(), self.now()) {
+                return Err(Error::DeviceRevoked);
+            }
             let device = history.head()?.device_keys().iter().find(|device| device.key == key.public());
             let since =
                 device.filter(|it| history.check_grant(&it.key, self.now()).is_ok()).map(|it| it.since);

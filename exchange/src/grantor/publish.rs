@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 
 use aep_client::Binding;
 use aep_ports::{Ports, Reach};
-use aep_protocol::api::{Freshness, Register};
+use aep_protocol::api::{Freshness, MAX_BODY_BYTES, Register};
 use aep_protocol::witness::{WITNESSES, nearest};
-use aep_protocol::{ActorId, Evidence, GatewayList, GatewayUrl, History, Revocation, Revocations};
+use aep_protocol::{
+    ActorId, Evidence, GatewayList, GatewayUrl, History, Record, Revocation, Revocations, Target, json,
+};
 use futures::future::{join, join_all};
 
 use super::{PATIENCE, home_of};
 use crate::Error;
+
+const LAST_VERSIONS: usize = 32;
 
 /// Who has taken the Card and revocations of one Actor.
 #[derive(Debug)]
@@ -26,7 +30,11 @@ pub struct Published {
 
 /// Publishes what [`Grantor::statement`](crate::Grantor::statement) or a revocation gave: first the issuer's own Card.
 pub async fn publish(ports: &Ports, statement: &Evidence) -> Result<Vec<Published>, Error> {
-    let own = History::new(&statement.cards, ports.clock.now())?;
+    let mut own = History::new(&statement.cards, ports.clock.now())?;
+    // A device may not know that it is revoked, or that its owner has moved.
+    if let Ok(found) = home_of(ports, &own)?.resolve(own.actor(), Freshness::Fresh).await {
+        own = own.merge(&found.cards, ports.clock.now())?;
+    }
     let mut by_actor = BTreeMap::<_, Vec<_>>::new();
     for record in &statement.revocations {
         by_actor.entry(Revocation::from_record(record.clone())?.actor).or_default().push(record.clone());
@@ -62,12 +70,17 @@ struct Courier<'a> {
 impl Courier<'_> {
     async fn deliver(&self, actor: ActorId, revocations: Revocations) -> Result<Published, Error> {
         let (now, is_own) = (self.ports.clock.now(), actor == self.own.actor());
-        let history = match self.home.resolve(actor, Freshness::Fresh).await {
-            Ok(found) if is_own => self.own.merge(&found.cards, now)?,
-            Err(_) if is_own => self.own.clone(),
-            found => History::new(&found?.cards, now)?,
+        let history = match is_own {
+            true => self.own.clone(),
+            false => History::new(&self.home.resolve(actor, Freshness::Fresh).await?.cards, now)?,
         };
-        let request = &Register::of(&history.require_revocations(&revocations, now)?);
+        let history = history.require_revocations(&revocations, now)?;
+        let mut request = Register::of(&history);
+        // A thief could grow the chain past what a request holds. The home has all but its end.
+        if json::encode(&request).len() > MAX_BODY_BYTES {
+            request.cards.drain(..request.cards.len().saturating_sub(LAST_VERSIONS));
+        }
+        let request = &request;
         let home = history
             .head()?
             .home()
@@ -86,6 +99,22 @@ impl Courier<'_> {
                 .count()
         };
         let (home, witnesses) = join(at_home, elsewhere).await;
+        let counts = |record: &Record| {
+            let Ok(Revocation { target, effective_at, .. }) = Revocation::from_record(record.clone()) else {
+                return false;
+            };
+            match target {
+                Target::Key(key) if history.has_ever_had(&key) => history.has_revoked(&key, effective_at),
+                _ => history
+                    .revocations()
+                    .iter()
+                    .any(|held| held.target == target && held.effective_at <= effective_at),
+            }
+        };
+        let void = "a revocation does not count, since its own key is revoked or its clock was wrong; sign it again elsewhere";
+        let home = home.and_then(|()| {
+            revocations.records.iter().all(counts).then_some(()).ok_or_else(|| Error::refused(void))
+        });
         Ok(Published { actor, home, witnesses })
     }
 

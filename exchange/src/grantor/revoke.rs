@@ -25,7 +25,7 @@ impl Grantor {
             History::new(&self.home().await?.resolve(agent, Freshness::Fresh).await?.cards, self.now())?;
         if history.head()?.owner() != Some(self.id) {
             return Err(Error::refused(format!(
-                "the Card of {agent} does not name {} as its owner",
+                "the Card of {agent} does not name {} as its owner, so only a delegation to it can be revoked",
                 self.id
             )));
         }

@@ -47,7 +47,7 @@ impl Operation for Publish {
             }
         }
         let mut known = merge(core, txn, *actor, &request.cards).await?;
-        if !(request.revocations.is_empty() && request.owner_cards.is_empty()) {
+        if !(request.revocations.is_empty() && known.history.revocations().is_empty()) {
             known = self.add_revocations(core, txn, &known.history).await?;
         }
         let asks_to_live_here =

@@ -52,7 +52,7 @@ impl History {
 
     /// Every record held, as a JSON array, for [`History::from_stored`].
     pub fn to_stored(&self) -> String {
-        json::encode(&records(self.versions(), &self.0.revoked).collect::<Vec<_>>())
+        json::encode(&self.versions().map(Card::record).chain(self.0.revoked.all()).collect::<Vec<_>>())
     }
 
     /// Reads back what [`History::to_stored`] wrote. It trusts the signatures, so never give it input.
@@ -79,10 +79,11 @@ impl History {
             return Ok(history);
         }
         // Not as an offer, which a frozen Actor would not take.
-        let owner = Self::new(&revocations.owner_cards, Timestamp::NEVER).ok();
+        let chains = revocations.owner_cards.chunk_by(|one, other| one.actor() == other.actor());
+        let owners = chains.map(|chain| Self::new(chain, Timestamp::NEVER)).collect::<Result<_, _>>()?;
         let records =
             revocations.records.into_iter().map(Revocation::from_record).collect::<Result<_, _>>()?;
-        Ok(history.with_revoked(Revoked { owner, records }, Timestamp::default()))
+        Ok(history.with_revoked(Revoked { owners, records, dormant: Vec::new() }, Timestamp::default()))
     }
 
     fn check_in(
@@ -166,8 +167,12 @@ impl History {
             Some(head) => revoked.judge(head, &mut windows, now),
             None => revoked,
         };
-        let digests =
-            records(proof.iter().chain(&spare), &revoked).flat_map(|record| *record.digest().as_bytes());
+        let digests = proof
+            .iter()
+            .chain(&spare)
+            .map(Card::record)
+            .chain(revoked.all())
+            .flat_map(|record| *record.digest().as_bytes());
         let fingerprint = Digest::of_bytes(&Vec::from_iter(digests));
         Self(Arc::new(Held { actor, kind, state, proof, spare, windows, revoked, fingerprint }))
     }
@@ -245,13 +250,4 @@ impl History {
         let (undisputed, rivals) = cards.split_at(fork.unwrap_or(cards.len()));
         undisputed.iter().rev().chain(rivals).find(|card| card.recovery() == Some(recovery_key.commitment()))
     }
-}
-
-/// All that a history holds, its own versions first.
-fn records<'a>(
-    versions: impl Iterator<Item = &'a Card>,
-    revoked: &'a Revoked,
-) -> impl Iterator<Item = &'a Record> {
-    let cards = versions.chain(revoked.owner.iter().flat_map(History::cards));
-    cards.map(Card::record).chain(revoked.records.iter().map(|each| &each.record))
 }

@@ -1,7 +1,7 @@
 //! What a history says of a key or a record.
 
 use super::History;
-use crate::{Code, Digest, Problem, PublicKey, Record, SKEW, Target, Timestamp};
+use crate::{Code, Problem, PublicKey, Record, SKEW, Target, Timestamp};
 
 impl History {
     /// Whether `key` spoke for the Actor at exactly `time`: how a record's signature is judged.
@@ -31,10 +31,12 @@ impl History {
         self.revoked_since(key).is_some_and(|since| since <= now)
     }
 
-    /// From when the Actor has revoked the record with this digest.
-    pub fn record_revoked_since(&self, digest: Digest) -> Option<Timestamp> {
-        let naming = self.revocations().iter().filter(|each| each.target == Target::Record(digest));
-        naming.map(|each| each.effective_at).min()
+    /// From when the Actor has revoked a record.
+    pub fn record_revoked_since(&self, record: &Record) -> Option<Timestamp> {
+        let naming = self.revocations().iter().filter(|each| each.target == Target::Record(record.digest()));
+        let made_at =
+            record.signatures().iter().map(|each| each.signed_at).fold(record.issued_at(), Timestamp::min);
+        naming.filter(|each| each.is_signed_since(made_at)).map(|each| each.effective_at).min()
     }
 
     /// Checks that `key` can grant something by a clock that reads `now`.

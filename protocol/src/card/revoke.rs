@@ -12,7 +12,8 @@ impl History {
 
     /// Those records with what proves them, to pass on.
     pub fn revocations_with_proof(&self) -> Revocations {
-        let owner_cards = self.0.revoked.owner.iter().flat_map(Self::cards).cloned().collect();
+        let owner = self.head().ok().and_then(|head| self.0.revoked.owner(head));
+        let owner_cards = owner.into_iter().flat_map(Self::cards).cloned().collect();
         Revocations::new(self.revocations().iter().map(|each| each.record.clone()).collect(), owner_cards)
     }
 
@@ -63,7 +64,7 @@ impl History {
                 );
                 let unknown =
                     format!("no active Card of the owner {issuer} is known here; put it in `owner_cards`");
-                self.0.revoked.owner.as_ref().ok_or_else(|| Problem::new(Code::UnknownSender, unknown))?
+                self.0.revoked.owner(head).ok_or_else(|| Problem::new(Code::UnknownSender, unknown))?
             }
             Target::Record(_) => {
                 permit!(issuer == actor, "only {actor} can revoke its records");

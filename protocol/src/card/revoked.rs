@@ -1,38 +1,49 @@
 //! Which revocation records count for an Actor.
 
-use std::collections::BTreeMap;
-
 use super::validity::Windows;
 use super::{Card, History};
-use crate::{ActorId, PublicKey, Revocation, Revocations, SKEW, Target, Timestamp, json};
+use crate::{ActorId, PublicKey, Record, Revocation, Revocations, SKEW, Target, Timestamp, json};
 
 /// It rides in every answer about the Actor. An owner's chain past this is not taken.
 const MAX_OWNER_BYTES: usize = 2 << 20;
+/// The head's owner and former ones. The latest makes room, so that no run of new owners pushes out the first.
+const MAX_OWNERS: usize = 4;
 
 /// What a history holds besides its own versions.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Revoked {
-    /// The last active chain of the head's owner, once that has revoked anything.
-    pub(super) owner: Option<History>,
+    /// The last active chain of each owner that has revoked anything.
+    pub(super) owners: Vec<History>,
+    /// Those that count.
     pub(super) records: Vec<Revocation>,
+    /// Those of former owners. They count again if a head names that owner, as after a thief has rotated it away.
+    pub(super) dormant: Vec<Revocation>,
 }
 
 impl Revoked {
+    pub(super) fn owner(&self, head: &Card) -> Option<&History> {
+        self.owners.iter().find(|owner| Some(owner.actor()) == head.owner())
+    }
+
+    /// The owners' versions, and then the revocations.
+    pub(super) fn all(&self) -> impl Iterator<Item = &Record> {
+        let mut records = Vec::from_iter(self.records.iter().chain(&self.dormant).map(|each| &each.record));
+        records.sort_by_key(|record| record.digest());
+        self.owners.iter().flat_map(History::cards).map(Card::record).chain(records)
+    }
+
     /// With all that is offered for the Actor whose head this is, for [`judge`](Self::judge) to sort out.
     pub(super) fn offer(&self, head: &Card, offered: &Revocations, now: Timestamp) -> Self {
+        let is_owners = |each: &Revocation| Some(each.record.issuer()) == head.owner();
         let read = offered.records.iter().filter_map(|record| Revocation::from_record(record.clone()).ok());
         let timely = read.filter(|each| each.actor == head.actor() && each.record.issued_at() <= now + SKEW);
-        let records: Vec<_> = self.records.iter().cloned().chain(timely).collect();
+        let mut revoked = self.clone();
+        revoked.records.extend(timely.filter(|each| !is_of_key(each) || is_owners(each)));
         let of_owner = offered.owner_cards.iter().filter(|card| Some(card.actor()) == head.owner());
         let cards: Vec<_> = of_owner.cloned().collect();
-        let merged = match &self.owner {
+        let merged = match self.owner(head) {
             Some(owner) => owner.merge(&cards, now).ok(),
-            None if records
-                .iter()
-                .any(|each| is_of_key(each) && Some(each.record.issuer()) == head.owner()) =>
-            {
-                History::new(&cards, now).ok()
-            }
+            None if revoked.records.iter().any(is_of_key) => History::new(&cards, now).ok(),
             None => None,
         };
         let is_usable = |owner: &History| {
@@ -40,24 +51,38 @@ impl Revoked {
                 && owner.actor() != head.actor()
                 && json::encode(owner.cards()).len() <= MAX_OWNER_BYTES
         };
-        Self { owner: merged.filter(is_usable).or_else(|| self.owner.clone()), records }
+        if let Some(merged) = merged.filter(is_usable) {
+            match revoked.owners.iter_mut().find(|owner| owner.actor() == merged.actor()) {
+                Some(held) => *held = merged,
+                None => {
+                    revoked.owners.truncate(MAX_OWNERS - 1);
+                    revoked.owners.push(merged);
+                }
+            }
+        }
+        revoked
     }
 
     /// Keeps what counts under this head, and applies the owner's revocations to `windows`.
     pub(super) fn judge(self, head: &Card, windows: &mut Windows, now: Timestamp) -> Self {
-        let owner = self.owner.filter(|owner| Some(owner.actor()) == head.owner());
-        let (of_keys, of_records): (Vec<_>, Vec<_>) = self.records.into_iter().partition(is_of_key);
-        let mut records = match &owner {
+        let (of_keys, of_records): (Vec<_>, Vec<_>) =
+            self.dormant.iter().chain(&self.records).cloned().partition(is_of_key);
+        let (of_keys, mut dormant): (Vec<_>, Vec<_>) =
+            of_keys.into_iter().partition(|each| Some(each.record.issuer()) == head.owner());
+        dormant.retain(|each| self.owners.iter().any(|owner| owner.actor() == each.record.issuer()));
+        let mut records = match self.owner(head) {
             Some(owner) => select(of_keys, owner.actor(), |key, time| owner.was_valid_at(key, time), now),
             None => Vec::new(),
         };
         for revocation in &records {
-            if let Target::Key(key) = revocation.target {
+            if let Target::Key(key) = revocation.target
+                && windows.began(&key).is_none_or(|began| revocation.is_signed_since(began))
+            {
                 windows.revoke(key, revocation.effective_at);
             }
         }
         records.extend(select(of_records, head.actor(), |key, time| windows.covered(key, time), now));
-        Self { owner, records }
+        Self { owners: self.owners, records, dormant }
     }
 }
 
@@ -65,30 +90,29 @@ fn is_of_key(revocation: &Revocation) -> bool {
     matches!(revocation.target, Target::Key(_))
 }
 
-/// The earliest for each target and signing key, since that key may be revoked in turn. They are in order of arrival.
+/// Those of `offered`, which is in order of arrival, that stand and add something.
 fn select(
     offered: Vec<Revocation>,
     issuer: ActorId,
     was_valid_at: impl Fn(&PublicKey, Timestamp) -> bool,
     now: Timestamp,
 ) -> Vec<Revocation> {
-    let rank = |revocation: &Revocation| (revocation.effective_at, revocation.record.digest());
-    let mut best = BTreeMap::<_, (usize, Revocation)>::new();
-    for (place, revocation) in
-        offered.into_iter().enumerate().filter(|(_, each)| each.record.issuer() == issuer)
-    {
-        let signed =
-            revocation.record.signatures_by(issuer).find(|each| was_valid_at(&each.key, each.signed_at));
-        let Some(key) = signed.map(|signature| signature.key) else { continue };
-        let (_, held) = best.entry((revocation.target, key)).or_insert_with(|| (place, revocation.clone()));
-        if rank(&revocation) < rank(held) {
-            *held = revocation;
-        }
-    }
+    let standing = offered.into_iter().enumerate().filter_map(|(place, each)| {
+        let signed = each.record.signatures_by(issuer).find(|it| was_valid_at(&it.key, it.signed_at))?;
+        let (key, signed_at) = (signed.key, signed.signed_at);
+        (each.record.issuer() == issuer).then_some(((each.target, key, signed_at, each.until), place, each))
+    });
+    let mut kept: Vec<_> = standing.collect();
+    // One stands in for another only if nothing could void it and leave that one: it has the same key and date.
+    kept.sort_by_key(|(name, _, each)| (*name, each.effective_at, each.record.digest()));
+    kept.dedup_by(|(name, place, _), (first_name, first_place, _)| {
+        let is_same = name == first_name;
+        *first_place = if is_same { (*place).min(*first_place) } else { *first_place };
+        is_same
+    });
     // Past the limit, those of expired records go first, and then the newest: no flood pushes out one that matters.
-    let mut kept: Vec<_> = best.into_values().collect();
-    kept.sort_by_key(|(place, each)| (each.until.is_some_and(|until| until <= now), *place));
+    kept.sort_by_key(|(_, place, each)| (each.until.is_some_and(|until| until <= now), *place));
     kept.truncate(Revocation::MAX_HELD);
-    kept.sort_by_key(|(_, each)| each.record.digest());
-    kept.into_iter().map(|(_, revocation)| revocation).collect()
+    kept.sort_by_key(|(.., each)| each.record.digest());
+    kept.into_iter().map(|(.., revocation)| revocation).collect()
 }

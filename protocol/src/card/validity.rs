@@ -53,6 +53,11 @@ impl Windows {
         *earliest = effective_at.min(*earliest);
     }
 
+    /// When a version's key took over.
+    pub(super) fn began(&self, key: &PublicKey) -> Option<Timestamp> {
+        self.keys.get(key).map(|window| window.start)
+    }
+
     pub(super) fn revoked(&self) -> &BTreeMap<PublicKey, Timestamp> {
         &self.revoked
     }

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::Deal;
 use crate::json::{self, Members};
 use crate::owner::Knowledge;
-use crate::{Code, Digest, Evidence, Problem, Record, Signer, VERSION};
+use crate::{ActorId, Code, Digest, Evidence, Problem, Record, Signer, Timestamp, VERSION};
 
 const SEAL: &str = "evidence_seal";
 
@@ -19,6 +19,8 @@ pub struct Casefile {
     pub messages: Vec<Evidence>,
     /// The exporter's signature over all the rest. Its `issued_at` is as of when it knew of no more revocations.
     pub seal: Record,
+    /// Those that later Cards show as frozen or ended. Their signatures are judged by the chain in the file.
+    pub frozen: Vec<ActorId>,
 }
 
 impl Casefile {
@@ -60,17 +62,23 @@ impl Casefile {
         let messages = messages.into_iter().map(Evidence::from_value).collect::<Result<_, _>>()?;
         let mut evidence = Evidence::from_value(file)?;
         let deal = Deal::new(std::mem::take(&mut evidence.records))?;
-        let mut knowledge = Knowledge::from_iter(evidence.histories()?.into_values());
-        evidence.cards.extend_from_slice(&later.cards);
-        evidence.revocations.extend_from_slice(&later.revocations);
-        // The signatures of an Actor that has been frozen since are judged by the chain of their time.
-        evidence
-            .histories()?
-            .into_values()
-            .filter(|it| it.head().is_ok())
-            .for_each(|it| knowledge.insert(it));
-        let casefile = Self { deal, knowledge, messages, seal };
-        casefile.check_keys().map(|()| Some(casefile))
+        let knowledge = Knowledge::from_iter(evidence.histories()?.into_values());
+        let mut casefile = Self { deal, knowledge, messages, seal, frozen: Vec::new() };
+        casefile.check_keys()?;
+        casefile.add(later).map(|()| Some(casefile))
+    }
+
+    fn add(&mut self, later: &Evidence) -> Result<(), Problem> {
+        for held in Vec::from_iter(self.knowledge.histories().cloned()) {
+            let cards =
+                Vec::from_iter(later.cards.iter().filter(|card| card.actor() == held.actor()).cloned());
+            match held.merge(&cards, Timestamp::NEVER)? {
+                merged if merged.head().is_ok() => self.knowledge.insert(merged),
+                _ => self.frozen.push(held.actor()),
+            }
+        }
+        self.knowledge.add_revocations(&later.revocations, Timestamp::NEVER);
+        Ok(())
     }
 
     fn check_keys(&self) -> Result<(), Problem> {

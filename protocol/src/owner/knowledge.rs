@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use crate::text::words;
-use crate::{ActorId, Code, History, Problem, Record, RecordSignature, SKEW, Timestamp};
+use crate::{ActorId, Code, History, Problem, Record, RecordSignature, Revocations, SKEW, Timestamp};
 
 words! {
     /// Where any record stands.
@@ -43,6 +43,15 @@ impl Knowledge {
     /// Holds this in place of what was held about its Actor.
     pub fn insert(&mut self, history: History) {
         self.0.insert(history.actor(), history);
+    }
+
+    /// Offers each Actor `records`, and judges what its owner has revoked by that owner's chain as it is held here.
+    pub fn add_revocations(&mut self, records: &[Record], now: Timestamp) {
+        for held in Vec::from_iter(self.0.values().cloned()) {
+            let owner = held.head().ok().and_then(|head| self.0.get(&head.owner()?));
+            let owner_cards = owner.map(|owner| owner.cards().to_vec()).unwrap_or_default();
+            self.insert(held.with_revocations(&Revocations::new(records.to_vec(), owner_cards), now));
+        }
     }
 
     /// Everything that is held.
@@ -98,6 +107,9 @@ impl Knowledge {
             let detail = format!("{issuer} signed the {kind} with a key that is revoked from {since} on");
             return Err(Problem::new(Code::KeyNotValid, detail));
         }
+        if record.issued_at() > moment.taken_at + SKEW {
+            return Err(Problem::not_permitted(format!("the {kind} is dated over 5 minutes ahead")));
+        }
         if let Some(expiry) = record.expires_at().filter(|expiry| moment.now >= *expiry) {
             return Err(Problem::new(Code::Expired, format!("the {kind} expired at {expiry}")));
         }
@@ -137,7 +149,7 @@ impl Knowledge {
     ) -> Result<(), Problem> {
         for revoker in revokers {
             if let Some(since) =
-                self.of(*revoker)?.record_revoked_since(record.digest()).filter(|since| *since <= time)
+                self.of(*revoker)?.record_revoked_since(record).filter(|since| *since <= time)
             {
                 let detail = format!("{revoker} has revoked the {} from {since} on", record.kind());
                 return Err(Problem::new(Code::KeyNotValid, detail));

@@ -74,7 +74,10 @@ impl FromStr for Money {
             || currency.is_empty()
             || !(whole.bytes().chain(fraction.bytes())).all(|byte| byte.is_ascii_digit())
         {
-            return Err(not_a("an amount with its currency, such as 42.50 EUR", text));
+            return Err(not_a(
+                "an amount such as 42.50 EUR, with no comma and with the currency's letters",
+                text,
+            ));
         }
         let decimals =
             decimals(&currency).ok_or_else(|| not_a("the ISO 4217 code of a currency", &currency))?;

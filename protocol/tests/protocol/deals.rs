@@ -182,3 +182,36 @@ fn changing_any_part_of_a_casefile_fails_it() {
     without.as_object_mut().unwrap().remove("revocations").unwrap();
     assert!(!verifies(without.to_string().as_bytes()));
 }
+
+#[test]
+fn a_deal_that_its_client_has_filled_still_takes_the_executors_answer() {
+    let cast = Cast::new();
+    let (opened, mut helpers) = (cast.proposed(), Vec::new());
+    let mut deal = opened.clone();
+    for round in 0..7 {
+        let (keys, mut terms) = ([key(2 * round), key(2 * round + 1)], cast.terms("1 EUR"));
+        terms.cosigners = keys.iter().map(|key| ActorId::from_first_key(key.public())).collect();
+        let signer =
+            Signer::new(cast.alice.id(), &cast.alice.key, at(1) + MINUTE / 10 * (round + 1), &cast.random);
+        deal = then(&deal, deal.counter(&signer, &terms, at(60)));
+        helpers.extend(keys.map(|key| (key, deal.clone())));
+    }
+    let withdrawals = helpers.iter().flat_map(|(key, seen)| {
+        let signer = Signer::new(ActorId::from_first_key(key.public()), key, at(2), &cast.random);
+        (0..16).flat_map(move |_| seen.withdraw(&signer).unwrap())
+    });
+    let mut deal = deal.merge(withdrawals).unwrap();
+    deal = then(&deal, opened.accept(&cast.by(&cast.trattoria, 2), opened.id()));
+    deal = then(&deal, deal.order(&cast.by(&cast.alice, 10), &cast.authority(), None, at(99)));
+    while let Ok(fuller) = deal.merge(opened.withdraw(&cast.by(&cast.alice, 3)).unwrap()) {
+        deal = fuller;
+    }
+    assert_eq!(deal.records().len(), 256);
+    let answer = deal.report(
+        &cast.by(&cast.trattoria, 30),
+        (deal.commands()[0].record.digest(), None),
+        &Outcome::done(""),
+        at(30),
+    );
+    assert_eq!(then(&deal, answer).stage(at(30)), Stage::Executed);
+}

@@ -1,6 +1,6 @@
 //! What stays verifiable as history, and what may still be executed.
 
-use aep_protocol::exchange::Stage;
+use aep_protocol::exchange::{Casefile, Stage};
 use aep_protocol::owner::Lifecycle;
 use aep_protocol::*;
 
@@ -160,4 +160,77 @@ fn a_flood_of_revocations_pushes_out_only_those_of_expired_records() {
     let later = full.require_revocations(&further, at(50)).unwrap();
     let lost = first.iter().filter(|each| later.revocations().iter().all(|held| held.target != each.target));
     assert_eq!(Vec::from_iter(lost.map(|each| each.target)), [first[7].target]);
+}
+
+#[test]
+fn a_thief_erases_no_revocation_by_replacing_it_or_by_rotating_the_owner_away() {
+    let mut cast = Cast::new();
+    let (stolen, honest) = (cast.alice.key.public(), cast.revoke_alice(5));
+    let thiefs = Revocation::of_key(&cast.by_phone(200), cast.alice.id(), stolen, at(4)).unwrap();
+    let mut held = cast.alice.history.with_revocations(&cast.offer(&[honest, thiefs]), at(200));
+    let card = cast.ada.next_card(&cast, &cast.ada.key, 210, |it| it.revoke([cast.phone.public()], at(150)));
+    held = held.with_revocations(&Revocations::new(Vec::new(), vec![card]), at(210));
+    assert_eq!(held.revoked_since(&stolen), Some(at(5)));
+
+    for (minute, [from, to], owner) in
+        [(300, ["alice next", "second"], cast.other.id()), (301, ["second", "third"], cast.ada.id())]
+    {
+        cast.alice.history = History::from_stored(&held.to_stored()).unwrap();
+        assert_eq!(cast.alice.history.fingerprint(), held.fingerprint());
+        let rotate = |it: Draft| {
+            it.rotate(key(from).public(), key(to).public().commitment(), at(minute)).set("owner", owner)
+        };
+        held = cast
+            .alice
+            .history
+            .merge(&[cast.alice.next_card(&cast, &key(from), minute, rotate)], at(minute))
+            .unwrap();
+        assert_eq!(held.revoked_since(&stolen), (owner == cast.ada.id()).then_some(at(5)));
+    }
+}
+
+#[test]
+fn a_revocation_that_is_dated_back_reaches_nothing_that_began_later() {
+    let cast = Cast::new();
+    let (next, later) =
+        (key("alice next"), cast.by_phone(100).record("x", serde_json::json!({}), None).unwrap());
+    let rotation = cast.alice.next_card(&cast, &next, 100, |it| {
+        it.rotate(next.public(), key("after").public().commitment(), at(100))
+    });
+    let alice = cast.alice.history.merge(&[rotation], at(100)).unwrap();
+    for (minute, counts) in [(94, false), (95, true)] {
+        let content =
+            serde_json::json!({"actor": cast.ada.id(), "record": later.digest(), "effective_at": NOW});
+        let of_record =
+            Revocation::from_record(cast.by_phone(minute).record(Revocation::KIND, content, None).unwrap())
+                .unwrap();
+        let of_key = Revocation::of_key(&cast.by_phone(minute), cast.alice.id(), next.public(), NOW).unwrap();
+        let offered = cast.offer(&[of_key, of_record]);
+        assert_eq!(alice.with_revocations(&offered, at(200)).revoked_since(&next.public()).is_some(), counts);
+        assert_eq!(
+            cast.ada.history.with_revocations(&offered, at(200)).record_revoked_since(&later).is_some(),
+            counts
+        );
+    }
+}
+
+#[test]
+fn later_cards_that_freeze_the_owner_lift_no_dispute() {
+    let cast = Cast::new();
+    let file = Casefile::write(
+        &cast.settled(),
+        &cast.knowing(&[cast.revoke_alice(1)]),
+        &[],
+        &cast.by(&cast.trattoria, 200),
+    )
+    .unwrap();
+    let mut later = Evidence::default();
+    later.cards = ["one", "other"]
+        .map(|name| cast.ada.next_card(&cast, &cast.ada.key, 300, |it| it.set("name", name)))
+        .into();
+    let casefile = Casefile::parse(file.as_bytes(), &later).unwrap().unwrap();
+    assert_eq!(
+        (casefile.frozen, casefile.deal.disputes(&casefile.knowledge, &[], at(300)).len()),
+        (vec![cast.ada.id()], 2)
+    );
 }

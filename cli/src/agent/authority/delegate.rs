@@ -7,7 +7,7 @@ use clap::{Args, value_parser};
 
 use crate::agent::Home;
 use crate::agent::deal::words::{self, short};
-use crate::arguments::{span, trimmed, word};
+use crate::arguments::{identifier, span, trimmed, word};
 use crate::output;
 
 const LONGEST: Duration = Duration::from_hours(10 * 366 * 24);
@@ -22,13 +22,13 @@ pub(crate) struct Delegate {
     #[command(flatten)]
     home: Home,
     /// The agent's identifier
-    #[arg(value_parser = trimmed::<ActorId>)]
+    #[arg(value_parser = identifier)]
     agent: ActorId,
     /// What it may do, separated by commas
     #[arg(long, required = true, value_delimiter = ',', value_parser = word::<Action>)]
     action: Vec<Action>,
     /// Only with these Actors [default: anyone]
-    #[arg(long, value_name = "ACTOR", value_delimiter = ',', value_parser = trimmed::<ActorId>)]
+    #[arg(long, value_name = "ACTOR", value_delimiter = ',', value_parser = identifier)]
     with: Vec<ActorId>,
     /// The highest price of one deal, such as '100 EUR' [default: no money]
     #[arg(long, value_name = "AMOUNT", value_parser = trimmed::<Money>)]
@@ -37,7 +37,7 @@ pub(crate) struct Delegate {
     #[arg(long = "for", value_name = "TIME", default_value = "30d", value_parser = span)]
     lifetime: Duration,
     /// Through how many more agents it may be passed on
-    #[arg(long, default_value_t = 0, value_parser = value_parser!(u64).range(..Authority::MAX_LINKS as u64))]
+    #[arg(long, default_value_t = 0, value_parser = value_parser!(u64).range(0..=Authority::MAX_LINKS as u64 - 1))]
     depth: u64,
 }
 
@@ -60,6 +60,9 @@ impl Delegate {
             short(link.record.digest()),
             words::delegation(link)
         ));
+        if link.expires_at < link.record.issued_at() + self.lifetime {
+            output::status("That is sooner than --for, since the delegation above it ends then.");
+        }
         output::status("The agent takes it with `aep owner accept`.");
         Ok(())
     }

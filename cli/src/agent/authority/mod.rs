@@ -7,21 +7,25 @@ mod revoke;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use aep_client::{Evidence, Folder};
 use aep_exchange::{Grantor, Published};
 use aep_ports::Ports;
 use aep_store::{MemoryStore, SqliteStore};
 use aep_system::private_file;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 pub(crate) use approve::Approve;
 pub(crate) use delegate::Delegate;
 pub(crate) use owner::Owner;
 pub(crate) use revoke::Revoke;
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::Home;
 use crate::output::{self, count, say};
+
+const PATIENCE: Duration = Duration::from_secs(3);
 
 impl Home {
     fn device_database(&self) -> PathBuf {
@@ -43,10 +47,18 @@ impl Home {
 
     /// The owner's root, the device or the agent that lives here.
     async fn grantor(&self) -> Result<Grantor> {
-        if self.is_device() && !self.holds_agent().await {
-            return Ok(Grantor::open_device(self.device_ports()?).await?);
+        match (self.is_device(), self.holds_agent().await) {
+            (true, false) => {
+                let device = Grantor::open_device(self.device_ports()?).await?;
+                // It signs offline too, but should learn that it is revoked if it can.
+                _ = timeout(PATIENCE, device.refresh()).await;
+                Ok(device)
+            }
+            (false, false) if !self.home.join("agent.sqlite").exists() => {
+                bail!("{} holds no owner, device or agent; see `aep help owner`", self.home.display())
+            }
+            _ => Ok(Grantor::of(self.open().await?)),
         }
-        Ok(Grantor::of(self.open().await?))
     }
 }
 
@@ -63,12 +75,12 @@ async fn publish(statement: &Evidence, as_json: bool) -> Result<()> {
         let others = count(each.witnesses as u64, "other Gateway");
         match cause(each) {
             None => say!("Published for {} at its home and {others}.", each.actor)?,
-            Some(cause) => say!("Published for {} at {others}, but NOT at its home: {cause}", each.actor)?,
+            Some(cause) => say!("NOT in force for {}: {cause}", each.actor)?,
         }
     }
     ensure!(
         published.iter().all(|each| each.home.is_ok()),
-        "not all is published; try again with `aep owner export` and `aep owner publish`, from any machine"
+        "not all is in force; if a Gateway was away, try again with `aep owner export` and `aep owner publish`, from any machine"
     );
     Ok(())
 }

@@ -1,7 +1,8 @@
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use aep_client::{ActorId, Encryption, GatewayUrl, Kind, Profile};
-use aep_exchange::{Deals, Delegation, Error, Grantor};
+use aep_exchange::{Authority, Deals, Delegation, Error, Grantor};
 use aep_protocol::PublicKey;
 use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
@@ -9,7 +10,7 @@ use serde_json::json;
 
 use crate::agent::deal::words::{self, short};
 use crate::agent::{Home, identity};
-use crate::arguments::{read_evidence, trimmed};
+use crate::arguments::{identifier, read_evidence, trimmed};
 use crate::output::{self, say};
 
 #[derive(Subcommand)]
@@ -42,7 +43,7 @@ pub(crate) enum Owner {
         #[arg(long, value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
         gateway: GatewayUrl,
         /// The owner's identifier
-        #[arg(value_parser = trimmed::<ActorId>)]
+        #[arg(value_parser = identifier)]
         owner: ActorId,
     },
     /// With the root key, let a device sign for the owner
@@ -53,7 +54,7 @@ pub(crate) enum Owner {
         #[arg(value_parser = trimmed::<PublicKey>)]
         key: PublicKey,
     },
-    /// As an agent, keep a delegation. Its owner can then revoke the agent's keys
+    /// As an agent, keep a delegation. An owner that gives one itself can then revoke the agent's keys
     Accept {
         #[command(flatten)]
         home: Home,
@@ -140,10 +141,14 @@ impl Owner {
 /// A root that is offline has done its part.
 pub(super) fn saved_if_offline(outcome: Result<(), Error>) -> Result<()> {
     match outcome {
-        Err(cause) if cause.is_transient() => bail!(
-            "the change is signed, and counts once it is published: run `aep owner export` here, and `aep owner publish` \
+        Err(Error::Agent(aep_client::Error::Unpublished(cause) | aep_client::Error::Gateway(cause)))
+            if cause.is_transient() =>
+        {
+            bail!(
+                "the change is signed, and counts once it is published: run `aep owner export` here, and `aep owner publish` \
              on a machine that is online ({cause})"
-        ),
+            )
+        }
         outcome => Ok(outcome?),
     }
 }
@@ -165,17 +170,20 @@ async fn accept(home: &Home, grant: &aep_client::Evidence, change_owner: bool) -
 
 async fn show(home: &Home, as_json: bool) -> Result<()> {
     let grantor = home.grantor().await?;
-    if let Err(cause) = grantor.refresh().await {
-        tracing::warn!("the owner's Card may have changed since it was last fetched: {cause}");
-    }
     let (history, issued, key) = (grantor.history().await?, grantor.issued().await?, grantor.key().await?);
-    let held = match home.is_device() {
-        true => Vec::new(),
-        false => Deals::new(home.open().await?).authorities().await?,
-    };
+    let mut held = Vec::new();
+    if !home.is_device() {
+        let deals = Deals::new(home.open().await?);
+        for authority in deals.authorities().await? {
+            held.push((deals.objection_to(&authority).await?, authority));
+        }
+    }
     let head = history.head()?;
     if as_json {
-        let held = Vec::from_iter(held.iter().map(|it| Vec::from_iter(it.links().map(|link| &link.record))));
+        let links = |it: &Authority| json!(Vec::from_iter(it.links().map(|link| &link.record)));
+        let held = Vec::from_iter(
+            held.iter().map(|(objection, it)| json!({"links": links(it), "objection": objection})),
+        );
         let issued =
             Vec::from_iter(issued.iter().map(|record| json!({"digest": record.digest(), "record": record})));
         let (actor, devices) = (history.actor(), head.device_keys());
@@ -184,17 +192,24 @@ async fn show(home: &Home, as_json: bool) -> Result<()> {
     }
     say!("{}", history.actor())?;
     let mut rows = Vec::from_iter(head.owner().map(|owner| ("Owner", owner.to_string())));
-    for device in head.device_keys() {
-        let own = if device.key == key { " (this one)" } else { "" };
-        rows.push(("Device", format!("{} since {}{own}", device.key, device.since)));
+    let mut devices =
+        Vec::from_iter(history.cards().iter().flat_map(|card| card.device_keys()).map(|device| device.key));
+    devices.extend(home.is_device().then_some(key));
+    for device in BTreeSet::from_iter(devices) {
+        let state = match history.revoked_since(&device) {
+            Some(since) => format!(", REVOKED from {since} on"),
+            None if head.device_keys().iter().any(|listed| listed.key == device) => String::new(),
+            None => ", not in the owner's Card".into(),
+        };
+        rows.push(("Device", format!("{device}{}{state}", if device == key { " (this one)" } else { "" })));
     }
-    if home.is_device() && head.device_keys().iter().all(|device| device.key != key) {
-        let state = if history.revoked_since(&key).is_some() { "revoked" } else { "not added yet" };
-        rows.push(("Device", format!("{key} (this one, {state})")));
+    for (objection, authority) in &held {
+        let state = objection.as_ref().map(|cause| format!("NOT IN FORCE ({cause}): ")).unwrap_or_default();
+        rows.push((
+            "Holds",
+            format!("{state}{}, for {}", words::delegation(authority.last()), authority.owner()),
+        ));
     }
-    rows.extend(
-        held.iter().map(|it| ("Holds", format!("{}, for {}", words::delegation(it.last()), it.owner()))),
-    );
     for record in &issued {
         let what = match Delegation::from_record(record.clone()) {
             Ok(link) => format!("to {}: {}", link.to, words::delegation(&link)),

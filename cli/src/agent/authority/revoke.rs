@@ -3,14 +3,14 @@ use std::path::Path;
 use aep_client::{ActorId, Record, Timestamp};
 use aep_exchange::{Approval, Grantor, Revocation};
 use aep_ports::Clock;
-use aep_protocol::PublicKey;
+use aep_protocol::{DAY, PublicKey};
 use aep_system::SystemClock;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args};
 
 use crate::agent::Home;
 use crate::agent::deal::words::{self, short};
-use crate::arguments::{read_evidence, time, trimmed};
+use crate::arguments::{identifier, read_evidence, time, trimmed};
 use crate::output;
 
 #[derive(Args)]
@@ -25,7 +25,7 @@ pub(crate) struct Revoke {
     #[command(flatten)]
     home: Home,
     /// As its owner: every key that this agent has used since --from. It then needs `aep agent recover`
-    #[arg(long, group = "what", value_name = "ACTOR", value_parser = trimmed::<ActorId>)]
+    #[arg(long, group = "what", value_name = "ACTOR", value_parser = identifier)]
     agent: Option<ActorId>,
     /// Only this key of that agent, which needs no Gateway to sign
     #[arg(long, requires = "agent", conflicts_with_all = ["device", "record"], value_parser = trimmed::<PublicKey>)]
@@ -36,7 +36,7 @@ pub(crate) struct Revoke {
     /// A delegation or an approval: its file, or its digest from `aep owner show`
     #[arg(long, group = "what", value_name = "FILE|DIGEST")]
     record: Option<String>,
-    /// From when, in UTC, such as the time of a theft [default: now, and for an approval when it was signed]
+    /// From when, in UTC, such as the time of a theft [default: now, and for an approval a day before it was signed]
     #[arg(long, value_name = "TIME", value_parser = time)]
     from: Option<Timestamp>,
     /// Print the result as JSON
@@ -59,12 +59,19 @@ impl Revoke {
             ));
         }
         if let Some(agent) = self.agent {
-            let keys = match self.key {
-                Some(key) => vec![key],
-                None => grantor
-                    .keys_of(agent, from)
-                    .await
-                    .context("the agent's keys are not known; offline, name one with --key")?,
+            let keys = match (
+                self.key,
+                grantor.keys_of(agent, self.key.map_or(from, |_| Timestamp::default())).await,
+            ) {
+                (Some(key), Ok(keys)) if !keys.contains(&key) => {
+                    bail!("{key} has never been the key of {agent}")
+                }
+                (None, Err(cause)) if cause.is_transient() => {
+                    bail!("{cause}; with no Gateway, name the key with --key")
+                }
+                (_, Err(cause)) if !cause.is_transient() => return Err(cause.into()),
+                (Some(key), _) => vec![key],
+                (None, keys) => keys?,
             };
             for key in keys {
                 statement.revocations.extend(grantor.revoke_key(agent, key, from).await?.revocations);
@@ -73,9 +80,12 @@ impl Revoke {
         }
         if let Some(named) = &self.record {
             let record = find(&grantor, named).await?;
-            // An approval is for one thing, so taking it back means that this is not to happen.
-            let from =
-                self.from.unwrap_or(if record.kind() == Approval::KIND { record.issued_at() } else { now });
+            // An approval is for one thing, so taking it back means that this is not to happen, by any clock.
+            let from = self.from.unwrap_or(if record.kind() == Approval::KIND {
+                record.issued_at() - DAY
+            } else {
+                now
+            });
             statement.revocations.extend(grantor.revoke_record(&record, from).await?.revocations);
             output::status(&format!(
                 "Signed a revocation of the {} {} from {from} on.",

@@ -1,18 +1,20 @@
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use aep_exchange::{Application, Deals, Mandate, Move, Order, Outcome, Progress, Status, Trouble};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use clap::{ArgGroup, Args};
-use serde::Deserialize;
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::target::{self, Patience};
 use super::words::short;
 use crate::agent::Home;
+use crate::arguments::word;
 use crate::output::{self, say};
 
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
@@ -30,7 +32,7 @@ pub(crate) struct Execute {
     home: Home,
     /// The deal's id, or its first digits [default: every deal that has a command]
     deal: Option<String>,
-    /// The program that has the side effect
+    /// The path of the program that has the side effect
     #[arg(long, group = "how", value_name = "PROGRAM")]
     with: Option<PathBuf>,
     /// Attest that you do it yourself, with this note for the client
@@ -51,6 +53,7 @@ pub(crate) struct Execute {
 
 impl Execute {
     pub(super) async fn run(self) -> Result<()> {
+        self.with.iter().try_for_each(|program| check_runnable(program))?;
         let deals = Deals::new(self.home.open().await?);
         let results = match &self.deal {
             Some(typed) => {
@@ -83,7 +86,7 @@ impl Execute {
         }
         ensure!(
             rows.iter().all(|(_, status, _)| ["done", "failed"].contains(status)),
-            "not every command was executed"
+            "not every command was executed; run this again for one that waits, or close that with --done or --failed"
         );
         Ok(())
     }
@@ -91,9 +94,10 @@ impl Execute {
     /// What the program prints; `None` if there is no program.
     async fn ask(&self, question: &str, input: Value) -> Result<Option<Vec<u8>>, Trouble> {
         let Some(program) = &self.with else { return Ok(None) };
-        let mut command = tokio::process::Command::new(program);
-        command.arg(question).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+        let mut command = tokio::process::Command::new(Path::new(".").join(program));
+        command.arg(question).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
         let mut child = command.spawn().map_err(|cause| format!("{}: {cause}", program.display()))?;
+        let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
         let (stdin, stdout, mut answer) = (child.stdin.take(), child.stdout.take(), Vec::new());
         if let (Some(mut stdin), Some(stdout)) = (stdin, stdout) {
             // A program may have no use for its input.
@@ -101,25 +105,54 @@ impl Execute {
             drop(stdin);
             stdout.take(MAX_ANSWER_BYTES).read_to_end(&mut answer).await?;
         }
-        match child.wait().await? {
+        let status = child.wait().await?;
+        group.0 = None;
+        match status {
             status if status.success() => Ok(Some(answer)),
             status => Err(format!("`{} {question}` ended with {status}", program.display()).into()),
         }
     }
 }
 
-fn outcome(printed: &[u8]) -> Result<Outcome, Trouble> {
-    #[derive(Deserialize)]
-    struct Printed {
-        status: Status,
-        #[serde(default)]
-        note: String,
+/// A program that is given up on dies with its children, which could still have the side effect.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.0.inspect(|leader| _ = kill_process_group(*leader, Signal::KILL));
     }
-    match serde_json::from_slice(printed) {
-        Ok(Printed { status: Status::Done, note }) => Ok(Outcome::done(note)),
-        Ok(Printed { status: Status::Failed, note }) => Ok(Outcome::failed(note)),
+}
+
+/// Before any intent is written, after which nobody could tell a program that never started from one that crashed.
+fn check_runnable(program: &Path) -> Result<()> {
+    let (name, mut start) = (program.display(), Vec::new());
+    let file = std::fs::File::open(program)
+        .with_context(|| format!("--with takes the path of one program, and no arguments: {name}"))?;
+    ensure!(
+        file.metadata()?.is_file() && file.metadata()?.mode() & 0o111 != 0,
+        "{name} is not executable; run `chmod +x` on it"
+    );
+    std::io::Read::read_to_end(&mut std::io::Read::take(file, 256), &mut start)?;
+    let first_line = start.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    ensure!(
+        !(first_line.starts_with(b"#!") && first_line.ends_with(b"\r")),
+        "{name} has Windows line ends; save it with LF"
+    );
+    Ok(())
+}
+
+fn outcome(printed: &[u8]) -> Result<Outcome, Trouble> {
+    let result: Value = serde_json::from_slice(printed).unwrap_or_default();
+    let note = result["note"].as_str().unwrap_or_default();
+    match result["status"].as_str().map(word) {
+        Some(Ok(Status::Done)) => Ok(Outcome::done(note)),
+        Some(Ok(Status::Failed)) => Ok(Outcome::failed(note)),
         _ => {
-            Err(r#"the program did not print a result such as {"status": "done", "note": "Table 4"}"#.into())
+            let start = String::from_iter(String::from_utf8_lossy(printed).chars().take(80));
+            Err(format!(
+                r#"it printed {start:?}, and not a result such as {{"status": "done", "note": "Table 4"}}"#
+            )
+            .into())
         }
     }
 }
@@ -145,7 +178,9 @@ impl Application for Execute {
     async fn accepts_mandate(&self, mandate: &Mandate, order: &Order) -> Result<bool, Trouble> {
         let mut input = json!(order);
         input["mandate"] = json!(mandate);
-        Ok(self.ask("mandate", input).await?.is_some_and(|printed| printed.trim_ascii() == b"true"))
+        let printed =
+            self.ask("mandate", input).await?.ok_or("only a program can check a mandate; use --with")?;
+        Ok(printed.trim_ascii() == b"true")
     }
 
     fn time_limit(&self) -> Duration {

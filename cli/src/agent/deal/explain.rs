@@ -3,6 +3,7 @@
 use aep_client::{Evidence, Timestamp};
 use aep_exchange::{Casefile, Claim, Status};
 use aep_protocol::exchange::Carrier;
+use aep_protocol::owner::Moment;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
@@ -28,10 +29,10 @@ pub(crate) fn explain(casefile: &Casefile, as_json: bool) -> Result<()> {
     let revoked = revocations.iter().map(|it| {
         format!("{} signed a revocation {}", story.role(it.record.issuer()), words::grant(&it.record))
     });
-    let (revoked, trust) = (Vec::from_iter(revoked), rests_on_trust(&story, !receipts.is_empty()));
+    let (revoked, trust) = (Vec::from_iter(revoked), rests_on_trust(&story, casefile, !receipts.is_empty()));
     if as_json {
         output::json(&json!({
-            "verified": true, "deal": deal.id(), "stage": stage, "disputes": disputes, "terms": deal.terms(),
+            "verified": disputes.is_empty(), "authentic": true, "deal": deal.id(), "stage": stage, "disputes": disputes, "terms": deal.terms(),
             "owner": story.owner(), "proves": pieces, "receipts": receipts, "revocations": revoked,
             "rests_on_trust": trust, "as_of": seal.issued_at(), "exporter": seal.issuer(),
         }))?;
@@ -57,9 +58,11 @@ pub(crate) fn explain(casefile: &Casefile, as_json: bool) -> Result<()> {
         say!()?;
         say!("As of {}, when {} exported it.", seal.issued_at(), story.role(seal.issuer()))?;
         say!(
-            "  That Actor chose what is in the file, and a revocation can be dated back. For later ones, add each"
+            "  That Actor chose what is in the file, and a revocation can be dated back. Later ones count only as far"
         )?;
-        say!("  Actor's `resolve` answer with --cards.")?;
+        say!(
+            "  as --cards gives the `resolve` answer of every Actor above: an agent's has its keys, an owner's its grants."
+        )?;
         if knowledge.signature(seal, seal.issuer()).is_err() {
             say!("  The exporter's own key is not valid at that time.")?;
         }
@@ -90,7 +93,7 @@ fn deliveries(story: &Story<'_>, message: &Evidence) -> Vec<String> {
     delivered.collect()
 }
 
-fn rests_on_trust(story: &Story<'_>, has_receipts: bool) -> Vec<String> {
+fn rests_on_trust(story: &Story<'_>, casefile: &Casefile, has_receipts: bool) -> Vec<String> {
     let deal = story.deal;
     let mut trust = vec![
         "Each identifier is a key. Who holds it, and any name in quotes, is for you to know.".to_owned(),
@@ -112,8 +115,35 @@ fn rests_on_trust(story: &Story<'_>, has_receipts: bool) -> Vec<String> {
     if deal.outcome().is_some_and(|outcome| outcome.approval.is_none()) {
         trust.push("No approval was relied on. Only the executor has checked any outside mandate.".into());
     }
+    trust.extend(late_attestation(story, &casefile.messages));
+    let frozen = casefile.frozen.iter().map(|actor| story.role(*actor));
+    trust.extend(frozen.map(|role| {
+        format!("Later Cards show {role} as frozen or ended, so someone else may have had its keys.")
+    }));
     if deal.commands().is_empty() {
         trust.push("There is no command, so nothing here shows an owner's authority.".into());
     }
     trust
+}
+
+/// After a crash an executor attests later than it acted, and one that acted too late would say the same.
+fn late_attestation(story: &Story<'_>, messages: &[Evidence]) -> Option<String> {
+    let (deal, outcome) = (story.deal, story.deal.outcome()?);
+    let (command, approval) =
+        (deal.command(outcome.subject)?, outcome.approval.and_then(|it| deal.approval(it)));
+    let Claim::Executed { judged_at, .. } = outcome.claim else { return None };
+    let delivered_at =
+        messages.iter().filter_map(|it| Carrier::delivered_at(it, command, approval, story.knowledge)).min();
+    let check =
+        |time| deal.check_executable(command, approval, story.knowledge, Moment::new(time, delivered_at));
+    let attested_at = outcome
+        .record
+        .signatures()
+        .iter()
+        .map(|each| each.signed_at)
+        .fold(outcome.record.issued_at(), Timestamp::max);
+    let cause = check(judged_at).ok().and(check(attested_at).err())?;
+    Some(format!(
+        "That it acted in time, at {judged_at}, is the executor's word. When it attested, at {attested_at}, {cause}."
+    ))
 }

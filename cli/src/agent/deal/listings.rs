@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::words;
 use crate::agent::Home;
-use crate::arguments::{trimmed, word};
+use crate::arguments::{identifier, trimmed, word};
 use crate::output::{self, say};
 
 #[derive(Args)]
@@ -25,10 +25,10 @@ pub(crate) struct Offer {
     #[arg(long, value_name = "AMOUNT", value_parser = trimmed::<Money>)]
     price: Option<Money>,
     /// Whose `verified` it waits for before it executes
-    #[arg(long, value_name = "ACTOR", value_parser = trimmed::<ActorId>)]
+    #[arg(long, value_name = "ACTOR", value_parser = identifier)]
     verifier: Option<ActorId>,
     /// Who attests that it is paid [default: this agent]
-    #[arg(long, value_name = "ACTOR", value_parser = trimmed::<ActorId>)]
+    #[arg(long, value_name = "ACTOR", value_parser = identifier)]
     payment: Option<ActorId>,
 }
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use aep_client::Agent;
 use aep_exchange::{Action, Command, Deals, Mandate};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Subcommand;
 pub(crate) use explain::explain;
 
@@ -49,8 +49,8 @@ pub(crate) enum Deal {
     Propose(negotiate::Propose),
     /// Answer a proposal with other terms
     Counter(negotiate::Counter),
-    /// Sign the open proposal, as `aep deal list` or `show` last gave it
-    Accept(Target),
+    /// Sign the open proposal, unless it has only just come
+    Accept(negotiate::Accept),
     /// Withdraw your proposal, or decline the other side's
     Withdraw(Target),
     /// As the verifier, attest that you have checked the agreement
@@ -114,7 +114,7 @@ impl Deal {
             Self::Find(command) => command.run().await,
             Self::Propose(command) => command.run().await,
             Self::Counter(command) => command.run().await,
-            Self::Accept(target) => negotiate::accept(&target).await,
+            Self::Accept(command) => command.run().await,
             Self::Withdraw(target) => {
                 let (deals, deal) = target.open().await?;
                 report(&deals, deals.withdraw(deal.id()).await?.id(), target.json).await
@@ -125,6 +125,7 @@ impl Deal {
             }
             Self::Command { target, lifetime, mandate: Some(file), protocol } => {
                 let text = read_text(&file, Command::MAX_BYTES)?;
+                ensure!(!text.trim().is_empty(), "{} is empty, and is no mandate", file.display());
                 let mandate = Mandate::new(protocol.unwrap_or_default().trim().to_lowercase(), text);
                 let (deals, deal) = target.open().await?;
                 report(&deals, deals.command_with(deal.id(), &mandate, lifetime).await?.id(), target.json)

@@ -1,7 +1,8 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use aep_client::{ActorId, Address};
-use aep_exchange::{Action, Deals, Listing, Money, Terms};
+use aep_exchange::{Action, Deals, Digest, Listing, Money, Proposal, Terms};
 use aep_ports::Clock;
 use aep_system::SystemClock;
 use anyhow::{Context, Result, bail, ensure};
@@ -9,9 +10,9 @@ use clap::Args;
 use serde_json::Value;
 
 use super::target::{Target, report};
-use super::{show, words};
+use super::words;
 use crate::agent::{Home, actor_at};
-use crate::arguments::{span, trimmed, word};
+use crate::arguments::{identifier, span, trimmed, word};
 use crate::output::{self, say};
 
 #[derive(Args)]
@@ -57,13 +58,13 @@ struct Changes {
     #[arg(long, value_name = "NAME=VALUE", value_parser = detail)]
     detail: Vec<(String, Value)>,
     /// A further Actor that has to sign
-    #[arg(long, value_name = "ACTOR", value_parser = trimmed::<ActorId>)]
+    #[arg(long, value_name = "ACTOR", value_parser = identifier)]
     cosigner: Vec<ActorId>,
     /// Whose `verified` the executor waits for
-    #[arg(long, value_name = "ACTOR", value_parser = trimmed::<ActorId>)]
+    #[arg(long, value_name = "ACTOR", value_parser = identifier)]
     verifier: Option<ActorId>,
     /// Who attests that it is paid
-    #[arg(long, value_name = "ACTOR", value_parser = trimmed::<ActorId>)]
+    #[arg(long, value_name = "ACTOR", value_parser = identifier)]
     payment: Option<ActorId>,
     /// How long the proposal stands
     #[arg(long = "for", value_name = "TIME", default_value = "1d", value_parser = lifetime)]
@@ -74,7 +75,10 @@ fn detail(text: &str) -> Result<(String, Value), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or("expected NAME=VALUE")?;
     let value = value.trim();
-    Ok((name.trim().into(), aep_protocol::json::parse(value.as_bytes()).unwrap_or_else(|_| value.into())))
+    // 19.30 may be a time, which must not be signed as 19.3.
+    let is_as_typed = |parsed: &Value| !parsed.is_number() || parsed.to_string().as_str() == value;
+    let parsed = aep_protocol::json::parse(value.as_bytes()).ok().filter(is_as_typed);
+    Ok((name.trim().into(), parsed.unwrap_or_else(|| value.into())))
 }
 
 pub(super) fn lifetime(text: &str) -> Result<Duration, String> {
@@ -83,14 +87,16 @@ pub(super) fn lifetime(text: &str) -> Result<Duration, String> {
 }
 
 impl Changes {
-    fn apply(&self, mut terms: Terms) -> Terms {
+    fn apply(&self, mut terms: Terms) -> Result<Terms> {
+        let names = BTreeSet::from_iter(self.detail.iter().map(|(name, _)| name));
+        ensure!(names.len() == self.detail.len(), "two --detail have the same name; give each once");
         terms.price = self.price.clone().or(terms.price);
         (terms.verifier, terms.payment) = (self.verifier.or(terms.verifier), self.payment.or(terms.payment));
         terms.details.extend(self.detail.iter().cloned());
         if !self.cosigner.is_empty() {
             terms.cosigners.clone_from(&self.cosigner);
         }
-        terms
+        Ok(terms)
     }
 }
 
@@ -114,16 +120,14 @@ impl Propose {
                 bail!("the executor lists {}; choose with --action", actions.join(", "))
             }
         };
-        let deals = Deals::new(agent);
-        let deal = deals.propose(&self.changes.apply(terms), listings.first(), self.changes.lifetime).await?;
-        let view = deals.view(deal.id()).await?;
+        let (me, deals) = (agent.id(), Deals::new(agent));
+        let deal =
+            deals.propose(&self.changes.apply(terms)?, listings.first(), self.changes.lifetime).await?;
+        warn_unless_covered(&deals, me, deal.terms()).await;
         if self.json {
-            return Ok(output::json(&show::as_json(&view))?);
+            return report(&deals, deal.id(), true).await;
         }
-        output::status("Proposed:");
-        words::lines(words::terms(deal.terms(), &view.knowledge))
-            .iter()
-            .for_each(|line| output::status(line));
+        show_terms("Proposed:", &deals, deal.id(), deal.terms()).await?;
         Ok(say!("{}", words::short(deal.id()))?)
     }
 }
@@ -133,22 +137,68 @@ impl Counter {
         let seen = self.target.stored().await?.map(|view| view.deal.terms().clone());
         let (deals, deal) = self.target.open().await?;
         let base = seen.or_else(|| deal.proposals().first().map(|opening| opening.terms.clone()));
-        ensure!(base.as_ref() == Some(deal.terms()), "{CHANGED}");
-        let mut terms = self.changes.apply(deal.terms().clone());
+        refuse_unless_seen(base.as_ref() == Some(deal.terms()), &deals, deal.id(), deal.terms()).await?;
+        let mut terms = self.changes.apply(deal.terms().clone())?;
         terms.summary = self.summary.map_or(terms.summary, |summary| summary.trim().into());
-        report(&deals, deals.counter(deal.id(), &terms, self.changes.lifetime).await?.id(), self.target.json)
-            .await
+        deals.counter(deal.id(), &terms, self.changes.lifetime).await?;
+        warn_unless_covered(&deals, self.target.home.open().await?.id(), &terms).await;
+        report(&deals, deal.id(), self.target.json).await
     }
 }
 
-const CHANGED: &str = "nothing was signed, since other terms have just come; read them with `aep deal show`";
+#[derive(Args)]
+pub(crate) struct Accept {
+    #[command(flatten)]
+    target: Target,
+    /// Sign only the proposal with this digest, as --json gives it. A script should always name it
+    #[arg(long, value_name = "DIGEST")]
+    proposal: Option<String>,
+}
 
-/// Only terms that the user can have seen are signed: those that were stored, or those that the id pins.
-pub(super) async fn accept(target: &Target) -> Result<()> {
-    let seen = target.stored().await?.map(|view| view.deal);
-    let (me, (deals, deal)) = (target.home.open().await?.id(), target.open().await?);
-    let waiting = deal.proposal_for(me, SystemClock.now()).or(deal.proposals().last());
-    let proposal = waiting.context("the deal has no proposal")?.record.digest();
-    ensure!(proposal == deal.id() || seen.is_some_and(|seen| seen.record(proposal).is_some()), "{CHANGED}");
-    report(&deals, deals.accept(deal.id(), proposal).await?.id(), target.json).await
+impl Accept {
+    /// Only terms that the user can have seen are signed: those that were stored, or those that an id pins.
+    pub(super) async fn run(self) -> Result<()> {
+        let seen = self.target.stored().await?.map(|view| view.deal);
+        let (me, (deals, deal)) = (self.target.home.open().await?.id(), self.target.open().await?);
+        let waiting = deal.proposal_for(me, SystemClock.now()).or(deal.proposals().last());
+        let Proposal { record, terms, .. } = waiting.context("the deal has no proposal")?;
+        let is_seen = match &self.proposal {
+            Some(typed) => words::by_prefix(typed, [record.digest()])?.is_some(),
+            None => {
+                record.digest() == deal.id()
+                    || seen.is_some_and(|seen| seen.record(record.digest()).is_some())
+            }
+        };
+        refuse_unless_seen(is_seen, &deals, deal.id(), terms).await?;
+        deals.accept(deal.id(), record.digest()).await?;
+        warn_unless_covered(&deals, me, terms).await;
+        if !self.target.json {
+            show_terms("Signed:", &deals, deal.id(), terms).await?;
+        }
+        report(&deals, deal.id(), self.target.json).await
+    }
+}
+
+async fn show_terms(heading: &str, deals: &Deals, deal: Digest, terms: &Terms) -> Result<()> {
+    output::status(heading);
+    words::lines(words::terms(terms, &deals.view(deal).await?.knowledge))
+        .iter()
+        .for_each(|line| output::status(line));
+    Ok(())
+}
+
+async fn refuse_unless_seen(is_seen: bool, deals: &Deals, deal: Digest, terms: &Terms) -> Result<()> {
+    if !is_seen {
+        show_terms("Other terms have come:", deals, deal, terms).await?;
+        bail!("nothing was signed; read those terms, and try again if they suit you");
+    }
+    Ok(())
+}
+
+async fn warn_unless_covered(deals: &Deals, me: ActorId, terms: &Terms) {
+    if terms.client == me
+        && let Err(cause) = deals.authority_for(terms).await
+    {
+        tracing::warn!("this agent could not give the command yet: {cause}");
+    }
 }

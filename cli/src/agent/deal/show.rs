@@ -1,4 +1,4 @@
-use aep_exchange::{Deals, Digest, Move, Stage, View};
+use aep_exchange::{Attestation, Deal, Deals, Digest, Move, Stage, View};
 use aep_ports::Clock;
 use aep_system::SystemClock;
 use anyhow::{Result, ensure};
@@ -128,15 +128,31 @@ fn command_for(next: Move) -> &'static str {
 }
 
 pub(super) fn headline(view: &View) -> String {
-    let turn = view.awaits.map(|next| format!(" Your turn: `aep deal {}`.", command_for(next)));
-    let is_pending = matches!(view.stage, Stage::Proposed | Stage::Agreed | Stage::Commanded);
-    let turn = turn.or_else(|| is_pending.then(|| " It waits for another party.".into()));
-    format!("The deal {} is {}.{}", short(view.deal.id()), state(view), turn.unwrap_or_default())
+    let (deal, now) = (&view.deal, SystemClock.now());
+    let story = Story { deal, knowledge: &view.knowledge, now };
+    let awaited = deal.audience().into_iter().filter(|actor| deal.awaits(*actor, now).is_some());
+    let turn = match (view.awaits, &Vec::from_iter(awaited.map(|actor| story.role(actor)))[..]) {
+        (Some(next), _) => format!(" Your turn: `aep deal {}`.", command_for(next)),
+        (None, []) => String::new(),
+        (None, awaited) => format!(" It waits for {}.", awaited.join(" and ")),
+    };
+    let refusal = last_answer(deal).filter(|_| view.stage == Stage::Agreed);
+    let refusal = refusal.map(|answer| format!(" Its last command was refused: {:?}.", answer.note));
+    format!("The deal {} is {}.{}{turn}", short(deal.id()), state(view), refusal.unwrap_or_default())
+}
+
+fn last_answer(deal: &Deal) -> Option<&Attestation> {
+    deal.outcome().or(deal.attestations().iter().rfind(|it| it.status().is_some()))
 }
 
 pub(super) fn as_json(view: &View) -> Value {
     let View { deal, stage, awaits, disputes, .. } = view;
-    let answer = deal.outcome().or(deal.attestations().iter().rfind(|it| it.status().is_some()));
-    let outcome = answer.map(|answer| json!({"status": answer.status(), "note": answer.note}));
-    json!({"deal": deal.id(), "stage": stage, "awaits": awaits, "disputes": disputes, "terms": deal.terms(), "outcome": outcome})
+    let outcome = last_answer(deal).map(|answer| json!({"status": answer.status(), "note": answer.note}));
+    let open = deal
+        .open_proposals(SystemClock.now())
+        .map(|it| json!({"digest": it.record.digest(), "issuer": it.record.issuer(), "terms": it.terms}));
+    json!({
+        "deal": deal.id(), "stage": stage, "awaits": awaits, "disputes": disputes, "terms": deal.terms(),
+        "proposals": Vec::from_iter(open), "outcome": outcome,
+    })
 }

@@ -103,7 +103,12 @@ impl Story<'_> {
         if let Ok(Listing { offer, .. }) = Listing::from_record(record.clone()) {
             format!("{issuer} offered {}, {:?}, for {}", offer.action, offer.title, price(&offer.price))
         } else if let Some(proposal) = deal.proposals().iter().find(|it| it.record.digest() == digest) {
-            format!("{issuer} proposed {:?} for {}", proposal.terms.summary, price(&proposal.terms.price))
+            format!(
+                "{issuer} proposed {:?} for {}, as {}",
+                proposal.terms.summary,
+                price(&proposal.terms.price),
+                short(digest)
+            )
         } else if let Ok(link) = Delegation::from_record(record.clone()) {
             format!("{issuer} let {} do {}", self.role(link.to), words::delegation(&link))
         } else if let Some(command) = deal.command(digest) {
@@ -121,14 +126,11 @@ impl Story<'_> {
         } else if deal.agreement().is_some_and(|agreement| agreement.record.digest() == digest) {
             "all parties agreed to the terms above".into()
         } else if record.kind() == aep_exchange::Agreement::KIND {
-            let rest = if deal.agreement().is_some() {
-                "other terms than were agreed"
-            } else {
-                "an agreement that is not complete"
-            };
-            format!("{issuer} signed {rest}")
+            format!("{issuer} signed a draft of an agreement, on the proposal {}", pinned("proposal"))
         } else {
-            format!("{issuer} withdrew or declined a proposal")
+            let proposal = record.refs().first().and_then(|pinned| deal.record(pinned.digest));
+            let is_own = proposal.is_some_and(|proposal| proposal.issuer() == record.issuer());
+            format!("{issuer} {}", if is_own { "withdrew its proposal" } else { "declined a proposal" })
         }
     }
 }

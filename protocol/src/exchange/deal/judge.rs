@@ -123,7 +123,7 @@ impl Deal {
         let has_revoked = |actor| {
             knowledge
                 .of(actor)
-                .is_ok_and(|it| it.record_revoked_since(digest).is_some_and(|since| since <= now))
+                .is_ok_and(|it| it.record_revoked_since(record).is_some_and(|since| since <= now))
         };
         let is_revoked_above = self.commands.iter().any(|Command { authority, .. }| {
             let place = authority.links().position(|link| link.record.digest() == digest);

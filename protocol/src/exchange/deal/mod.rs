@@ -37,6 +37,12 @@ impl Deal {
     /// Checks records, in any order and with repeats, against the rules of what may follow what.
     pub fn new(given: impl IntoIterator<Item = Record>) -> Result<Self, Problem> {
         let mut records = BTreeMap::<Digest, Record>::new();
+        let too_many = || {
+            Problem::new(
+                Code::TooLarge,
+                format!("a deal has at most {MAX_RECORDS} records, besides attestations"),
+            )
+        };
         for record in given {
             let joined =
                 records.get(&record.digest()).map_or(Ok(record.clone()), |held| held.joined_with(&record))?;
@@ -45,12 +51,13 @@ impl Deal {
                 if joined.kind() == Command::KIND { Command::MAX_BYTES } else { MAX_RECORD_BYTES },
             )?;
             records.insert(joined.digest(), joined);
-            if records.len() > MAX_RECORDS {
-                return Err(Problem::new(
-                    Code::TooLarge,
-                    format!("a deal has at most {MAX_RECORDS} records"),
-                ));
+            if records.len() > 2 * MAX_RECORDS {
+                return Err(too_many());
             }
+        }
+        // A party that fills the deal must not keep the executor from answering.
+        if records.values().filter(|record| record.kind() != Attestation::KIND).count() > MAX_RECORDS {
+            return Err(too_many());
         }
         rules::check_references(&records)?;
         let proposals = read(&records, Proposal::KIND, Proposal::from_record)?;
@@ -185,13 +192,16 @@ fn read<T>(
     of_kind.into_iter().map(|record| read_one(record).map_err(|problem| problem.within(kind))).collect()
 }
 
-/// How many records of a type one issuer may have in a deal.
-fn limit_for(kind: &str) -> Result<usize, Problem> {
+/// How many records of a type one issuer may have in a deal, and what they may pin.
+fn limits_for(kind: &str) -> Result<(usize, &'static [&'static str]), Problem> {
     match kind {
-        Listing::KIND => Ok(1),
-        Command::KIND => Ok(4),
-        Proposal::KIND | Approval::KIND | Attestation::KIND => Ok(8),
-        Agreement::KIND | Withdrawal::KIND | Delegation::KIND => Ok(16),
+        Listing::KIND => Ok((1, &[])),
+        Proposal::KIND => Ok((8, &["listing", "deal", "counters"])),
+        Agreement::KIND | Withdrawal::KIND => Ok((16, &["proposal"])),
+        Delegation::KIND => Ok((16, &["parent"])),
+        Command::KIND => Ok((4, &["agreement", "authority"])),
+        Approval::KIND => Ok((8, &["approves"])),
+        Attestation::KIND => Ok((8, &["subject", "approval"])),
         other => {
             Err(Problem::malformed(format!("a record of the type {} is no part of a deal", excerpt(other))))
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Deal, limit_for};
+use super::{Deal, limits_for};
 use crate::exchange::{Agreement, Attestation, Claim, Command, Listing, Proposal, Status};
 use crate::problem::permit;
 use crate::{Code, Digest, Problem, Record};
@@ -11,7 +11,7 @@ pub(super) fn check_references(records: &BTreeMap<Digest, Record>) -> Result<(),
     let mut counts = BTreeMap::<_, usize>::new();
     for record in records.values() {
         let (kind, issuer) = (record.kind(), record.issuer());
-        let (count, limit) = (counts.entry((kind, issuer)).or_default(), limit_for(kind)?);
+        let (count, (limit, rels)) = (counts.entry((kind, issuer)).or_default(), limits_for(kind)?);
         *count += 1;
         if *count > limit {
             let detail =
@@ -22,6 +22,8 @@ pub(super) fn check_references(records: &BTreeMap<Digest, Record>) -> Result<(),
         permit!(signers.len() == record.signatures().len(), "one Actor has signed the {kind} twice");
         permit!(signers.len() == 1 || kind == Agreement::KIND, "only its issuer signs a {kind}");
         for pinned in record.refs() {
+            // All that a record pins travels with it, and has to fit.
+            permit!(rels.contains(&pinned.rel.as_str()), "the {kind} has a reference that is unknown here");
             let is_here = records.get(&pinned.digest).is_some_and(|target| *target.id() == pinned.id);
             permit!(is_here, "the {kind} pins a record that is not here, or other terms under the same id");
         }
@@ -135,10 +137,13 @@ impl Deal {
                 done.and_then(|done| self.command(done.subject)).map(|command| command.terms.settler())
             }
         };
+        let claim = attestation.claim.as_str();
+        let entitled = entitled.ok_or_else(|| {
+            Problem::not_permitted(format!("nobody is in a position to attest `{claim}` of that"))
+        })?;
         permit!(
-            entitled == Some(issuer),
-            "{issuer} is in no position to attest `{}` of that",
-            attestation.claim.as_str()
+            entitled == issuer,
+            "{issuer} is in no position to attest `{claim}`: in this deal only {entitled} is"
         );
         let is_of_subject =
             |digest| self.approval(digest).is_some_and(|approval| approval.approves == subject);

@@ -45,7 +45,7 @@ impl Deal {
         let stage = self.stage(signer.now());
         permit!(stage == Stage::Proposed, "there is nothing to accept: the deal is {stage}");
         let waiting = self.proposal_for(signer.actor(), signer.now());
-        let waiting = waiting.ok_or_else(|| Problem::not_permitted("it is another party's turn to sign"))?;
+        let waiting = waiting.ok_or_else(|| Problem::not_permitted("it is another party's turn: the client signs first, then any cosigners, and the executor last"))?;
         permit!(
             waiting.record.digest() == proposal,
             "that proposal is no longer the open one; read the deal again"

@@ -181,3 +181,21 @@ fn the_executor_waits_for_the_verifier_until_the_command_expires() {
         });
     }
 }
+
+#[test]
+fn a_command_that_is_held_up_is_passed_over_and_given_up_in_a_week() {
+    story(async |world| {
+        let (mut town, tables) = (Town::new(&world).await?, Tables::default());
+        let id = town.agree_on(&town.client, &town.terms()).await?;
+        town.client.command_with(id, &Mandate::new("ap2", "good"), 29 * DAY).await?;
+        town.executor.update(MINUTE).await?;
+        world.network().hang("north");
+        sleep(MINUTE).await;
+        assert_says(town.execute(&tables).await?, &["does not answer"]);
+        assert_says(town.execute(&tables).await?, &["tried again from"]);
+        town.north.crash();
+        sleep(7 * DAY).await;
+        assert_says(town.execute(&tables).await?, &["refused", "expired"]);
+        Ok(())
+    });
+}

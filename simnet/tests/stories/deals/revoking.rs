@@ -175,3 +175,40 @@ fn a_recipient_gets_its_gateways_delivered_only_for_what_it_has_acknowledged() {
         Ok(())
     });
 }
+
+#[test]
+fn a_revoked_device_is_told_that_its_revocations_do_not_count() {
+    story(async |world| {
+        let town = Town::new(&world).await?;
+        let stolen_at = world.now();
+        town.publish(&town.revocation_of_alice(Duration::ZERO).await?).await?;
+        town.root.revoke_device(town.phone.key().await?, stolen_at).await?;
+        // Its home has the owner's new Card, and so lets the agent go on.
+        town.alice.fetch().await?;
+        let published = town.publish(&town.revocation_of_alice(Duration::ZERO).await?).await?;
+        assert_says(published[1].home.as_ref().unwrap_err(), &["does not count"]);
+        town.phone.refresh().await?;
+        assert_says(town.revocation_of_alice(Duration::ZERO).await.unwrap_err(), &["this device is revoked"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_thief_cannot_grow_a_card_past_being_revoked() {
+    story(async |world| {
+        let town = Town::new(&world).await?;
+        let mut thief = Bare::at(&world, &town.north).await?;
+        for number in 0..290 {
+            let card = thief
+                .draft(|card| card.set("owner", town.root.id()).set("name", format!("{number:15000}")))?;
+            thief.history = thief.history.merge(std::slice::from_ref(&card), world.now())?;
+            if number % 145 == 144 {
+                thief.at.register(&Register::new(thief.history.cards()[number - 142..].to_vec())).await?;
+            }
+        }
+        let published =
+            town.publish(&town.phone.revoke_key(thief.id, thief.key.public(), world.now()).await?).await?;
+        assert!(published[1].home.is_ok(), "{published:?}");
+        Ok(())
+    });
+}

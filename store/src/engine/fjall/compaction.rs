@@ -60,10 +60,12 @@ impl Shared {
     }
 
     /// Gives back the memory that a burst of mail took. It answers with what is buffered, for the next call.
+    ///
+    /// Quiet is not silent: the sweeper goes on forgetting nonces for minutes after the last call.
     fn flush_if_quiet(&self, disk: &Disk, before: u64) -> u64 {
         let buffered = disk.database.write_buffer_size();
         if buffered >= WORTH_IT_BYTES
-            && buffered.abs_diff(before) < 16 << 10
+            && buffered.abs_diff(before) < buffered / 64
             && self.space.free_bytes() > 2 * buffered
         {
             _ = [false, true].map(|bulky| disk.keyspace(bulky).rotate_memtable());
