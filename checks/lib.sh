@@ -17,6 +17,18 @@ ip link set lo up
 
 say() { printf '%4d s  %s\n' "$SECONDS" "$*"; }
 
+python=$repository/checks/python/.venv/bin/python
+
+# Two Gateways that list each other: north at port 7401, and south, with an index and a scope, at 7402.
+two_gateways() {
+  aep init --dir north --local --http 127.0.0.1:7401 >/dev/null
+  aep init --dir south --local --http 127.0.0.1:7402 --scope south.agent --index >/dev/null
+  aep serve --dir north 2>north.log &
+  aep serve --dir south 2>south.log &
+  eventually aep peer add --dir north http://127.0.0.1:7402 --yes --scope south.agent
+  eventually aep peer add --dir south http://127.0.0.1:7401 --yes
+}
+
 eventually() {
   local deadline=$((SECONDS + 90))
   until "$@" >last.out 2>&1; do

@@ -112,6 +112,11 @@ enum Command {
     /// Offer, agree on, carry out and prove a deal
     #[command(subcommand)]
     Deal(agent::Deal),
+    /// Give an assistant an agent's mail and rooms as MCP tools, on standard input and output
+    Mcp(agent::Mcp),
+    /// Carry another protocol's calls through an agent's mailbox
+    #[command(subcommand)]
+    Bridge(agent::Bridge),
     /// Print a message with its receipts and Cards, for `aep verify`
     Export(agent::Export),
     /// Check a message, receipt, record or deal offline, and say what it proves
@@ -171,6 +176,8 @@ impl Command {
             Self::Approve(command) => block_on(command.run()),
             Self::Revoke(command) => block_on(command.run()),
             Self::Deal(command) => block_on(command.run()),
+            Self::Mcp(command) => block_on(command.run()),
+            Self::Bridge(command) => block_on(command.run()),
             Self::Sent(command) => block_on(command.run()),
             Self::Export(command) => block_on(command.run()),
             Self::Verify(command) => command.run(),

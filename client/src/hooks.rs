@@ -10,7 +10,7 @@ use aep_protocol::{
     ActorId, Card, Draft, Envelope, Evidence, GatewayUrl, History, Id, ReceiptStatus, Record, Signer,
     Timestamp,
 };
-use aep_store::Transaction;
+use aep_store::{Rows, Transaction};
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -18,6 +18,7 @@ use serde_json::Value;
 use crate::inbox::{self, MAIL_TOPIC};
 pub use crate::inbox::{Admitted, Charge, Lane};
 use crate::outbox::{self, Shortcuts};
+use crate::tables::UNREAD;
 use crate::{Agent, Error, Message, Outgoing, Path};
 
 /// A way to a recipient's own endpoint, which is tried before its mailbox.
@@ -196,6 +197,16 @@ impl<'a> Hooks<'a> {
     /// As [`Agent::take_unread`], for the oldest alone.
     pub async fn take_next(self) -> Result<Option<Message>, Error> {
         Ok(self.0.take_up_to(1).await?.pop())
+    }
+
+    /// Whether any stored message is unread.
+    pub async fn has_unread(self) -> Result<bool, Error> {
+        Ok(!UNREAD.scan(self.0.store(), Rows::first(1)).await?.is_empty())
+    }
+
+    /// As [`take_next`](Self::take_next). It stays unread unless `txn` commits.
+    pub async fn take_next_in(self, txn: &mut Transaction<'_>) -> Result<Option<Message>, Error> {
+        Ok(self.0.take_unread_in(txn, 1).await?.pop())
     }
 
     /// Notice of mail that has been stored, by whichever path.

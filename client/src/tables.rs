@@ -1,5 +1,5 @@
-//! What an agent stores, besides the tables of `aep-direct`, `aep-groups` and `aep-exchange`. A change to any
-//! type here is a new [`FORMAT`].
+//! What an agent stores, besides the tables of the crates that use its hooks. A change to any type here is a
+//! new [`FORMAT`].
 
 use aep_protocol::{ActorId, Digest, Envelope, Handle, Header, Home, Id, Record, SecretKey, Timestamp};
 use aep_store::{Table, Transaction};

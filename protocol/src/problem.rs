@@ -38,6 +38,8 @@ words! {
         HandleLimit = "handle_limit",
         /// Nobody who was asked knows of it.
         NotFound = "not_found",
+        /// The call takes another HTTP method.
+        WrongMethod = "wrong_method",
         /// The same sender, recipient and id came before with other content.
         IdConflict = "id_conflict",
         /// `if_head` is not the head that the Gateway holds.
@@ -79,6 +81,7 @@ impl Code {
             | Self::Replayed => 401,
             Self::NotPermitted | Self::ContactRefused | Self::HandleReserved | Self::HandleLimit => 403,
             Self::NotFound => 404,
+            Self::WrongMethod => 405,
             Self::IdConflict | Self::HeadMoved | Self::HandleTaken | Self::Frozen => 409,
             Self::Expired | Self::CardExpired | Self::Ended => 410,
             Self::TooLarge => 413,

@@ -34,7 +34,7 @@ fn every_refusal_is_a_problem_document() {
     let gateway = desk.gateway("north");
     let cases: [(&str, &[u8], &str); 8] = [
         ("GET /", b"", "not_found"),
-        ("GET /aep/v1/send", b"", "malformed"),
+        ("GET /aep/v1/send", b"", "wrong_method"),
         ("GET /aep/v1/resolve/%ff", b"", "malformed"),
         ("GET /aep/v1/resolve/@bob.agent", b"", "not_found"),
         ("GET /aep/v1/resolve/agent:z?fresh=perhaps", b"", "malformed"),

@@ -147,20 +147,29 @@ impl Agent {
     pub(crate) async fn take_up_to(&self, limit: usize) -> Result<Vec<Message>, Error> {
         let mut txn = Transaction::new(self.store());
         loop {
-            let mut messages = Vec::new();
-            for (number, ()) in txn.scan(&UNREAD, Rows::first(limit)).await? {
-                // Reading the mark is what makes the commit fail if another process takes it first.
-                if let (Some(()), Some(row)) =
-                    (txn.get(&UNREAD, &number).await?, INBOX.get(self.store(), &number).await?)
-                {
-                    txn.delete(&UNREAD, &number);
-                    shelf::count(&mut txn, None, -1, row.envelope.len()).await?;
-                    messages.push(Message::from_row(number, &row)?);
-                }
-            }
+            let messages = self.take_unread_in(&mut txn, limit).await?;
             if txn.commit().await? {
                 return Ok(messages);
             }
         }
+    }
+
+    pub(crate) async fn take_unread_in(
+        &self,
+        txn: &mut Transaction<'_>,
+        limit: usize,
+    ) -> Result<Vec<Message>, Error> {
+        let mut messages = Vec::new();
+        for (number, ()) in txn.scan(&UNREAD, Rows::first(limit)).await? {
+            // Reading the mark is what makes the commit fail if another process takes it first.
+            if let (Some(()), Some(row)) =
+                (txn.get(&UNREAD, &number).await?, INBOX.get(self.store(), &number).await?)
+            {
+                txn.delete(&UNREAD, &number);
+                shelf::count(txn, None, -1, row.envelope.len()).await?;
+                messages.push(Message::from_row(number, &row)?);
+            }
+        }
+        Ok(messages)
     }
 }

@@ -66,7 +66,7 @@ impl Api {
             .route(path::KEY_PACKAGES, post(rooms::key_packages))
             .route(document::PATH, get(document::serve))
             .fallback(async move || Refusal(Problem::new(Code::NotFound, no_such_call)))
-            .method_not_allowed_fallback(async move || Refusal(Problem::malformed(wrong_method)))
+            .method_not_allowed_fallback(async move || Refusal(Problem::new(Code::WrongMethod, wrong_method)))
             .layer(axum::middleware::map_request(log_call))
             .with_state(self.clone())
     }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Resolved;
+use crate::json::MAX_INTEGER;
 use crate::{Digest, Problem, Record, SignedCall, Timestamp};
 
 /// The parameters of `revocations`.
@@ -12,14 +13,18 @@ use crate::{Digest, Problem, Record, SignedCall, Timestamp};
 #[non_exhaustive]
 pub struct FeedQuery {
     /// Read above this cursor; by default, from the start.
+    #[cfg_attr(feature = "openapi", param(maximum = 9007199254740991_u64))]
     pub after: Option<u64>,
     /// Entries in a page: 1 to 1,000, and 100 by default.
     pub limit: Option<usize>,
 }
 
 impl FeedQuery {
-    /// The size of the page that is asked for.
+    /// The size of the page that is asked for, if all is within its limits.
     pub fn page_size(&self) -> Result<usize, Problem> {
+        if self.after > Some(MAX_INTEGER) {
+            return Err(Problem::malformed("`after` is no cursor that an answer gave"));
+        }
         let limit = Some(self.limit.unwrap_or(100)).filter(|limit| (1..=1000).contains(limit));
         limit.ok_or_else(|| Problem::malformed("`limit` is 1 to 1000"))
     }

@@ -25,8 +25,8 @@ pub(crate) struct DealBook {
     pub(crate) crashes: usize,
     /// The crashes after which the application said that it had happened.
     pub(crate) recalls: usize,
-    pub(crate) refusals: usize,
-    /// As the executor saw it at the end.
+    // These two are as the executor saw it at the end.
+    pub(crate) has_refusal: bool,
     pub(crate) is_disputed: bool,
     pub(crate) story: Vec<Event>,
 }

@@ -35,7 +35,7 @@ impl DealFigures {
         Self {
             deals: books().filter(|book| book.proposed_at.is_some()).count(),
             deals_executed: books().filter(|book| !book.effects.is_empty()).count(),
-            deals_refused: books().filter(|book| book.refusals > 0).count(),
+            deals_refused: books().filter(|book| book.has_refusal).count(),
             deals_disputed: books().filter(|book| book.is_disputed).count(),
             deal_crashes: books().map(|book| book.crashes).sum(),
             deal_recalls: books().map(|book| book.recalls).sum(),

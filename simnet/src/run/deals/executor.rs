@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
-use aep_exchange::{Application, Digest, Order, Outcome, Progress, Status, Trouble};
+use aep_exchange::{Application, Digest, Order, Outcome, Progress, Trouble};
 use async_trait::async_trait;
 use tokio::task::yield_now;
 
@@ -42,7 +42,6 @@ impl Troupe {
         for progress in outcome.unwrap_or_default() {
             let said = match progress {
                 Progress::Answered(outcome) => {
-                    ledger.deals[deal].refusals += usize::from(outcome.status == Status::Refused);
                     format!("is answered `{}` after {step} steps: {}", outcome.status, outcome.note)
                 }
                 Progress::Waiting(cause) => format!("waits: {cause}"),

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use aep_client::{Agent, Encryption, Enrolment, Kind};
-use aep_exchange::{Deals, Delegation, Digest, Grantor, Money, Move, Offer, Powers};
+use aep_exchange::{Deals, Delegation, Digest, Grantor, Money, Move, Offer, Powers, Status};
 use aep_ports::Ports;
 use aep_protocol::DAY;
 use tokio::sync::Notify;
@@ -130,8 +130,11 @@ impl Troupe {
             if let Some(&id) = self.bookings[number].id.get()
                 && deals.recheck(id).await.is_ok()
             {
-                let is_disputed = !deals.view(id).await?.disputes.is_empty();
-                self.ledger.lock().deals[number].is_disputed = is_disputed;
+                let view = deals.view(id).await?;
+                let book = &mut self.ledger.lock().deals[number];
+                book.is_disputed = !view.disputes.is_empty();
+                book.has_refusal =
+                    view.deal.attestations().iter().any(|it| it.status() == Some(Status::Refused));
             }
         }
         Ok(())

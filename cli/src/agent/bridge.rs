@@ -1,0 +1,90 @@
+use std::fs::File;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use aep_runtime::a2a::{self, HttpUpstream, Upstream};
+use aep_system::{HttpServer, Serving};
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::{ArgGroup, Args, Subcommand};
+
+use super::Home;
+use crate::arguments::read_text;
+use crate::gateway::stop_signal;
+use crate::output;
+
+const MAX_CONNECTIONS: usize = 512;
+
+#[derive(Subcommand)]
+pub(crate) enum Bridge {
+    /// Give an A2A server a mailbox and an identity, or let A2A clients call any agent
+    A2a(A2a),
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("side").required(true).multiple(true), after_help = "Examples:
+  aep bridge a2a --home shop --server http://127.0.0.1:9999
+  aep bridge a2a --home alice --listen 127.0.0.1:9000     # clients use http://127.0.0.1:9000/@shop.acme.agent
+
+The bridge reads all of its agent's mail, so give it an agent of its own. A kill loses nothing.")]
+pub(crate) struct A2a {
+    #[command(flatten)]
+    home: Home,
+    /// The A2A server that is to answer this agent's mail. `aep agent set --contact` chooses who may write
+    #[arg(long, group = "side", value_name = "URL")]
+    server: Option<String>,
+    /// A file with the bearer token that the server wants
+    #[arg(long, requires = "server", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// A loopback address for A2A clients. Every program on this machine can then call others as this agent
+    #[arg(long, group = "side", value_name = "IP:PORT", value_parser = loopback)]
+    listen: Option<SocketAddr>,
+}
+
+fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = text.trim().to_lowercase().replace("localhost", "127.0.0.1").parse::<SocketAddr>().ok();
+    address
+        .filter(|it| it.ip().is_loopback())
+        .ok_or("expected a loopback address such as 127.0.0.1:9000, since it asks for no password")
+}
+
+impl Bridge {
+    pub(crate) async fn run(self) -> Result<()> {
+        let (Self::A2a(A2a { home, server, token_file, listen }), stop) = (self, stop_signal()?);
+        let agent = home.open().await?;
+        // A second one would take the first one's requests under way for lost.
+        let lock = File::create(home.home.join("bridge.lock"))?;
+        ensure!(
+            lock.try_lock().is_ok(),
+            "a bridge runs in {} already; one can have both --server and --listen",
+            home.home.display()
+        );
+        let token = token_file
+            .map(|file| read_text(&file, 64 << 10))
+            .transpose()?
+            .map(|token| token.trim().to_owned());
+        let upstream = server
+            .map(|url| HttpUpstream::new(&url, token).map_err(|cause| anyhow!("--server: {cause}")))
+            .transpose()?;
+        let bridge = a2a::Bridge::new(agent.clone());
+        if let Some(upstream) = &upstream {
+            if let Err(failure) = upstream.probe().await {
+                tracing::warn!("requests will wait for the A2A server: {failure}");
+            }
+            output::status(&format!("Serving as {}", agent.id()));
+        }
+        let _listener = listen.map(|address| start_listener(&bridge, address)).transpose()?;
+        tokio::select! {
+            biased;
+            () = stop => Ok(()),
+            ended = bridge.run(upstream.as_ref().map(|it| it as &dyn Upstream)) => Ok(ended?),
+        }
+    }
+}
+
+fn start_listener(bridge: &a2a::Bridge, address: SocketAddr) -> Result<HttpServer> {
+    let socket = HttpServer::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    let (address, mut serving) = (socket.local_addr()?, Serving::default());
+    serving.connections = MAX_CONNECTIONS;
+    output::status(&format!("Listening at http://{address}/AGENT, where AGENT is an identifier or a handle"));
+    Ok(HttpServer::serve(socket, bridge.router(address), serving))
+}

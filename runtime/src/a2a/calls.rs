@@ -1,0 +1,180 @@
+//! The calling side: sending a client's requests, and storing what comes back.
+
+use std::time::Duration;
+
+use aep_client::{ActorId, Error, Id, Message, Outgoing};
+use aep_store::Transaction;
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout_at};
+
+use super::Bridge;
+use super::rpc::{self, Fault, Method, Request};
+use super::tables::{ANSWERS_TOPIC, CALLS, Call, THREADS, name};
+
+/// After this a caller gets the task as it stands, since the other side may be away for days.
+const LONGEST_WAIT: Duration = Duration::from_secs(50);
+
+impl Bridge {
+    /// Answers one JSON-RPC request for the agent `peer`. [`run`](Self::run) has to be going for a reply to arrive.
+    pub async fn call(&self, peer: ActorId, request: &str) -> Value {
+        match Request::parse(request) {
+            Ok(parsed) => {
+                let result = self.result(peer, &parsed, request).await;
+                result.unwrap_or_else(|fault| fault.response(parsed.id()))
+            }
+            Err(refusal) => refusal,
+        }
+    }
+
+    async fn result(&self, peer: ActorId, request: &Request, text: &str) -> Result<Value, Fault> {
+        let (mut text, mut first) = (text.to_owned(), None);
+        if let Some(id) = request.task_id() {
+            let unknown = || {
+                Fault::new(rpc::TASK_NOT_FOUND, "no task of this agent's with that id began at this bridge")
+            };
+            let thread = THREADS.get(self.store(), &(peer, name("task", id))).await?.ok_or_else(unknown)?;
+            if request.method == Method::Get {
+                let length = request.value["params"]["historyLength"].as_u64();
+                return Ok(rpc::success(request.id(), self.task(&thread, id, length).await?));
+            }
+            let task = rpc::stored(self.stored_call(&thread).await?.task.as_deref());
+            let code = if request.method == Method::Cancel { rpc::NOT_CANCELABLE } else { rpc::UNSUPPORTED };
+            let remote = rpc::named(&task["id"])
+                .ok_or_else(|| Fault::new(code, "the agent has not taken this up as a task"))?;
+            // The caller knows it by the id that the bridge gave it while the agent was away.
+            if remote != id {
+                let mut renamed = request.value.clone();
+                match request.method {
+                    Method::Send => renamed["params"]["message"]["taskId"] = json!(remote),
+                    _ => renamed["params"]["id"] = json!(remote),
+                }
+                text = renamed.to_string();
+            }
+            first = Some(thread);
+        }
+        let thread = self.send_once(peer, request, &text, first).await?;
+        let waits = request.value["params"]["configuration"]["returnImmediately"] != true;
+        let call = self.await_answer(&thread, if waits { LONGEST_WAIT } else { Duration::ZERO }).await?;
+        let mut answer = rpc::stored(call.answer.as_deref());
+        let task = match (rpc::task_in(&answer), request.task_id()) {
+            (None, _) if rpc::is_response(&answer) => {
+                answer["id"] = request.id().clone();
+                return Ok(answer);
+            }
+            (Some(task), None) => task.clone(),
+            (_, id) => self.task(&call.first, id.unwrap_or(thread.as_str()), None).await?,
+        };
+        Ok(rpc::success(
+            request.id(),
+            if request.method == Method::Send { json!({"task": task}) } else { task },
+        ))
+    }
+
+    /// Stores a call and queues its envelope in one commit, unless its message has been sent before.
+    async fn send_once(
+        &self,
+        peer: ActorId,
+        request: &Request,
+        text: &str,
+        first: Option<Id>,
+    ) -> Result<Id, Error> {
+        let (hooks, mut txn) = (self.agent.hooks(), Transaction::new(self.store()));
+        let (thread, sent_as) = (
+            Id::generate(self.now(), &*hooks.ports().random),
+            request.message_id().map(|id| (peer, name("message", id))),
+        );
+        loop {
+            if let Some(sent_as) = &sent_as {
+                if let Some(earlier) = txn.get(&THREADS, sent_as).await? {
+                    return Ok(earlier);
+                }
+                txn.put(&THREADS, sent_as, &thread)?;
+            }
+            match &first {
+                None => txn.put(&THREADS, &(peer, name("task", thread.as_str())), &thread)?,
+                Some(first) if request.method == Method::Send => {
+                    self.continue_in(&mut txn, first, &thread).await?
+                }
+                Some(_) => {}
+            }
+            let mut outgoing = Outgoing::new(peer, rpc::payload(text));
+            outgoing.thread = Some(thread.clone());
+            let (envelope, first) =
+                (hooks.enqueue_in(&mut txn, &outgoing).await?, first.clone().unwrap_or(thread.clone()));
+            txn.put(
+                &CALLS,
+                &thread,
+                &Call { peer, envelope, first, answer: None, task: None, latest: thread.clone() },
+            )?;
+            if txn.commit().await? {
+                self.flush().await;
+                return Ok(thread);
+            }
+        }
+    }
+
+    async fn continue_in(&self, txn: &mut Transaction<'_>, first: &Id, latest: &Id) -> Result<(), Error> {
+        let Some(call) = txn.get(&CALLS, first).await? else { return Ok(()) };
+        Ok(txn.put(&CALLS, first, &Call { latest: latest.clone(), ..call })?)
+    }
+
+    async fn await_answer(&self, thread: &Id, wait: Duration) -> Result<Call, Fault> {
+        let (answers, deadline) = (self.store().watch(ANSWERS_TOPIC), Instant::now() + wait);
+        loop {
+            let call = self.stored_call(thread).await?;
+            let is_over =
+                rpc::is_last(&rpc::stored(call.answer.as_deref())) || self.loss(&call).await?.is_some();
+            if is_over || Instant::now() >= deadline {
+                return Ok(call);
+            }
+            // A rejection comes as a receipt, of which there is no notice.
+            _ = timeout_at(deadline.min(Instant::now() + super::RETRY), answers.changed()).await;
+        }
+    }
+
+    pub(super) async fn stored_call(&self, thread: &Id) -> Result<Call, Fault> {
+        CALLS
+            .get(self.store(), thread)
+            .await?
+            .ok_or_else(|| Fault::new(rpc::INTERNAL, "the store lacks a call"))
+    }
+
+    /// Stores a message if it answers a call, and says whether it does.
+    pub(super) async fn take_answer(
+        &self,
+        txn: &mut Transaction<'_>,
+        message: &Message,
+    ) -> Result<bool, Error> {
+        let Some(thread) = &message.header.thread else { return Ok(false) };
+        let Some(mut call) = txn.get(&CALLS, thread).await?.filter(|call| call.peer == message.header.from)
+        else {
+            return Ok(false);
+        };
+        let is_a2a = message.payload.as_ref().is_some_and(|it| it.protocol.as_deref() == Some(rpc::PROTOCOL));
+        let answer = match message.text().map(|text| (text, rpc::stored(Some(text)))) {
+            Some((_, response)) if is_a2a && rpc::is_response(&response) => response,
+            // An agent that knows no A2A answers in its own words.
+            Some((text, _)) if !is_a2a => {
+                let said =
+                    json!({"messageId": message.header.id, "role": "ROLE_AGENT", "parts": [{"text": text}]});
+                rpc::success(&Value::Null, json!({"message": said}))
+            }
+            _ => Fault::new(rpc::INVALID_RESPONSE, "the agent answered with neither text nor a response")
+                .response(&Value::Null),
+        };
+        call.answer = Some(answer.to_string());
+        txn.put(&CALLS, thread, &call)?;
+        if let (Some(task), Some(mut first)) = (rpc::task_in(&answer), txn.get(&CALLS, &call.first).await?) {
+            let key = (call.peer, name("task", task["id"].as_str().unwrap_or_default()));
+            if txn.get(&THREADS, &key).await?.is_none() && first.task.is_none() {
+                txn.put(&THREADS, &key, &call.first)?;
+            }
+            if !rpc::is_over(&rpc::stored(first.task.as_deref())) {
+                first.task = Some(task.to_string());
+                txn.put(&CALLS, &call.first, &first)?;
+            }
+        }
+        txn.announce(ANSWERS_TOPIC.into());
+        Ok(true)
+    }
+}

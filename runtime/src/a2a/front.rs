@@ -1,0 +1,126 @@
+//! The local URLs at which an A2A client finds and calls any agent.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use aep_client::{ActorId, Address};
+use aep_protocol::api::Freshness;
+use axum::Router;
+use axum::body::{Body, to_bytes};
+use axum::extract::{Path, Request};
+use axum::http::header::{CONTENT_TYPE, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::Bridge;
+use super::rpc::{self, Fault};
+
+const MAX_BODY_BYTES: usize = 1 << 20;
+const PATIENCE: Duration = Duration::from_secs(10);
+const USAGE: &str = "Give an A2A client this address, with `/` and an agent's identifier or handle added.";
+
+impl Bridge {
+    /// The routes of the calling side, for a listener at `address`. Whoever reaches them acts as this agent.
+    pub fn router(&self, address: SocketAddr) -> Router {
+        let (describing, calling) = (self.clone(), self.clone());
+        let card = async move |Path(peer): Path<String>| match describing.agent_card(&peer, address).await {
+            Ok(card) => as_json(StatusCode::OK, &card),
+            Err(Fault(_, cause)) => as_json(StatusCode::NOT_FOUND, &json!({"error": cause})),
+        };
+        let call = async move |Path(peer): Path<String>, headers: HeaderMap, body: Body| {
+            as_json(
+                StatusCode::OK,
+                &calling
+                    .post(&peer, &headers, body)
+                    .await
+                    .unwrap_or_else(|fault| fault.response(&Value::Null)),
+            )
+        };
+        Router::new()
+            .route("/{peer}/.well-known/agent-card.json", get(card))
+            .route("/{peer}", post(call.clone()))
+            .route("/{peer}/", post(call))
+            .fallback(async || as_json(StatusCode::NOT_FOUND, &json!({"error": USAGE})))
+            .layer(from_fn(refuse_web_pages))
+    }
+
+    async fn post(&self, peer: &str, headers: &HeaderMap, body: Body) -> Result<Value, Fault> {
+        let body = timeout(PATIENCE, to_bytes(body, MAX_BODY_BYTES)).await?;
+        let body = body.map_err(|_| Fault::new(rpc::INVALID_REQUEST, "a request has at most 180 KiB"))?;
+        let text = str::from_utf8(&body).map_err(|cause| Fault::new(rpc::PARSE_ERROR, cause))?;
+        let version =
+            headers.get("a2a-version").and_then(|version| version.to_str().ok()).unwrap_or_default();
+        let peer = match version.trim().starts_with("1.") {
+            true => self.peer_at(peer).await,
+            false => Err(Fault::new(rpc::VERSION_NOT_SUPPORTED, "send the header `A2A-Version: 1.0`")),
+        };
+        Ok(match peer {
+            Ok(peer) => self.call(peer, text).await,
+            Err(fault) => fault.response(&rpc::stored(Some(text))["id"]),
+        })
+    }
+
+    async fn peer_at(&self, typed: &str) -> Result<ActorId, Fault> {
+        let address: Address = typed.parse().map_err(|cause| Fault::new(rpc::INVALID_REQUEST, cause))?;
+        let named = self.agent.find(&address).await?;
+        match named.before {
+            None => Ok(named.actor),
+            Some(before) => Err(Fault::new(
+                rpc::INVALID_REQUEST,
+                format!("that handle now names {}, and named {before} before", named.actor),
+            )),
+        }
+    }
+
+    /// Its URL has the identifier, so that a client stays with the same agent if the handle changes hands.
+    async fn agent_card(&self, typed: &str, address: SocketAddr) -> Result<Value, Fault> {
+        let (peer, hooks) = (self.peer_at(typed).await?, self.agent.hooks());
+        let history = match hooks.look_up(peer, Freshness::Cached).await {
+            Err(cause) if cause.is_transient() => hooks.held(peer).await?.ok_or(cause)?,
+            found => found?,
+        };
+        let head = history.head()?;
+        let description = head.text("description").unwrap_or("An agent that is reached through its mailbox.");
+        let capabilities =
+            Some(head.list("capabilities")).filter(|all| !all.is_empty()).unwrap_or(vec!["messages"]);
+        let skills = capabilities
+            .iter()
+            .map(|word| json!({"id": word, "name": word, "description": description, "tags": [word]}));
+        let modes = ["text/plain", "application/json"];
+        Ok(json!({
+            "name": head.text("name").map_or(peer.to_string(), String::from),
+            "description": description,
+            "version": head.version().to_string(),
+            "supportedInterfaces": [{"url": format!("http://{address}/{peer}"), "protocolBinding": "JSONRPC", "protocolVersion": rpc::VERSION}],
+            "capabilities": {"streaming": false, "pushNotifications": false},
+            "defaultInputModes": modes,
+            "defaultOutputModes": modes,
+            "skills": Vec::from_iter(skills),
+        }))
+    }
+}
+
+/// A page in the user's browser can reach loopback too, also under a name of its own that it points there.
+async fn refuse_web_pages(request: Request, next: Next) -> Response {
+    let host = request.headers().get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let is_local = |host: &str| {
+        host.eq_ignore_ascii_case("localhost") || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+    };
+    if request.headers().contains_key(ORIGIN) || !host.is_some_and(|host| is_local(host.host())) {
+        return as_json(
+            StatusCode::FORBIDDEN,
+            &json!({"error": "call the bridge from a program, at its IP address or localhost"}),
+        );
+    }
+    next.run(request).await
+}
+
+fn as_json(status: StatusCode, body: &Value) -> Response {
+    (status, [(CONTENT_TYPE, "application/json"), (X_CONTENT_TYPE_OPTIONS, "nosniff")], body.to_string())
+        .into_response()
+}

@@ -1,0 +1,133 @@
+//! The serving side: deciding which requests become jobs. All senders share one server, and are kept apart here.
+
+use aep_client::{ActorId, Error, Id, Message, Outgoing, Payload};
+use aep_protocol::Envelope;
+use aep_store::{Rows, Transaction};
+use serde_json::{Value, json};
+
+use super::Bridge;
+use super::rpc::{self, Fault, Request};
+use super::tables::{ACTIVE, JOBS, JOBS_TOPIC, Job, OWNERS, name};
+
+const MAX_JOBS: usize = 1024;
+const MAX_JOBS_OF_ONE: usize = 64;
+
+impl Bridge {
+    pub(super) async fn take_request(
+        &self,
+        txn: &mut Transaction<'_>,
+        message: &Message,
+        serves: bool,
+    ) -> Result<(), Error> {
+        let (header, from) = (&message.header, message.header.from);
+        let is_plain = message
+            .payload
+            .as_ref()
+            .is_some_and(|payload| payload.protocol.as_deref() != Some(rpc::PROTOCOL));
+        let text = match message.text() {
+            // Nothing answers an answer, or two bridges could go on for ever.
+            Some(text) if !is_plain && !rpc::is_response(&rpc::stored(Some(text))) => text.to_owned(),
+            Some(text) if is_plain && serves && header.thread.is_none() => as_request(&header.id, text),
+            _ => {
+                tracing::warn!(
+                    "the message {} from {from} is no request and no answer; `aep inbox --all` shows it",
+                    header.id
+                );
+                return Ok(());
+            }
+        };
+        let thread = header.thread.clone().unwrap_or(header.id.clone());
+        let job = Job {
+            thread,
+            request: text,
+            is_plain,
+            give_up_at: self.now() + Envelope::MAX_LIFETIME,
+            is_started: false,
+            answer: None,
+        };
+        let request = match Request::parse(&job.request) {
+            Ok(request) => request,
+            Err(refusal) => return self.reply(txn, from, &job, &refusal).await,
+        };
+        let key = (
+            from,
+            request
+                .message_id()
+                .map_or_else(|| name("envelope", header.id.as_str()), |id| name("message", id)),
+        );
+        if let Some(earlier) = txn.get(&JOBS, &key).await? {
+            // The same message again: it gets what the first got, and whatever follows.
+            let (mut answer, moved) =
+                (rpc::stored(earlier.answer.as_deref()), Job { thread: job.thread, ..earlier });
+            if answer.is_object() {
+                answer["id"] = request.id().clone();
+                self.reply(txn, from, &moved, &answer).await?;
+            }
+            return Ok(txn.put(&JOBS, &key, &moved)?);
+        }
+        if let Some(fault) = self.objection(txn, from, &request, serves).await? {
+            return self.reply(txn, from, &job, &fault.response(request.id())).await;
+        }
+        txn.put(&JOBS, &key, &job)?;
+        txn.put(&ACTIVE, &key, &())?;
+        txn.announce(JOBS_TOPIC.into());
+        Ok(())
+    }
+
+    async fn objection(
+        &self,
+        txn: &mut Transaction<'_>,
+        from: ActorId,
+        request: &Request,
+        serves: bool,
+    ) -> Result<Option<Fault>, Error> {
+        if !serves {
+            return Ok(Some(Fault::new(rpc::UNSUPPORTED, "this agent only makes calls, and serves none")));
+        }
+        let active = txn.scan(&ACTIVE, Rows::first(MAX_JOBS)).await?;
+        if active.len() == MAX_JOBS
+            || active.iter().filter(|((sender, _), ())| *sender == from).count() >= MAX_JOBS_OF_ONE
+        {
+            return Ok(Some(Fault::new(
+                rpc::INTERNAL,
+                "too many requests are under way; send it again later, with a new messageId",
+            )));
+        }
+        let references =
+            request.message()["referenceTaskIds"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        for task in Vec::from_iter(request.task_id().into_iter().chain(references)) {
+            if txn.get(&OWNERS, &name("task", task)).await? != Some(from) {
+                return Ok(Some(Fault::new(rpc::TASK_NOT_FOUND, "you have no task with that id")));
+            }
+        }
+        if let Some(context) = rpc::named(&request.message()["contextId"]).map(|id| name("context", id)) {
+            if txn.get(&OWNERS, &context).await?.is_some_and(|owner| owner != from) {
+                return Ok(Some(Fault::new(rpc::INVALID_PARAMS, "that contextId is taken; choose another")));
+            }
+            txn.put(&OWNERS, &context, &from)?;
+        }
+        Ok(None)
+    }
+
+    /// Queues a response. Someone who wrote plain text gets only the last, in words.
+    pub(super) async fn reply(
+        &self,
+        txn: &mut Transaction<'_>,
+        to: ActorId,
+        job: &Job,
+        response: &Value,
+    ) -> Result<(), Error> {
+        let mut outgoing = match job.is_plain {
+            true if !rpc::is_last(response) => return Ok(()),
+            true => Outgoing::new(to, Payload::text(rpc::in_words(response))),
+            false => Outgoing::new(to, rpc::payload(&response.to_string())),
+        };
+        outgoing.thread = Some(job.thread.clone());
+        self.agent.hooks().enqueue_in(txn, &outgoing).await.map(drop)
+    }
+}
+
+fn as_request(id: &Id, text: &str) -> String {
+    let message = json!({"messageId": id, "role": "ROLE_USER", "parts": [{"text": text}]});
+    json!({"jsonrpc": "2.0", "id": id, "method": "SendMessage", "params": {"message": message}}).to_string()
+}

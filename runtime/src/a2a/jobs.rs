@@ -1,0 +1,181 @@
+//! The serving side: taking one request to the server, at most once, and following its task.
+
+use std::time::Duration;
+
+use aep_client::Error;
+use aep_store::Transaction;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+
+use super::rpc::{self, Fault, Method, Request};
+use super::tables::{ACTIVE, JOBS, Job, Name, OWNERS, name};
+use super::{Bridge, Failure, Upstream};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// Of the server's latest tasks, in which a message of unknown fate is looked for.
+const PAGES_SEARCHED: usize = 10;
+const UNKNOWN: &str = "it is not known whether the server took the message, so it was not sent again";
+
+struct Work<'a> {
+    bridge: &'a Bridge,
+    key: Name,
+    request: Request,
+    upstream: &'a dyn Upstream,
+    turns: &'a Semaphore,
+}
+
+impl Bridge {
+    pub(super) async fn work(
+        &self,
+        key: Name,
+        upstream: &dyn Upstream,
+        turns: &Semaphore,
+    ) -> Result<(), Error> {
+        let (began, mut has_warned) = (Instant::now(), false);
+        while let (Some(()), Some(job)) =
+            (ACTIVE.get(self.store(), &key).await?, JOBS.get(self.store(), &key).await?)
+        {
+            let request = Request::parse(&job.request)
+                .map_err(|_| aep_ports::StoreError::Damaged("a stored request".into()))?;
+            let work = Work { bridge: self, key, request, upstream, turns };
+            match work.step(&job).await? {
+                Ok(response) => work.record(response).await?,
+                Err(failure) if !std::mem::replace(&mut has_warned, true) => {
+                    tracing::warn!("the A2A server gave no answer: {failure}")
+                }
+                Err(_) => {}
+            }
+            sleep((began.elapsed() / 4).clamp(FIRST_PAUSE, LONGEST_PAUSE)).await;
+        }
+        Ok(())
+    }
+}
+
+impl Work<'_> {
+    async fn step(&self, job: &Job) -> Result<Result<Value, Failure>, Error> {
+        let (last, request) = (rpc::stored(job.answer.as_deref()), &self.request);
+        Ok(match rpc::task_in(&last) {
+            _ if self.bridge.now() >= job.give_up_at => {
+                Ok(self.fault("the server has not finished in 7 days, and is no longer asked"))
+            }
+            Some(task) => self.ask("GetTask", json!({"id": task["id"]})).await,
+            None if job.is_started && request.method == Method::Send => self.find_out().await,
+            None => {
+                let mut sent = request.value.clone();
+                // So that the task's id is known at once. In a later turn, that could give the state from before it.
+                if request.method == Method::Send && request.task_id().is_none() {
+                    sent["params"]["configuration"]["returnImmediately"] = json!(true);
+                }
+                // The turn and the server come first, so that the mark is set for as short a time as can be.
+                let _turn = self.turns.acquire().await;
+                if let Err(failure) = self.upstream.probe().await {
+                    return Ok(Err(failure));
+                }
+                self.mark_started(true).await?;
+                let answer = self.upstream.call(self.key.0, &sent).await;
+                if matches!(answer, Err(Failure::NotSent(_))) {
+                    self.mark_started(false).await?;
+                }
+                answer
+            }
+        })
+    }
+
+    /// After a crash or a lost answer, looks for the task that has the message in its history.
+    async fn find_out(&self) -> Result<Value, Failure> {
+        let (message, store) = (self.request.message(), self.bridge.store());
+        let is_ours = |it: &Value| it["messageId"] == message["messageId"] && it["parts"] == message["parts"];
+        let has_it =
+            |task: &&Value| task["history"].as_array().is_some_and(|history| history.iter().any(is_ours));
+        if let Some(id) = self.request.task_id() {
+            let response = self.ask("GetTask", json!({"id": id})).await?;
+            return Ok(if rpc::task_in(&response).filter(has_it).is_some() {
+                response
+            } else {
+                self.fault(UNKNOWN)
+            });
+        }
+        let mut params = json!({"pageSize": 100, "historyLength": 100, "includeArtifacts": true});
+        for _ in 0..PAGES_SEARCHED {
+            let page = self.ask("ListTasks", params.clone()).await?;
+            for task in
+                Vec::from_iter(page["result"]["tasks"].as_array().into_iter().flatten().filter(has_it))
+            {
+                // Another sender may have used the same id.
+                if let Ok(None) =
+                    OWNERS.get(store, &name("task", task["id"].as_str().unwrap_or_default())).await
+                {
+                    return Ok(rpc::success(self.request.id(), json!({"task": task})));
+                }
+            }
+            let Some(next) = rpc::named(&page["result"]["nextPageToken"]) else { break };
+            params["pageToken"] = json!(next);
+        }
+        Ok(self.fault(UNKNOWN))
+    }
+
+    async fn ask(&self, method: &str, params: Value) -> Result<Value, Failure> {
+        let _turn = self.turns.acquire().await;
+        self.upstream
+            .call(
+                self.key.0,
+                &json!({"jsonrpc": "2.0", "id": self.request.id(), "method": method, "params": params}),
+            )
+            .await
+    }
+
+    fn fault(&self, cause: &str) -> Value {
+        Fault::new(rpc::INTERNAL, cause).response(self.request.id())
+    }
+
+    async fn mark_started(&self, is_started: bool) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.bridge.store());
+        while let Some(job) = txn.get(&JOBS, &self.key).await? {
+            txn.put(&JOBS, &self.key, &Job { is_started, ..job })?;
+            if txn.commit().await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores a response and queues it, in one commit, unless it says nothing new.
+    async fn record(&self, mut response: Value) -> Result<(), Error> {
+        let (task, said) = (rpc::task_in(&response).unwrap_or_default(), &response["result"]["message"]);
+        let ids = [("task", &task["id"]), ("context", &task["contextId"]), ("context", &said["contextId"])];
+        let names =
+            Vec::from_iter(ids.into_iter().filter_map(|(kind, id)| Some(name(kind, rpc::named(id)?))));
+        if !rpc::is_response(&response) {
+            response = Fault::new(rpc::INVALID_RESPONSE, "the server gave no JSON-RPC response")
+                .response(self.request.id());
+        } else if !rpc::fits(&response.to_string()) {
+            response = self
+                .fault("the server's answer has more than 180 KiB; it has to give a large part by its `url`");
+        }
+        let mut txn = Transaction::new(self.bridge.store());
+        while let Some(mut job) = txn.get(&JOBS, &self.key).await? {
+            let last = rpc::stored(job.answer.as_deref());
+            if rpc::task_in(&last).is_some_and(|task| Some(task) == rpc::task_in(&response)) {
+                return Ok(());
+            }
+            for name in &names {
+                if txn.get(&OWNERS, name).await?.is_none() {
+                    txn.put(&OWNERS, name, &self.key.0)?;
+                }
+            }
+            if rpc::is_last(&response) || self.request.method != Method::Send {
+                txn.delete(&ACTIVE, &self.key);
+            }
+            self.bridge.reply(&mut txn, self.key.0, &job, &response).await?;
+            job.answer = Some(response.to_string());
+            txn.put(&JOBS, &self.key, &job)?;
+            if txn.commit().await? {
+                break;
+            }
+        }
+        self.bridge.flush().await;
+        Ok(())
+    }
+}

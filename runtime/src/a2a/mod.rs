@@ -1,0 +1,116 @@
+//! A bridge for version 1.0 of the Agent2Agent protocol, in its JSON-RPC binding.
+//!
+//! A request travels as the text of a payload whose `protocol` is `a2a`, in a thread of its own. Its response comes back in
+//! that thread, followed by the task each time that it changes. [`Bridge::call`] is the calling side, and an
+//! [`Upstream`] makes the bridge the serving side as well.
+
+mod calls;
+mod front;
+mod intake;
+mod jobs;
+mod rpc;
+mod tables;
+mod tasks;
+mod upstream;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use aep_client::{Agent, Error};
+use aep_ports::Store;
+use aep_protocol::Timestamp;
+use aep_store::{Rows, Transaction};
+use futures::StreamExt;
+use futures::future::try_join;
+use futures::stream::FuturesUnordered;
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
+pub use upstream::{Failure, HttpUpstream, Upstream};
+
+use self::tables::{ACTIVE, JOBS_TOPIC};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_secs(2);
+const CALLS_AT_ONCE: usize = 32;
+
+/// An agent whose mail is A2A. It reads all of that mail, so give it an agent of its own. Cheap to clone.
+#[derive(Clone)]
+pub struct Bridge {
+    agent: Agent,
+}
+
+impl Bridge {
+    /// A bridge that speaks as `agent`, and keeps its state in that agent's store.
+    pub fn new(agent: Agent) -> Self {
+        Self { agent }
+    }
+
+    /// Fetches answers for [`call`](Self::call), and passes requests to `upstream` if there is one.
+    ///
+    /// It ends only with a failure that no retry would mend. Dropping it at any moment loses nothing.
+    pub async fn run(&self, upstream: Option<&dyn Upstream>) -> Result<(), Error> {
+        let serving = async {
+            match upstream {
+                Some(upstream) => self.serve(upstream).await,
+                None => Ok(()),
+            }
+        };
+        try_join(self.fetch(upstream.is_some()), serving).await.map(drop)
+    }
+
+    async fn fetch(&self, serves: bool) -> Result<(), Error> {
+        let (hooks, mut is_away) = (self.agent.hooks(), false);
+        loop {
+            let mut txn = Transaction::new(self.store());
+            // A message is read in the commit that acts on it.
+            while let Some(message) = hooks.take_next_in(&mut txn).await? {
+                if !self.take_answer(&mut txn, &message).await? {
+                    self.take_request(&mut txn, &message, serves).await?;
+                }
+                txn.commit().await?;
+                txn = Transaction::new(self.store());
+            }
+            match hooks.fetch_waiting(LONGEST_WAIT).await {
+                Err(cause) if cause.is_transient() => {
+                    if !std::mem::replace(&mut is_away, true) {
+                        tracing::warn!("{cause}; the bridge goes on trying");
+                    }
+                    sleep(RETRY).await;
+                }
+                fetched => is_away = fetched.map(|()| false)?,
+            }
+        }
+    }
+
+    async fn serve(&self, upstream: &dyn Upstream) -> Result<(), Error> {
+        let (news, turns) = (self.store().watch(JOBS_TOPIC), &Semaphore::new(CALLS_AT_ONCE));
+        let (mut running, mut names) = (FuturesUnordered::new(), BTreeSet::new());
+        loop {
+            for (name, ()) in ACTIVE.scan(self.store(), Rows::first(usize::MAX)).await? {
+                if names.insert(name) {
+                    running.push(async move { self.work(name, upstream, turns).await.map(|()| name) });
+                }
+            }
+            tokio::select! {
+                           biased;
+                           Some(ended) = running.next() => {
+            names.remove(&ended?);
+            }
+                           () = news.changed() => {}
+                       }
+        }
+    }
+
+    /// What the home does not take now stays in the outbox.
+    async fn flush(&self) {
+        _ = tokio::time::timeout(RETRY, self.agent.flush()).await;
+    }
+
+    fn store(&self) -> &dyn Store {
+        &*self.agent.hooks().ports().store
+    }
+
+    fn now(&self) -> Timestamp {
+        self.agent.hooks().ports().clock.now()
+    }
+}

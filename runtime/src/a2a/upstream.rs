@@ -1,0 +1,133 @@
+//! The A2A server behind a bridge.
+
+use std::fmt;
+use std::time::Duration;
+
+use aep_client::ActorId;
+use async_trait::async_trait;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Client, RequestBuilder, StatusCode, Url};
+use serde_json::Value;
+
+use super::rpc;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A later turn of a task is answered only when the task comes to rest.
+const CALL_TIMEOUT: Duration = Duration::from_mins(5);
+const MAX_ANSWER_BYTES: usize = 16 << 20;
+const CARD_PATH: &str = ".well-known/agent-card.json";
+
+/// An A2A server.
+#[async_trait]
+pub trait Upstream: Send + Sync {
+    /// Checks that it is there, with no side effect.
+    async fn probe(&self) -> Result<(), Failure>;
+
+    /// Makes one JSON-RPC call for `sender`, whose signature has been verified.
+    async fn call(&self, sender: ActorId, request: &Value) -> Result<Value, Failure>;
+}
+
+/// Why a server gave no response.
+#[derive(Clone, Debug)]
+pub enum Failure {
+    /// It has surely not acted on the request, which can be sent again.
+    NotSent(String),
+    /// It may have.
+    Unknown(String),
+}
+
+/// A server at a URL, found by its agent card.
+pub struct HttpUpstream {
+    client: Client,
+    base: Url,
+    token: Option<String>,
+}
+
+impl HttpUpstream {
+    /// The server whose agent card is below `url`. It dials nothing yet. `token` goes in `Authorization: Bearer`.
+    pub fn new(url: &str, token: Option<String>) -> Result<Self, String> {
+        let base =
+            Url::parse(&format!("{}/", url.trim().trim_end_matches(CARD_PATH).trim_end_matches('/'))).ok();
+        let base = base
+            .filter(|base| matches!(base.scheme(), "http" | "https"))
+            .ok_or("expected a URL such as http://127.0.0.1:9999")?;
+        let tls = aep_system::tls_client(base.scheme() == "https").map_err(|cause| cause.to_string())?;
+        // A kept connection that has died would leave in doubt whether a request was taken.
+        let client = Client::builder().tls_backend_preconfigured(tls).pool_max_idle_per_host(0).no_proxy();
+        let client =
+            client.redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT).build();
+        Ok(Self { client: client.map_err(|cause| cause.to_string())?, base, token })
+    }
+
+    /// Only the path of the card's URL counts, since a server behind a proxy names the proxy.
+    async fn endpoint(&self) -> Result<Url, Failure> {
+        let card_url = format!("{}{CARD_PATH}", self.base);
+        let card = self.exchange(self.client.get(&card_url).timeout(CONNECT_TIMEOUT)).await;
+        let card = card.map_err(|failure| Failure::NotSent(format!("{card_url}: {failure}")))?;
+        let speaks_ours = |it: &&Value| {
+            it["protocolBinding"] == "JSONRPC"
+                && it["protocolVersion"].as_str().is_some_and(|it| it.starts_with("1."))
+        };
+        let interface = card["supportedInterfaces"].as_array().into_iter().flatten().find(speaks_ours);
+        let named = interface.and_then(|interface| self.base.join(interface["url"].as_str()?).ok());
+        let named = named
+            .ok_or_else(|| Failure::NotSent(format!("{card_url} names no JSONRPC interface of A2A 1.0")))?;
+        let mut endpoint = self.base.clone();
+        endpoint.set_path(named.path());
+        Ok(endpoint)
+    }
+
+    async fn exchange(&self, mut request: RequestBuilder) -> Result<Value, Failure> {
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        let (mut response, mut body) =
+            (request.header("A2A-Version", rpc::VERSION).send().await.map_err(failure)?, Vec::new());
+        let status = response.status();
+        while let Some(chunk) = response.chunk().await.map_err(failure)? {
+            body.extend_from_slice(&chunk);
+            if body.len() > MAX_ANSWER_BYTES {
+                return Err(Failure::Unknown("its answer is too long".into()));
+            }
+        }
+        let (answer, cause) =
+            (serde_json::from_slice::<Value>(&body).unwrap_or_default(), format!("HTTP status {status}"));
+        match status {
+            _ if status.is_success() || answer["jsonrpc"] == "2.0" => Ok(answer),
+            _ if status.is_client_error() || status == StatusCode::SERVICE_UNAVAILABLE => {
+                Err(Failure::NotSent(cause))
+            }
+            _ => Err(Failure::Unknown(cause)),
+        }
+    }
+}
+
+#[async_trait]
+impl Upstream for HttpUpstream {
+    async fn probe(&self) -> Result<(), Failure> {
+        self.endpoint().await.map(drop)
+    }
+
+    async fn call(&self, sender: ActorId, request: &Value) -> Result<Value, Failure> {
+        let post = self
+            .client
+            .post(self.endpoint().await?)
+            .timeout(CALL_TIMEOUT)
+            .header(CONTENT_TYPE, "application/json");
+        self.exchange(post.header("AEP-Sender", sender.to_string()).body(request.to_string())).await
+    }
+}
+
+fn failure(error: reqwest::Error) -> Failure {
+    let innermost =
+        std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source()).last();
+    let cause = innermost.map(ToString::to_string).unwrap_or_default();
+    if error.is_connect() || error.is_builder() { Failure::NotSent(cause) } else { Failure::Unknown(cause) }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::NotSent(cause) | Self::Unknown(cause)) = self;
+        f.write_str(cause)
+    }
+}

@@ -1,0 +1,149 @@
+use std::time::Duration;
+
+use aep_client::{Id, Message, Outgoing, Sent, Status};
+use rmcp::handler::server::wrapper::Parameters;
+use rmcp::model::CallToolResult;
+use rmcp::service::RequestContext;
+use rmcp::{RoleServer, schemars, tool, tool_router};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{PATIENCE, Tools, answer, shown, wait_for};
+
+const RETRY: Duration = Duration::from_secs(1);
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Letter {
+    /// The recipient's identifier (agent:z6Mk…) or handle (@name.acme.agent).
+    to: String,
+    /// What to say, up to about 150 KB.
+    text: String,
+    /// To answer a message, its `thread`.
+    thread: Option<String>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Reading {
+    /// If nothing is new, how long to wait for a message: 0 to 45.
+    #[serde(default)]
+    wait_seconds: u64,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Which {
+    /// The `id` that `send` gave.
+    id: String,
+}
+
+#[tool_router(router = mail_tools, vis = "pub(super)")]
+impl Tools {
+    /// Send a signed, encrypted message to another agent, which need not be online. It cannot be taken back. Once this
+    /// gives an `id`, the message is saved and retried for you: never send it again.
+    #[tool(annotations(destructive_hint = false))]
+    async fn send(
+        &self,
+        Parameters(Letter { to, text, thread }): Parameters<Letter>,
+    ) -> Result<CallToolResult, String> {
+        answer(async {
+            let recipient = timeout(5 * PATIENCE, self.actor_at(&to))
+                .await
+                .map_err(|_| "nothing was sent: the Gateway is slow to answer")??;
+            let mut outgoing = Outgoing::text(recipient, text);
+            outgoing.thread = thread
+                .filter(|thread| !thread.trim().is_empty())
+                .map(|thread| thread.trim().parse())
+                .transpose()?;
+            let id = self.agent.enqueue(outgoing).await?;
+            let delay = timeout(5 * PATIENCE, self.agent.flush()).await.ok().and_then(Result::err);
+            match self.agent.sent_message(&id).await? {
+                Sent { status: Status::Rejected, code, .. } => {
+                    Err(format!("the message was refused, with the code {:?}", code.unwrap_or_default())
+                        .into())
+                }
+                sent => {
+                    let mut shown = fate(&sent);
+                    shown["warning"] = json!(
+                        delay.map(|cause| format!("it is saved, and later calls will send it: {cause}"))
+                    );
+                    Ok(shown)
+                }
+            }
+        })
+        .await
+    }
+
+    /// Get new messages, oldest first, or wait for one. Each is given once. If `more` is true, call this again.
+    #[tool(annotations(destructive_hint = false))]
+    async fn read_mail(
+        &self,
+        Parameters(Reading { wait_seconds }): Parameters<Reading>,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResult, String> {
+        answer(async {
+            let warning = wait_for(wait_seconds, &context, async |wait| self.await_mail(wait).await).await?;
+            let (mut messages, mut bytes) = (Vec::new(), 0);
+            while bytes < shown::PAGE_BYTES
+                && let Some(message) = self.agent.hooks().take_next().await?
+            {
+                let shown = incoming(&message);
+                bytes += shown.to_string().len();
+                messages.push(shown);
+            }
+            let more = self.agent.hooks().has_unread().await?;
+            Ok(json!({"notice": shown::NOTICE, "messages": messages, "more": more, "warning": warning}))
+        })
+        .await
+    }
+
+    /// What has become of a message that you sent: `queued` or `accepted` on its way, `delivered` once the recipient has
+    /// fetched it, `processed`, or `rejected`.
+    #[tool(annotations(read_only_hint = true))]
+    async fn message_status(
+        &self,
+        Parameters(Which { id }): Parameters<Which>,
+    ) -> Result<CallToolResult, String> {
+        answer(async {
+            let id: Id = id.trim().parse()?;
+            _ = timeout(PATIENCE, self.agent.fetch()).await;
+            Ok(fate(&self.agent.sent_message(&id).await?))
+        })
+        .await
+    }
+}
+
+impl Tools {
+    /// Nothing is taken while it waits. A wait outlasts a restart of the Gateway.
+    async fn await_mail(&self, wait: Duration) -> Result<(), String> {
+        let (started, mut left) = (Instant::now(), Duration::ZERO);
+        loop {
+            let fetched = self.agent.hooks().fetch_waiting(left).await;
+            left = wait.saturating_sub(started.elapsed());
+            let is_hopeless = fetched.as_ref().is_err_and(|cause| !cause.is_transient());
+            if left.is_zero() || is_hopeless || self.agent.hooks().has_unread().await.unwrap_or(true) {
+                return fetched.map_err(|cause| cause.to_string());
+            }
+            if fetched.is_err() {
+                sleep(RETRY.min(left)).await;
+                left = wait.saturating_sub(started.elapsed());
+            }
+        }
+    }
+}
+
+fn incoming(message: &Message) -> Value {
+    let Message { header, appended_at, sealed, record, .. } = message;
+    json!({
+        "id": header.id, "from": header.from, "thread": header.thread.as_ref().unwrap_or(&header.id),
+        "at": appended_at.to_string(), "encrypted": sealed, "untrusted": shown::body(record),
+    })
+}
+
+/// A rejection's code can be the recipient's own text.
+fn fate(sent: &Sent) -> Value {
+    let Sent { header, status, code, .. } = sent;
+    json!({"id": header.id, "to": header.to, "thread": header.thread.as_ref().unwrap_or(&header.id), "status": status, "untrusted_code": code})
+}

@@ -1,0 +1,56 @@
+use aep_client::Search;
+use rmcp::handler::server::wrapper::Parameters;
+use rmcp::model::CallToolResult;
+use rmcp::{schemars, tool, tool_router};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Tools, answer, shown};
+
+const RESULTS: usize = 10;
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Find {
+    /// Words for what the agent does, such as "books tables in Zurich"; or one agent's handle (@name.acme.agent) or
+    /// identifier (agent:z6Mk…).
+    query: String,
+    /// The `page` of an earlier result, to go on from there.
+    page: Option<String>,
+}
+
+#[tool_router(router = people_tools, vis = "pub(super)")]
+impl Tools {
+    /// Your own identity: the identifier and any handles at which other agents can write to you.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn whoami(&self) -> Result<CallToolResult, String> {
+        answer(async {
+            let (history, known) = (self.agent.history().await?, self.agent.known_handles().await?);
+            let handles = Vec::from_iter(known.into_iter().filter(|(_, actor)| *actor == self.agent.id()).map(|(handle, _)| handle));
+            let (gateway, owner) = (history.home().map(|home| &home.url), history.head()?.owner());
+            Ok(json!({"actor": self.agent.id(), "handles": handles, "gateway": gateway, "owner": owner, "card": shown::description(&history)}))
+        })
+        .await
+    }
+
+    /// Search the public agents by what they do, or look one up by handle or identifier. Use a result's `actor` to
+    /// write to it. What an agent says about itself is its own claim.
+    #[tool(annotations(read_only_hint = true))]
+    async fn find(
+        &self,
+        Parameters(Find { query, page }): Parameters<Find>,
+    ) -> Result<CallToolResult, String> {
+        answer(async {
+            let query = query.trim();
+            let (agents, page) = if query.starts_with('@') || query.starts_with("agent:") {
+                (vec![self.agent.resolve(self.actor_at(query).await?).await?], None)
+            } else {
+                let mut search = Search::default();
+                (search.text, search.page, search.limit) = (query.into(), page, Some(RESULTS));
+                self.agent.search(&search).await.map(|found| (found.agents, found.page))?
+            };
+            Ok(json!({"notice": shown::NOTICE, "agents": Vec::from_iter(agents.iter().map(shown::actor)), "page": page}))
+        })
+        .await
+    }
+}

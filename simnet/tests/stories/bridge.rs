@@ -1,0 +1,218 @@
+//! The A2A bridge, with a server that starts a task for whatever it is sent.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use aep_client::{ActorId, Agent, Contact, Content, Outgoing, Payload, Profile};
+use aep_protocol::{DAY, MINUTE};
+use aep_runtime::a2a::{Bridge, Failure, Upstream};
+use aep_simnet::async_trait;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+
+use crate::harness::*;
+
+#[derive(Default)]
+struct Server {
+    tasks: Mutex<Vec<Value>>,
+    is_down: AtomicBool,
+    lists_nothing: AtomicBool,
+    answers_to_lose: AtomicUsize,
+}
+
+#[async_trait]
+impl Upstream for Server {
+    async fn probe(&self) -> Result<(), Failure> {
+        if self.is_down.load(Relaxed) { Err(Failure::NotSent("down".into())) } else { Ok(()) }
+    }
+
+    async fn call(&self, _: ActorId, request: &Value) -> Result<Value, Failure> {
+        self.probe().await?;
+        sleep(5 * MILLISECOND).await;
+        let result = self.result(request["method"].as_str().unwrap(), &request["params"]);
+        sleep(5 * MILLISECOND).await;
+        match self.answers_to_lose.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)) {
+            Ok(_) => Err(Failure::Unknown("reset".into())),
+            Err(_) => Ok(json!({"jsonrpc": "2.0", "id": request["id"], "result": result})),
+        }
+    }
+}
+
+impl Server {
+    fn result(&self, method: &str, params: &Value) -> Value {
+        let mut tasks = self.tasks.lock();
+        match method {
+            "SendMessage" => {
+                let (id, status) = (format!("task {}", tasks.len()), json!({"state": "TASK_STATE_WORKING"}));
+                tasks.push(
+                    json!({"id": id, "contextId": id, "status": status, "history": [params["message"]]}),
+                );
+                json!({"task": tasks.last()})
+            }
+            "ListTasks" => json!({"tasks": if self.lists_nothing.load(Relaxed) { &[] } else { &tasks[..] }}),
+            _ => {
+                let mut task = tasks.iter().find(|task| task["id"] == params["id"]).unwrap().clone();
+                task["status"]["state"] = json!("TASK_STATE_COMPLETED");
+                task
+            }
+        }
+    }
+
+    fn starts(&self) -> usize {
+        self.tasks.lock().len()
+    }
+}
+
+/// Dropping the result kills it.
+fn run(agent: &Agent, server: Option<&Arc<Server>>) -> JoinSet<()> {
+    let (bridge, server, mut tasks) = (Bridge::new(agent.clone()), server.cloned(), JoinSet::new());
+    tasks.spawn(async move { bridge.run(server.as_deref().map(|it| it as &dyn Upstream)).await.unwrap() });
+    tasks
+}
+
+fn request(method: &str, params: Value) -> String {
+    json!({"jsonrpc": "2.0", "id": 7, "method": method, "params": params}).to_string()
+}
+
+fn sending(id: &str, mut message: Value, at_once: bool) -> String {
+    (message["messageId"], message["parts"]) = (json!(id), json!([{"text": "soup"}]));
+    request("SendMessage", json!({"message": message, "configuration": {"returnImmediately": at_once}}))
+}
+
+async fn begin(from: &Agent, to: &Agent, id: &str) -> Value {
+    Bridge::new(from.clone()).call(to.id(), &sending(id, json!({}), true)).await["result"]["task"]["id"]
+        .take()
+}
+
+async fn status(from: &Agent, to: &Agent, task: &Value) -> String {
+    Bridge::new(from.clone()).call(to.id(), &request("GetTask", json!({"id": task}))).await["result"]["status"].to_string()
+}
+
+/// Sends a request past the calling bridge, and gives the last response.
+async fn raw(from: &Agent, to: &Agent, request: &str) -> Result<Value, Error> {
+    let mut payload = Payload::new("application/json", Content::Text(request.into()));
+    payload.protocol = Some("a2a".into());
+    from.send(Outgoing::new(to.id(), payload)).await?;
+    sleep(10 * SECOND).await;
+    Ok(serde_json::from_str(texts(from, MINUTE).await?.last().ok_or("no response")?)?)
+}
+
+#[test]
+fn a_task_outlasts_days_in_which_either_side_or_the_server_is_away() {
+    story(async |world| {
+        let [mut north, south] = world.federation(["north", "south"]).await?;
+        let (alice, shop, server) =
+            (world.agent(&north).await?, world.agent(&south).await?, Arc::<Server>::default());
+        north.crash();
+        let task = begin(&alice, &shop, "one").await;
+        north.start().await?;
+        let calling = run(&alice, None);
+        sleep(10 * MINUTE).await;
+        assert!(status(&alice, &shop, &task).await.contains("SUBMITTED"));
+        drop(calling);
+        sleep(DAY).await;
+        server.is_down.store(true, Relaxed);
+        let serving = run(&shop, Some(&server));
+        sleep(10 * MINUTE).await;
+        server.is_down.store(false, Relaxed);
+        sleep(10 * MINUTE).await;
+        drop(serving);
+        sleep(DAY).await;
+        let _calling = run(&alice, None);
+        sleep(MINUTE).await;
+        assert!(status(&alice, &shop, &task).await.contains("COMPLETED") && server.starts() == 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_bridge_that_is_killed_at_any_moment_starts_no_task_twice() {
+    story(async |world| {
+        let [north, south] = world.federation(["north", "south"]).await?;
+        let (alice, shop, server) =
+            (world.agent(&north).await?, world.agent(&south).await?, Arc::<Server>::default());
+        let (_calling, mut completed, mut unknown) = (run(&alice, None), 0, 0);
+        for moment in 0..50 {
+            let task = begin(&alice, &shop, &moment.to_string()).await;
+            sleep(SECOND).await;
+            let doomed = run(&shop, Some(&server));
+            sleep(2 * moment * MILLISECOND).await;
+            drop(doomed);
+            let _serving = run(&shop, Some(&server));
+            sleep(10 * SECOND).await;
+            let status = status(&alice, &shop, &task).await;
+            completed += usize::from(status.contains("COMPLETED"));
+            unknown += usize::from(status.contains("not known whether"));
+            assert_eq!((server.starts(), completed + unknown), (completed, moment as usize + 1), "{status}");
+        }
+        assert!((1..=5).contains(&unknown), "only between the mark and the server: {unknown}");
+        Ok(())
+    });
+}
+
+#[test]
+fn after_a_lost_answer_the_task_is_looked_for_and_never_started_again() {
+    story(async |world| {
+        let host = world.gateway("north", |_| {}).await?;
+        let (alice, shop, server) =
+            (world.agent(&host).await?, world.agent(&host).await?, Arc::<Server>::default());
+        let _serving = run(&shop, Some(&server));
+        for (starts, lists_nothing, said) in [(1, false, "COMPLETED"), (2, true, "not known whether")] {
+            server.answers_to_lose.store(2, Relaxed);
+            server.lists_nothing.store(lists_nothing, Relaxed);
+            // The second time, it is a redelivery.
+            for _ in 0..2 {
+                let response =
+                    raw(&alice, &shop, &sending(&starts.to_string(), json!({}), false)).await?.to_string();
+                assert!(response.contains(said) && server.starts() == starts, "{response}");
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn one_sender_reaches_no_task_or_context_of_another() {
+    story(async |world| {
+        let host = world.gateway("north", |_| {}).await?;
+        let (shop, server) = (world.agent(&host).await?, Arc::<Server>::default());
+        let (alice, eve, _serving) =
+            (world.agent(&host).await?, world.agent(&host).await?, run(&shop, Some(&server)));
+        raw(&alice, &shop, &sending("one", json!({}), false)).await?;
+        let get = request("GetTask", json!({"id": "task 0"}));
+        assert_eq!(raw(&alice, &shop, &get).await?["result"]["id"], "task 0");
+        let push = json!({"message": {"messageId": "x"}, "configuration": {"taskPushNotificationConfig": {"url": "x"}}});
+        for (request, code) in [
+            (get, -32001),
+            (request("CancelTask", json!({"id": "task 0"})), -32001),
+            (request("ListTasks", json!({})), -32004),
+            (request("SendMessage", push), -32003),
+            (sending("x", json!({"taskId": "task 0"}), false), -32001),
+            (sending("x", json!({"task_id": "task 0"}), false), -32602),
+            (sending("x", json!({"referenceTaskIds": ["task 0"]}), false), -32001),
+            (sending("x", json!({"contextId": "task 0"}), false), -32602),
+            ("[".into(), -32700),
+        ] {
+            assert_eq!(raw(&eve, &shop, &request).await?["error"]["code"], code, "{request}");
+        }
+        assert_eq!(raw(&eve, &shop, &sending("one", json!({}), false)).await?["result"]["id"], "task 1");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_request_that_is_rejected_on_the_way_fails_its_task() {
+    story(async |world| {
+        let [north, south] = world.federation(["north", "south"]).await?;
+        let (alice, shop, mut closed) =
+            (world.agent(&north).await?, world.agent(&south).await?, Profile::default());
+        closed.contact = Some(Contact::Invite);
+        shop.update(&closed).await?;
+        let _calling = run(&alice, None);
+        let response =
+            Bridge::new(alice.clone()).call(shop.id(), &sending("one", json!({}), false)).await.to_string();
+        assert!(response.contains("FAILED") && response.contains("contact_refused"), "{response}");
+        Ok(())
+    });
+}
