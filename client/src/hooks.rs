@@ -124,6 +124,11 @@ impl<'a> Hooks<'a> {
         outbox::put_in_outbox(txn, &row).await.map(drop)
     }
 
+    /// The envelope in which a message came.
+    pub fn envelope_of(message: &Message) -> &Envelope {
+        &message.envelope
+    }
+
     /// A message as [`Agent::export`] gives it, without the Cards.
     pub fn evidence_of(message: Message) -> Evidence {
         let mut evidence = Evidence::default();

@@ -44,7 +44,18 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             }
         )+};
     }
-    reads_back!(ActorId, PublicKey, Signature, Digest, Id, Handle, Scope, GatewayUrl, owner::Action, owner::Money);
+    reads_back!(
+        ActorId,
+        PublicKey,
+        Signature,
+        Digest,
+        Id,
+        Handle,
+        Scope,
+        GatewayUrl,
+        owner::Action,
+        owner::Money
+    );
     _ = (
         text.parse::<Address>(),
         Endpoint::https(text),

@@ -1,7 +1,8 @@
 //! The serving side: deciding which requests become jobs. All senders share one server, and are kept apart here.
 
+use aep_client::hooks::Hooks;
 use aep_client::{ActorId, Error, Id, Message, Outgoing, Payload};
-use aep_protocol::Envelope;
+use aep_protocol::{Envelope, MINUTE};
 use aep_store::{Rows, Transaction};
 use serde_json::{Value, json};
 
@@ -28,6 +29,7 @@ impl Bridge {
             // Nothing answers an answer, or two bridges could go on for ever.
             Some(text) if !is_plain && !rpc::is_response(&rpc::stored(Some(text))) => text.to_owned(),
             Some(text) if is_plain && serves && header.thread.is_none() => as_request(&header.id, text),
+            Some(_) if is_plain && serves => return self.reject(txn, message, "write_in_a_new_thread").await,
             _ => {
                 tracing::warn!(
                     "the message {} from {from} is no request and no answer; `aep inbox --all` shows it",
@@ -44,6 +46,7 @@ impl Bridge {
             give_up_at: self.now() + Envelope::MAX_LIFETIME,
             is_started: false,
             answer: None,
+            repeated_at: None,
         };
         let request = match Request::parse(&job.request) {
             Ok(request) => request,
@@ -56,9 +59,15 @@ impl Bridge {
                 .map_or_else(|| name("envelope", header.id.as_str()), |id| name("message", id)),
         );
         if let Some(earlier) = txn.get(&JOBS, &key).await? {
+            // A repeat is small and its answer may be large.
+            if earlier.repeated_at.is_some_and(|at| self.now() < at + MINUTE) {
+                return self.reject(txn, message, "repeated_too_soon").await;
+            }
             // The same message again: it gets what the first got, and whatever follows.
-            let (mut answer, moved) =
-                (rpc::stored(earlier.answer.as_deref()), Job { thread: job.thread, ..earlier });
+            let (mut answer, moved) = (
+                rpc::stored(earlier.answer.as_deref()),
+                Job { thread: job.thread, repeated_at: Some(self.now()), ..earlier },
+            );
             if answer.is_object() {
                 answer["id"] = request.id().clone();
                 self.reply(txn, from, &moved, &answer).await?;
@@ -72,6 +81,10 @@ impl Bridge {
         txn.put(&ACTIVE, &key, &())?;
         txn.announce(JOBS_TOPIC.into());
         Ok(())
+    }
+
+    async fn reject(&self, txn: &mut Transaction<'_>, message: &Message, code: &str) -> Result<(), Error> {
+        self.agent.hooks().reject_in(txn, Hooks::envelope_of(message), code).await
     }
 
     async fn objection(
@@ -100,11 +113,12 @@ impl Bridge {
                 return Ok(Some(Fault::new(rpc::TASK_NOT_FOUND, "you have no task with that id")));
             }
         }
-        if let Some(context) = rpc::named(&request.message()["contextId"]).map(|id| name("context", id)) {
-            if txn.get(&OWNERS, &context).await?.is_some_and(|owner| owner != from) {
-                return Ok(Some(Fault::new(rpc::INVALID_PARAMS, "that contextId is taken; choose another")));
-            }
-            txn.put(&OWNERS, &context, &from)?;
+        // One that the bridge has not seen could be that of a user who calls the server directly.
+        if let Some(context) = rpc::named(&request.message()["contextId"])
+            && txn.get(&OWNERS, &name("context", context)).await? != Some(from)
+        {
+            let cause = "you have no context with that id; leave `contextId` out, and the server gives one";
+            return Ok(Some(Fault::new(rpc::INVALID_PARAMS, cause)));
         }
         Ok(None)
     }

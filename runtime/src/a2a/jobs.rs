@@ -1,5 +1,6 @@
 //! The serving side: taking one request to the server, at most once, and following its task.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use aep_client::Error;
@@ -18,12 +19,24 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const PAGES_SEARCHED: usize = 10;
 const UNKNOWN: &str = "it is not known whether the server took the message, so it was not sent again";
 
+/// Turns at the server. One sender has a share of them, so that its slow calls do not hold up the others.
+pub(super) struct Turns<'a> {
+    pub(super) all: &'a Semaphore,
+    pub(super) share: Arc<Semaphore>,
+}
+
+impl Turns<'_> {
+    async fn take(&self) -> impl Sized {
+        (self.share.acquire().await, self.all.acquire().await)
+    }
+}
+
 struct Work<'a> {
     bridge: &'a Bridge,
     key: Name,
     request: Request,
     upstream: &'a dyn Upstream,
-    turns: &'a Semaphore,
+    turns: &'a Turns<'a>,
 }
 
 impl Bridge {
@@ -31,7 +44,7 @@ impl Bridge {
         &self,
         key: Name,
         upstream: &dyn Upstream,
-        turns: &Semaphore,
+        turns: &Turns<'_>,
     ) -> Result<(), Error> {
         let (began, mut has_warned) = (Instant::now(), false);
         while let (Some(()), Some(job)) =
@@ -69,7 +82,7 @@ impl Work<'_> {
                     sent["params"]["configuration"]["returnImmediately"] = json!(true);
                 }
                 // The turn and the server come first, so that the mark is set for as short a time as can be.
-                let _turn = self.turns.acquire().await;
+                let _turn = self.turns.take().await;
                 if let Err(failure) = self.upstream.probe().await {
                     return Ok(Err(failure));
                 }
@@ -116,14 +129,18 @@ impl Work<'_> {
         Ok(self.fault(UNKNOWN))
     }
 
+    /// A question that can be asked again. The server's passing trouble is no answer to it.
     async fn ask(&self, method: &str, params: Value) -> Result<Value, Failure> {
-        let _turn = self.turns.acquire().await;
-        self.upstream
-            .call(
-                self.key.0,
-                &json!({"jsonrpc": "2.0", "id": self.request.id(), "method": method, "params": params}),
-            )
-            .await
+        let _turn = self.turns.take().await;
+        let question = json!({"jsonrpc": "2.0", "id": self.request.id(), "method": method, "params": params});
+        let response = self.upstream.call(self.key.0, &question).await?;
+        if response["result"].is_object() || rpc::is_refusal(&response) {
+            return Ok(response);
+        }
+        Err(Failure::Unknown(format!(
+            "{method} failed with the code {:?}",
+            response["error"]["code"].as_i64()
+        )))
     }
 
     fn fault(&self, cause: &str) -> Value {

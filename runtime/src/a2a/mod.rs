@@ -13,7 +13,8 @@ mod tables;
 mod tasks;
 mod upstream;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use aep_client::{Agent, Error};
@@ -27,11 +28,13 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 pub use upstream::{Failure, HttpUpstream, Upstream};
 
+use self::jobs::Turns;
 use self::tables::{ACTIVE, JOBS_TOPIC};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(2);
 const CALLS_AT_ONCE: usize = 32;
+const CALLS_OF_ONE: usize = 8;
 
 /// An agent whose mail is A2A. It reads all of that mail, so give it an agent of its own. Cheap to clone.
 #[derive(Clone)]
@@ -83,21 +86,24 @@ impl Bridge {
     }
 
     async fn serve(&self, upstream: &dyn Upstream) -> Result<(), Error> {
-        let (news, turns) = (self.store().watch(JOBS_TOPIC), &Semaphore::new(CALLS_AT_ONCE));
+        let (news, all) = (self.store().watch(JOBS_TOPIC), &Semaphore::new(CALLS_AT_ONCE));
+        let mut shares = BTreeMap::new();
         let (mut running, mut names) = (FuturesUnordered::new(), BTreeSet::new());
         loop {
             for (name, ()) in ACTIVE.scan(self.store(), Rows::first(usize::MAX)).await? {
                 if names.insert(name) {
-                    running.push(async move { self.work(name, upstream, turns).await.map(|()| name) });
+                    let share =
+                        shares.entry(name.0).or_insert_with(|| Arc::new(Semaphore::new(CALLS_OF_ONE)));
+                    let turns = Turns { all, share: Arc::clone(share) };
+                    running.push(async move { self.work(name, upstream, &turns).await.map(|()| name) });
                 }
             }
             tokio::select! {
-                           biased;
-                           Some(ended) = running.next() => {
-            names.remove(&ended?);
+                biased;
+                Some(ended) = running.next() => { names.remove(&ended?); }
+                () = news.changed() => {}
             }
-                           () = news.changed() => {}
-                       }
+            shares.retain(|_, share| Arc::strong_count(share) > 1);
         }
     }
 

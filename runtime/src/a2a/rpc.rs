@@ -118,6 +118,7 @@ fn check(request: &Value, text: &str) -> Result<Method, Fault> {
         _ if names.into_iter().any(|name| name.contains('_')) => {
             invalid("write the members' names in camelCase")
         }
+        _ if !(params["tenant"].is_null() || params["tenant"] == "") => invalid("a bridge has no `tenant`"),
         _ if !(configuration.is_null() || configuration.is_object()) => {
             invalid("`configuration` is an object")
         }
@@ -165,6 +166,12 @@ pub(super) fn stored(text: Option<&str>) -> Value {
 
 pub(super) fn is_response(value: &Value) -> bool {
     value["result"].is_object() != value["error"].is_object()
+}
+
+/// Whether the same request would only get this error again.
+pub(super) fn is_refusal(response: &Value) -> bool {
+    let lasting = [INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, TASK_NOT_FOUND, UNSUPPORTED];
+    lasting.iter().any(|code| response["error"]["code"] == *code)
 }
 
 /// The task in a response to any of the three methods.

@@ -47,6 +47,8 @@ pub(super) struct Job {
     pub(super) is_started: bool,
     /// The latest JSON-RPC response.
     pub(super) answer: Option<String>,
+    /// When the same message last came again.
+    pub(super) repeated_at: Option<Timestamp>,
 }
 
 /// A key for an id of some `kind`, which may be any text.

@@ -9,7 +9,7 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, RequestBuilder, StatusCode, Url};
 use serde_json::Value;
 
-use super::rpc;
+use super::rpc::{self, Fault};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A later turn of a task is answered only when the task comes to rest.
@@ -62,7 +62,7 @@ impl HttpUpstream {
     /// Only the path of the card's URL counts, since a server behind a proxy names the proxy.
     async fn endpoint(&self) -> Result<Url, Failure> {
         let card_url = format!("{}{CARD_PATH}", self.base);
-        let card = self.exchange(self.client.get(&card_url).timeout(CONNECT_TIMEOUT)).await;
+        let card = self.exchange(self.client.get(&card_url).timeout(CONNECT_TIMEOUT), &Value::Null).await;
         let card = card.map_err(|failure| Failure::NotSent(format!("{card_url}: {failure}")))?;
         let speaks_ours = |it: &&Value| {
             it["protocolBinding"] == "JSONRPC"
@@ -77,7 +77,7 @@ impl HttpUpstream {
         Ok(endpoint)
     }
 
-    async fn exchange(&self, mut request: RequestBuilder) -> Result<Value, Failure> {
+    async fn exchange(&self, mut request: RequestBuilder, id: &Value) -> Result<Value, Failure> {
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
         }
@@ -94,9 +94,17 @@ impl HttpUpstream {
             (serde_json::from_slice::<Value>(&body).unwrap_or_default(), format!("HTTP status {status}"));
         match status {
             _ if status.is_success() || answer["jsonrpc"] == "2.0" => Ok(answer),
-            _ if status.is_client_error() || status == StatusCode::SERVICE_UNAVAILABLE => {
-                Err(Failure::NotSent(cause))
+            // Time or the operator mends these.
+            StatusCode::UNAUTHORIZED
+            | StatusCode::FORBIDDEN
+            | StatusCode::NOT_FOUND
+            | StatusCode::REQUEST_TIMEOUT
+            | StatusCode::TOO_MANY_REQUESTS => Err(Failure::NotSent(cause)),
+            _ if status.is_client_error() => {
+                Ok(Fault::new(rpc::INVALID_REQUEST, format!("the server refused it with {cause}"))
+                    .response(id))
             }
+            // 503 too, which a proxy also gives when the server fails after taking the request.
             _ => Err(Failure::Unknown(cause)),
         }
     }
@@ -114,7 +122,8 @@ impl Upstream for HttpUpstream {
             .post(self.endpoint().await?)
             .timeout(CALL_TIMEOUT)
             .header(CONTENT_TYPE, "application/json");
-        self.exchange(post.header("AEP-Sender", sender.to_string()).body(request.to_string())).await
+        self.exchange(post.header("AEP-Sender", sender.to_string()).body(request.to_string()), &request["id"])
+            .await
     }
 }
 
@@ -129,5 +138,36 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self::NotSent(cause) | Self::Unknown(cause)) = self;
         f.write_str(cause)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::Router;
+    use axum::routing::{get, post};
+    use serde_json::json;
+    use tokio::task::JoinSet;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_status_that_shows_that_nothing_was_done_lets_a_request_go_again() {
+        let card = json!({"supportedInterfaces": [{"protocolBinding": "JSONRPC", "protocolVersion": "1.0", "url": "/"}]});
+        let echo = |body: String| async move {
+            StatusCode::from_bytes(rpc::stored(Some(&body))["id"].to_string().as_bytes()).unwrap()
+        };
+        let app = Router::new().route(&format!("/{CARD_PATH}"), get(card.to_string())).route("/", post(echo));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let upstream =
+            HttpUpstream::new(&format!("http://{}", listener.local_addr().unwrap()), None).unwrap();
+        let mut server = JoinSet::new();
+        server.spawn(axum::serve(listener, app).into_future());
+        let sender = "agent:z6Mkt15W5bFvwQGVRZcDNgYbKtrLSgZfjNAJkwPY543aGe3D".parse().unwrap();
+        let answered = async |status: u16| upstream.call(sender, &json!({"id": status})).await;
+        assert!(matches!(answered(429).await, Err(Failure::NotSent(_))));
+        assert!(matches!(answered(503).await, Err(Failure::Unknown(_))));
+        assert!(
+            answered(413).await.is_ok_and(|response| rpc::is_refusal(&response) && response["id"] == 413)
+        );
     }
 }

@@ -58,7 +58,10 @@ impl Tools {
                 .map(|thread| thread.trim().parse())
                 .transpose()?;
             let id = self.agent.enqueue(outgoing).await?;
-            let delay = timeout(5 * PATIENCE, self.agent.flush()).await.ok().and_then(Result::err);
+            let delay = match timeout(5 * PATIENCE, self.agent.flush()).await {
+                Ok(flushed) => flushed.err().map(|cause| cause.to_string()),
+                Err(_) => Some("the Gateway is slow to answer".into()),
+            };
             match self.agent.sent_message(&id).await? {
                 Sent { status: Status::Rejected, code, .. } => {
                     Err(format!("the message was refused, with the code {:?}", code.unwrap_or_default())
@@ -66,9 +69,8 @@ impl Tools {
                 }
                 sent => {
                     let mut shown = fate(&sent);
-                    shown["warning"] = json!(
-                        delay.map(|cause| format!("it is saved, and later calls will send it: {cause}"))
-                    );
+                    shown["warning"] =
+                        json!(delay.map(|cause| format!("it is saved, and will be retried: {cause}")));
                     Ok(shown)
                 }
             }

@@ -19,6 +19,7 @@ struct Server {
     is_down: AtomicBool,
     lists_nothing: AtomicBool,
     answers_to_lose: AtomicUsize,
+    polls_to_fail: AtomicUsize,
 }
 
 #[async_trait]
@@ -29,7 +30,14 @@ impl Upstream for Server {
 
     async fn call(&self, _: ActorId, request: &Value) -> Result<Value, Failure> {
         self.probe().await?;
-        sleep(5 * MILLISECOND).await;
+        sleep(if request["params"]["message"]["slow"] == true { 4 * MINUTE } else { 5 * MILLISECOND }).await;
+        if request["method"] == "GetTask"
+            && self.polls_to_fail.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
+        {
+            return Ok(
+                json!({"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32603, "message": "busy"}}),
+            );
+        }
         let result = self.result(request["method"].as_str().unwrap(), &request["params"]);
         sleep(5 * MILLISECOND).await;
         match self.answers_to_lose.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)) {
@@ -192,11 +200,56 @@ fn one_sender_reaches_no_task_or_context_of_another() {
             (sending("x", json!({"task_id": "task 0"}), false), -32602),
             (sending("x", json!({"referenceTaskIds": ["task 0"]}), false), -32001),
             (sending("x", json!({"contextId": "task 0"}), false), -32602),
+            (sending("x", json!({"contextId": "a direct user's"}), false), -32602),
+            (request("GetTask", json!({"id": "x", "tenant": "other"})), -32602),
             ("[".into(), -32700),
         ] {
             assert_eq!(raw(&eve, &shop, &request).await?["error"]["code"], code, "{request}");
         }
         assert_eq!(raw(&eve, &shop, &sending("one", json!({}), false)).await?["result"]["id"], "task 1");
+        Ok(())
+    });
+}
+
+#[test]
+fn neither_a_failed_poll_nor_the_slow_calls_of_another_sender_stop_a_task() {
+    story(async |world| {
+        let host = world.gateway("north", |_| {}).await?;
+        let (shop, server) = (world.agent(&host).await?, Arc::<Server>::default());
+        let (alice, hog) = (world.agent(&host).await?, world.agent(&host).await?);
+        let _running = (run(&shop, Some(&server)), run(&hog, None));
+        for n in 0..40 {
+            Bridge::new(hog.clone())
+                .call(shop.id(), &sending(&n.to_string(), json!({"slow": true}), true))
+                .await;
+        }
+        server.polls_to_fail.store(3, Relaxed);
+        let response = raw(&alice, &shop, &sending("one", json!({}), false)).await?.to_string();
+        assert!(response.contains("COMPLETED") && server.starts() == 1, "{response}");
+        Ok(())
+    });
+}
+
+#[test]
+fn what_the_bridge_will_not_answer_is_rejected_with_a_receipt() {
+    story(async |world| {
+        let host = world.gateway("north", |_| {}).await?;
+        let (alice, shop, server) =
+            (world.agent(&host).await?, world.agent(&host).await?, Arc::<Server>::default());
+        let _serving = run(&shop, Some(&server));
+        let mut payload = Payload::new("application/json", Content::Text(sending("one", json!({}), false)));
+        payload.protocol = Some("a2a".into());
+        let (repeat, mut reply) = (Outgoing::new(shop.id(), payload), Outgoing::text(shop.id(), "two"));
+        reply.thread = Some(alice.enqueue(repeat.clone()).await?);
+        let mut codes = Vec::new();
+        for outgoing in [repeat.clone(), repeat, reply] {
+            let id = alice.enqueue(outgoing).await?;
+            alice.flush().await?;
+            sleep(10 * SECOND).await;
+            alice.fetch().await?;
+            codes.push(alice.sent_message(&id).await?.code.unwrap_or_default());
+        }
+        assert_eq!(codes, ["", "repeated_too_soon", "write_in_a_new_thread"]);
         Ok(())
     });
 }
