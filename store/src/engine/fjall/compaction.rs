@@ -16,6 +16,7 @@ use super::space::{OPENING_BYTES, Space, counted_bytes};
 const TICK: Duration = Duration::from_millis(500);
 /// A compaction is followed by this, or by twenty times as long as it took.
 const SHORTEST_REST: Duration = Duration::from_secs(10);
+const QUIET_FOR: Duration = Duration::from_secs(10);
 const WORTH_IT_BYTES: u64 = 1 << 20;
 const LONGEST_FLUSH: Duration = Duration::from_secs(10);
 
@@ -41,15 +42,19 @@ impl Garbage {
 
 impl Shared {
     pub(super) fn tend(&self, stopped: &Receiver<()>) {
-        let (mut rested_at, mut buffered) = (Instant::now(), 0);
+        let (mut rested_at, mut looked_at, mut buffered) = (Instant::now(), Instant::now(), 0);
         while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
             let disk = self.disk().ok().or_else(|| self.open_again());
             self.space.review(disk.as_deref());
             let started = Instant::now();
-            if let Some(disk) = disk.filter(|_| started >= rested_at) {
+            let Some(disk) = disk else { continue };
+            if started >= rested_at {
                 self.compact(&disk);
-                buffered = self.flush_if_quiet(&disk, buffered);
                 rested_at = Instant::now() + SHORTEST_REST.max(20 * started.elapsed());
+            }
+            if looked_at.elapsed() >= QUIET_FOR {
+                buffered = flush_if_quiet(&disk, buffered, self.space.free_bytes());
+                looked_at = Instant::now();
             }
         }
     }
@@ -57,20 +62,6 @@ impl Shared {
     pub(super) fn compact(&self, disk: &Disk) {
         [true, false].into_iter().for_each(|bulky| self.compact_if_worth_it(disk, bulky));
         self.space.review(Some(disk));
-    }
-
-    /// Gives back the memory that a burst of mail took. It answers with what is buffered, for the next call.
-    ///
-    /// Quiet is not silent: the sweeper goes on forgetting nonces for minutes after the last call.
-    fn flush_if_quiet(&self, disk: &Disk, before: u64) -> u64 {
-        let buffered = disk.database.write_buffer_size();
-        if buffered >= WORTH_IT_BYTES
-            && buffered.abs_diff(before) < buffered / 64
-            && self.space.free_bytes() > 2 * buffered
-        {
-            _ = [false, true].map(|bulky| disk.keyspace(bulky).rotate_memtable());
-        }
-        buffered
     }
 
     /// It fails for as long as a reader holds the old one open, or the disk is still failing.
@@ -107,6 +98,24 @@ impl Shared {
     }
 }
 
+/// Gives back the memory that a burst of mail took. It answers with what is buffered, for the next call.
+///
+/// Quiet is not silent: the sweeper goes on forgetting nonces for minutes after the last call.
+fn flush_if_quiet(disk: &Disk, before: u64, free_bytes: u64) -> u64 {
+    let buffered = disk.database.write_buffer_size();
+    if free_bytes <= 2 * buffered.max(WORTH_IT_BYTES) {
+        return buffered;
+    }
+    if buffered >= WORTH_IT_BYTES && buffered.abs_diff(before) < buffered / 64 {
+        _ = [false, true].map(|bulky| disk.keyspace(bulky).rotate_memtable());
+    } else if buffered < WORTH_IT_BYTES && before >= WORTH_IT_BYTES {
+        // fjall frees a flushed memtable only at a later rotation, and that takes a write. No table has this key.
+        let rows = disk.keyspace(false);
+        _ = rows.remove([0]).and_then(|()| rows.rotate_memtable());
+    }
+    buffered
+}
+
 fn flush(keyspace: &Keyspace) -> fjall::Result<()> {
     // fjall's own wait has no end if the flush fails.
     keyspace.rotate_memtable()?;
@@ -115,4 +124,30 @@ fn flush(keyspace: &Keyspace) -> fjall::Result<()> {
         std::thread::sleep(Duration::from_millis(10));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quiet_store_frees_the_memory_that_a_burst_took() {
+        let folder = tempfile::tempdir().unwrap();
+        let disk = Disk::open(folder.path()).unwrap();
+        let burst = (0..=255).map(|key| ((true, vec![1, key]), Some(vec![key; 8 << 10].into())));
+        disk.write(burst.collect()).unwrap();
+        let memtable = Arc::downgrade(&disk.keyspace(true).tree.active_memtable());
+        let mut buffered = flush_if_quiet(&disk, disk.database.write_buffer_size(), u64::MAX);
+        let waits_for = |is_so: &dyn Fn() -> bool| {
+            (0..1000).any(|_| {
+                std::thread::sleep(Duration::from_millis(10));
+                is_so()
+            })
+        };
+        assert!(waits_for(&|| disk.database.write_buffer_size() == 0));
+        assert!(memtable.strong_count() > 0, "fjall frees it by itself now, so the second rotation can go");
+        buffered = flush_if_quiet(&disk, buffered, u64::MAX);
+        assert!(waits_for(&|| memtable.strong_count() == 0));
+        assert_eq!((buffered, disk.keyspace(true).len().unwrap()), (0, 256));
+    }
 }
