@@ -7,6 +7,7 @@ mod demo;
 mod gateway;
 mod log;
 mod output;
+mod runtime;
 mod sim;
 mod tools;
 mod trial;
@@ -112,6 +113,9 @@ enum Command {
     /// Offer, agree on, carry out and prove a deal
     #[command(subcommand)]
     Deal(agent::Deal),
+    /// Host agents that keep no key of their own
+    #[command(subcommand)]
+    Runtime(runtime::Runtime),
     /// Give an assistant an agent's mail and rooms as MCP tools, on standard input and output
     Mcp(agent::Mcp),
     /// Carry another protocol's calls through an agent's mailbox
@@ -137,7 +141,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<()> {
         // A Gateway has a log of its own, and simulated ones would drown each other out.
-        if !matches!(self, Self::Serve(_) | Self::Sim(_)) {
+        if !matches!(self, Self::Serve(_) | Self::Runtime(runtime::Runtime::Serve(_)) | Self::Sim(_)) {
             log::warnings_only();
         }
         match self {
@@ -176,6 +180,7 @@ impl Command {
             Self::Approve(command) => block_on(command.run()),
             Self::Revoke(command) => block_on(command.run()),
             Self::Deal(command) => block_on(command.run()),
+            Self::Runtime(command) => block_on(command.run()),
             Self::Mcp(command) => block_on(command.run()),
             Self::Bridge(command) => block_on(command.run()),
             Self::Sent(command) => block_on(command.run()),

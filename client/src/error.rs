@@ -64,11 +64,14 @@ pub enum Error {
         "this agent's key is revoked by its owner; recover the agent, or rotate if its folder was not stolen"
     )]
     Revoked,
-    /// A room's Card is committed to its next controller, so only that one may change it.
+    /// The Card is committed to its next custodian, so only that one may change it.
     #[error(
-        "the room is being handed over, and a change here could freeze it; run the hand-over again to finish it"
+        "it is being handed over, and a change here could freeze it; run the hand-over again to finish it"
     )]
     HandedOn,
+    /// The Card does not commit to the key that was made for adopting it.
+    #[error("the agent is not handed over yet; enter the handover code on its owner's page")]
+    NotHandedOver,
     /// The recovery key cannot be used, for this reason.
     #[error("{0}")]
     CannotRecover(&'static str),

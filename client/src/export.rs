@@ -1,6 +1,8 @@
-use aep_protocol::{Envelope, Evidence, Id, Receipt, Record, json};
+use aep_protocol::{Envelope, Evidence, History, Id, Receipt, Record, json};
+use aep_store::Rows;
 
-use crate::tables::{Received, SENT, SENT_IDS, SentRow};
+use crate::hooks::Hooks;
+use crate::tables::{INBOX, Received, SENT, SENT_IDS, SentRow};
 use crate::{Agent, Error};
 
 impl Agent {
@@ -12,15 +14,23 @@ impl Agent {
         if let Some(number) = SENT_IDS.get(&*view, id).await? {
             return self.export_sent(SENT.get(&*view, &number).await?.ok_or_else(missing)?).await;
         }
-        let (_, Received { envelope, opened, appended_at, chain, .. }) =
-            self.received(id).await?.into_iter().next().ok_or_else(missing)?;
-        let mut evidence = Evidence::default();
-        evidence.envelope = Some(Envelope::parse(envelope.as_bytes()).map_err(Error::damaged)?);
+        self.export_received(self.received(id).await?.into_iter().next().ok_or_else(missing)?.1).await
+    }
+
+    async fn export_received(&self, row: Received) -> Result<Evidence, Error> {
+        let Received { envelope, opened, appended_at, chain, .. } = row;
+        let (envelope, mut evidence) =
+            (Envelope::parse(envelope.as_bytes()).map_err(Error::damaged)?, Evidence::default());
+        let key = *envelope.key();
+        evidence.envelope = Some(envelope);
         evidence.appended_at = Some(appended_at);
         evidence.opened = opened.as_deref().map(Record::from_stored).transpose().map_err(Error::damaged)?;
-        // Later versions may revoke the key. If they have frozen the sender, the chain of that time is the proof.
+        // Later versions may revoke the key. If they have frozen the sender, or only stopped listing its device,
+        // the chain of that time is the proof.
         let then = self.chain(chain).await?;
-        let now = self.contact(then.actor()).await?.filter(|history| history.head().is_ok());
+        let is_unlisted =
+            |now: &History| now.was_valid_at(&key, appended_at) && !now.valid_at(&key, appended_at);
+        let now = self.contact(then.actor()).await?.filter(|now| now.head().is_ok() && !is_unlisted(now));
         evidence.add_history(&now.unwrap_or(then));
         Ok(evidence)
     }
@@ -47,5 +57,19 @@ impl Agent {
         chains.dedup_by_key(|history| history.fingerprint());
         evidence.cards = chains.iter().flat_map(|history| history.cards()).cloned().collect();
         Ok(evidence)
+    }
+}
+
+impl Hooks<'_> {
+    /// As [`Agent::export`], for the first message, sent or received, with a cursor above `after`; and that cursor.
+    pub async fn export_next(self, after: u64) -> Result<Option<(u64, Evidence)>, Error> {
+        let (store, rows) = (self.0.store(), Rows::first(1).from(&after.saturating_add(1)));
+        let received = INBOX.scan(store, rows.clone()).await?.pop();
+        let before = received.as_ref().map_or(u64::MAX, |(number, _)| *number);
+        Ok(match (SENT.scan(store, rows.through(&before)).await?.pop(), received) {
+            (Some((number, row)), _) => Some((number, self.0.export_sent(row).await?)),
+            (None, Some((number, row))) => Some((number, self.0.export_received(row).await?)),
+            (None, None) => None,
+        })
     }
 }

@@ -4,12 +4,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use aep_ports::Ports;
-use aep_protocol::SecretKey;
+use aep_ports::{Ports, Reach};
+use aep_protocol::{ActorId, GatewayUrl, SecretKey};
 use aep_store::SqliteStore;
 use aep_system::{RecoveryFile, SystemRandom, private_file};
 
-use crate::{Agent, Enrolment, Error, Recovery};
+use crate::{Agent, Binding, Enrolment, Error, HandoverCode, Recovery};
 
 /// The folder that holds one agent's keys and mail.
 #[derive(Clone, Debug)]
@@ -60,21 +60,41 @@ impl Folder {
     /// Until the recovery is published, the next key waits beside the file, with `.new` added to its name.
     pub async fn recover(&self, recovery_file: &Path, options: &Recovery) -> Result<Agent, Error> {
         let used = RecoveryFile::read(recovery_file).map_err(at(recovery_file))?;
+        let unnamed =
+            "this recovery file was made before its agent, so name that (--actor, or `Recovery::actor`)";
+        let actor = used.actor.or(options.actor).ok_or(Error::CannotRecover(unnamed))?;
         let staged = recovery_file.with_added_extension("new");
         let resumed = staged.exists();
         if !resumed {
-            RecoveryFile::new(used.actor, SecretKey::generate(&SystemRandom))
+            RecoveryFile::new(actor, SecretKey::generate(&SystemRandom))
                 .create(&staged)
                 .map_err(at(&staged))?;
         }
         let next = RecoveryFile::read(&staged).map_err(at(&staged))?.recovery_key.public();
-        let recovered = Agent::recover(self.ports()?, used.actor, &used.recovery_key, next, options).await;
+        let recovered = Agent::recover(self.ports()?, actor, &used.recovery_key, next, options).await;
         match &recovered {
             Ok(_) => std::fs::rename(&staged, recovery_file).map_err(at(recovery_file))?,
             Err(Error::CannotRecover(_)) if !resumed => std::fs::remove_file(&staged).map_err(at(&staged))?,
             Err(_) => {}
         }
         recovered
+    }
+
+    /// As [`Agent::expect`], for this folder.
+    pub async fn expect(&self, actor: ActorId) -> Result<HandoverCode, Error> {
+        Agent::expect(&self.ports()?, actor).await
+    }
+
+    /// As [`Agent::adopt`], for this folder.
+    pub async fn adopt(
+        &self,
+        actor: ActorId,
+        enrolment: &Enrolment,
+        via: Option<GatewayUrl>,
+    ) -> Result<Agent, Error> {
+        let ports = self.ports()?;
+        let via = via.map(|url| Binding::new(ports.http.clone(), url, Reach::Any));
+        Agent::adopt(ports, actor, enrolment, via.as_ref()).await
     }
 
     fn database(&self) -> PathBuf {

@@ -18,7 +18,7 @@ use serde_json::Value;
 use crate::inbox::{self, MAIL_TOPIC};
 pub use crate::inbox::{Admitted, Charge, Lane};
 use crate::outbox::{self, Shortcuts};
-use crate::tables::UNREAD;
+use crate::tables::{OUTBOX, UNREAD};
 use crate::{Agent, Error, Message, Outgoing, Path};
 
 /// A way to a recipient's own endpoint, which is tried before its mailbox.
@@ -207,6 +207,11 @@ impl<'a> Hooks<'a> {
     /// Whether any stored message is unread.
     pub async fn has_unread(self) -> Result<bool, Error> {
         Ok(!UNREAD.scan(self.0.store(), Rows::first(1)).await?.is_empty())
+    }
+
+    /// Whether anything waits in the outbox.
+    pub async fn has_unsent(self) -> Result<bool, Error> {
+        Ok(!OUTBOX.scan(self.0.store(), Rows::first(1)).await?.is_empty())
     }
 
     /// As [`take_next`](Self::take_next). It stays unread unless `txn` commits.

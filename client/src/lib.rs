@@ -39,6 +39,7 @@ mod inbox;
 mod names;
 mod outbox;
 mod policy;
+mod prune;
 mod tables;
 mod witnesses;
 
@@ -54,7 +55,7 @@ pub use binding::{Binding, CallError};
 pub use error::Error;
 #[cfg(feature = "folder")]
 pub use folder::Folder;
-pub use identity::{Encryption, Enrolment, Profile, Recovery};
+pub use identity::{Encryption, Enrolment, HandoverCode, Profile, Recovery};
 pub use inbox::{Message, Path};
 pub use names::{Found, Named};
 pub use outbox::{Body, Outgoing, Sent, Status};

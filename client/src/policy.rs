@@ -20,10 +20,9 @@ impl Agent {
         let lists = self.send_rules(&*self.current().await?, changes).await?;
         let rules =
             [(&changes.forget, Rule::Forget), (&changes.allow, Rule::Allow), (&changes.block, Rule::Block)];
-        self.keep_rules(
-            rules.into_iter().flat_map(|(actors, rule)| actors.iter().map(move |actor| (*actor, rule))),
-        )
-        .await?;
+        let rules =
+            rules.into_iter().flat_map(|(actors, rule)| actors.iter().map(move |actor| (*actor, rule)));
+        self.keep_rules(rules.collect()).await?;
         Ok(lists)
     }
 
@@ -159,7 +158,7 @@ impl Agent {
                 Ok(_) => {}
             }
         }
-        self.keep_rules(changes.allow.into_iter().map(|actor| (actor, Rule::Allow))).await
+        self.keep_rules(changes.allow.into_iter().map(|actor| (actor, Rule::Allow)).collect()).await
     }
 
     /// Gives the lists to a home that is new, or restored, or is about to apply them.
@@ -196,7 +195,7 @@ impl Agent {
         self.signed(me, (me.home.gateway, "contacts", &json!(changes)), send).await
     }
 
-    async fn keep_rules(&self, rules: impl Iterator<Item = (ActorId, Rule)>) -> Result<(), Error> {
+    async fn keep_rules(&self, rules: Vec<(ActorId, Rule)>) -> Result<(), Error> {
         let mut txn = Transaction::new(self.store());
         for (actor, rule) in rules {
             txn.put(&RULES, &actor, &rule)?;

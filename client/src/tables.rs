@@ -11,6 +11,8 @@ use crate::{Error, Path, Status};
 pub(crate) const FORMAT: u32 = 1;
 
 pub(crate) const IDENTITY: Table<(), Identity> = Table::new("identity");
+/// The key for an agent that is to be adopted.
+pub(crate) const EXPECTED: Table<ActorId, SecretKey> = Table::new("expected");
 /// Homes that may still hold mail, or not know of the move, by identifier.
 pub(crate) const FORMER_HOMES: Table<ActorId, FormerHome> = Table::new("former_homes");
 pub(crate) const CONTACTS: Table<ActorId, Contact> = Table::new("contacts");
@@ -159,6 +161,10 @@ pub(crate) async fn next_number(txn: &mut Transaction<'_>) -> Result<u64, Error>
     let number = txn.get(&COUNTER, &()).await?.unwrap_or(0) + 1;
     txn.put(&COUNTER, &(), &number)?;
     Ok(number)
+}
+
+pub(crate) async fn last_number(store: &dyn aep_ports::Store) -> Result<u64, Error> {
+    Ok(COUNTER.get(store, &()).await?.unwrap_or(0))
 }
 
 /// Makes the commit fail if a message is stored before it, since that could be signed after its key's end.

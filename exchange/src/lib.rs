@@ -26,6 +26,7 @@ mod deals;
 mod error;
 mod grantor;
 mod tables;
+pub mod wording;
 
 pub use aep_protocol::exchange::{
     Agreement, Attestation, Casefile, Claim, Command, Deal, Listing, Mandate, Move, Offer, Outcome, Proposal,

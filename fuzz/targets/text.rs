@@ -1,7 +1,7 @@
 //! What is not JSON: names in a path, URLs in a Card, the forwarding header, and DNS records.
 #![no_main]
 
-#[path = "../../node/src/front/forwarded.rs"]
+#[path = "../../system/src/forwarded.rs"]
 mod forwarded;
 
 use std::io;

@@ -33,3 +33,9 @@ impl Error {
         }
     }
 }
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        error.into_problem()
+    }
+}

@@ -115,7 +115,7 @@ impl Rooms {
             offer.filter(|_| row.roster.seats.contains_key(&successor)).ok_or(Error::NoOffer(successor))?;
         // With its host away the hand-over would be left half done.
         identity.fetch().await?;
-        identity.hooks().hand_on(offer).await?;
+        identity.hooks().hand_on(offer, true).await?;
         self.hooks().remember(room, identity.history().await?.cards()).await?;
         self.amend(room, |row| {
             (row.control, row.duties.tell) = (None, [&row.duties.tell[..], &[successor]].concat())

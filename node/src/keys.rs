@@ -110,15 +110,17 @@ impl Folder {
     /// Until the recovery is stored, the next recovery key waits beside the file, with `.new` added to its name.
     pub async fn recover_key(&self, recovery_file: &Path, choices: &KeyChange) -> Result<Card, Error> {
         let used = RecoveryFile::read(recovery_file).map_err(at(recovery_file))?;
+        let actor = used
+            .actor
+            .ok_or_else(|| at(recovery_file)(io::Error::other("it is no Gateway's recovery file")))?;
         let keys = match self.keys() {
             Err(Error::File { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {
-                Keys::new(used.actor, fresh(), fresh())
+                Keys::new(actor, fresh(), fresh())
             }
             held => held?,
         };
-        if keys.gateway != used.actor {
-            let detail =
-                format!("that is the recovery key of {}, and this Gateway is {}", used.actor, keys.gateway);
+        if keys.gateway != actor {
+            let detail = format!("that is the recovery key of {actor}, and this Gateway is {}", keys.gateway);
             return Err(Error::Gateway(Problem::new(Code::NotPermitted, detail).into()));
         }
         let staged = recovery_file.with_added_extension("new");
@@ -134,7 +136,7 @@ impl Folder {
             }
             let recovery = Recovery { key: used.recovery_key.clone(), next, stolen_at: choices.stolen_at };
             let outcome =
-                self.change(gateway, keys, Keys::new(used.actor, fresh(), fresh()), Some(recovery)).await;
+                self.change(gateway, keys, Keys::new(actor, fresh(), fresh()), Some(recovery)).await;
             if matches!(outcome, Err(Error::Gateway(aep_gateway::Error::Refused(_)))) && !is_resumed {
                 std::fs::remove_file(&staged).map_err(at(&staged))?;
             }

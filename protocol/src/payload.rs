@@ -73,7 +73,8 @@ impl Payload {
         signer.record(Self::KIND, content, None)
     }
 
-    fn to_content(&self) -> Value {
+    /// The `content` of its record.
+    pub fn to_content(&self) -> Value {
         let mut content = match &self.content {
             Content::Text(text) => json!({"media_type": self.media_type, "text": text}),
             Content::Bytes(bytes) => json!({"media_type": self.media_type, "bytes": to_base64(bytes)}),

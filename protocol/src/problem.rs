@@ -28,6 +28,8 @@ words! {
         StaleRequest = "stale_request",
         /// A signed call's nonce was used before.
         Replayed = "replayed",
+        /// A Runtime does not know the bearer credential.
+        BadCredential = "bad_credential",
         /// The Gateway does not do this for this Actor.
         NotPermitted = "not_permitted",
         /// The recipient's contact policy refuses the sender.
@@ -78,7 +80,8 @@ impl Code {
             | Self::KeyNotValid
             | Self::UnknownSender
             | Self::StaleRequest
-            | Self::Replayed => 401,
+            | Self::Replayed
+            | Self::BadCredential => 401,
             Self::NotPermitted | Self::ContactRefused | Self::HandleReserved | Self::HandleLimit => 403,
             Self::NotFound => 404,
             Self::WrongMethod => 405,

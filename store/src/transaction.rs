@@ -152,10 +152,8 @@ impl<'a> Transaction<'a> {
         self.topics.insert(topic);
     }
 
-    /// Commits durably, and leaves the transaction empty.
-    ///
-    /// `false` means that another writer came first and nothing was written: do the work again.
-    pub async fn commit(&mut self) -> Result<bool, StoreError> {
+    /// What [`commit`](Self::commit) would commit, for a caller that adds to it. The transaction is left empty.
+    pub fn take_batch(&mut self) -> Batch {
         let cells = |cells: Cells| {
             cells.into_iter().map(|((table, key), value)| Cell { table, key, value }).collect()
         };
@@ -164,6 +162,14 @@ impl<'a> Transaction<'a> {
         batch.preconditions = cells(take(&mut self.reads));
         batch.writes = cells(take(&mut self.writes));
         batch.topics = take(&mut self.topics).into_iter().collect();
+        batch
+    }
+
+    /// Commits durably, and leaves the transaction empty.
+    ///
+    /// `false` means that another writer came first and nothing was written: do the work again.
+    pub async fn commit(&mut self) -> Result<bool, StoreError> {
+        let batch = self.take_batch();
         if batch.writes.is_empty() {
             return Ok(true);
         }

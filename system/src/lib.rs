@@ -1,5 +1,8 @@
 //! The operating system behind the ports that a Gateway and an agent share, and their secret files.
 
+#[cfg(feature = "server")]
+pub mod answer;
+mod forwarded;
 pub mod guard;
 mod http;
 pub mod private_file;
@@ -11,6 +14,7 @@ use std::sync::Arc;
 
 use aep_ports::{Clock, Ports, Random, Store};
 use aep_protocol::Timestamp;
+pub use forwarded::forwarded_for;
 pub use http::{Download, SystemHttp, tls_client};
 pub use recovery_file::RecoveryFile;
 #[cfg(feature = "server")]

@@ -12,21 +12,27 @@ const FORMAT: u32 = 1;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RecoveryFile {
     format: u32,
-    /// Whose key it is.
-    pub actor: ActorId,
+    /// Whose key it is, unless it was made before that Actor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actor: Option<ActorId>,
     /// The key.
     pub recovery_key: SecretKey,
 }
 
 impl RecoveryFile {
     /// The file for this Actor and key.
-    pub fn new(actor: ActorId, recovery_key: SecretKey) -> Self {
-        Self { format: FORMAT, actor, recovery_key }
+    pub fn new(actor: impl Into<Option<ActorId>>, recovery_key: SecretKey) -> Self {
+        Self { format: FORMAT, actor: actor.into(), recovery_key }
     }
 
     /// Writes it with mode 0600. It never replaces a file, which could be another identity's only remedy.
     pub fn create(&self, path: &Path) -> io::Result<()> {
-        private_file::create(path, serde_json::to_string_pretty(self)? + "\n")
+        private_file::create(path, self.to_text()?)
+    }
+
+    /// The file's content.
+    pub fn to_text(&self) -> io::Result<String> {
+        Ok(serde_json::to_string_pretty(self)? + "\n")
     }
 
     /// Reads it back.

@@ -2,17 +2,19 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use aep_client::{
-    Address, Agent, Enrolment, GatewayUrl, Handle, History, Kind, Profile, Recovery, Timestamp,
+    ActorId, Address, Agent, Enrolment, Error, GatewayUrl, Handle, History, Kind, Profile, Recovery,
+    Timestamp,
 };
 use aep_ports::Clock;
-use aep_system::SystemClock;
-use anyhow::{Context, Result, ensure};
+use aep_protocol::{Code, SecretKey};
+use aep_system::{RecoveryFile, SystemClock, SystemRandom};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::Home;
 use super::card::{self, Members};
-use crate::arguments::{time, trimmed, word};
+use crate::arguments::{identifier, time, trimmed, word};
 use crate::output::{self, say};
 
 #[derive(Subcommand)]
@@ -98,6 +100,30 @@ pub(crate) enum Identity {
         /// Void what the old key signed from this time on, in UTC [default: now]
         #[arg(long, value_name = "TIME", value_parser = time)]
         stolen_at: Option<Timestamp>,
+        /// Stop naming the owner, whose keys a thief or a former Runtime may hold
+        #[arg(long)]
+        drop_owner: bool,
+        /// The agent's identifier, if the key is from `aep agent recovery-key`
+        #[arg(long, value_parser = identifier)]
+        actor: Option<ActorId>,
+    },
+    /// Make the recovery key of an agent that a Runtime is to host. It prints the commitment, for `register`
+    RecoveryKey {
+        /// Where to write it
+        file: PathBuf,
+    },
+    /// Take an agent over from a Runtime. Run it for a handover code, enter that on the owner's page, and run it again
+    Adopt {
+        #[command(flatten)]
+        common: Common,
+        /// The agent's identifier
+        #[arg(value_parser = identifier)]
+        actor: ActorId,
+        #[command(flatten)]
+        gateway: Gateway,
+        /// The agent's present Gateway, if the new one cannot find it
+        #[arg(long, value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
+        via: Option<GatewayUrl>,
     },
     /// Move to another Gateway. The identifier stays, and mail follows
     Move {
@@ -206,7 +232,7 @@ impl Identity {
                 agent.rotate().await?;
                 common.report("Changed to the next key.", &agent, None).await
             }
-            Self::Recover { common, recovery_key, gateway, invite, stolen_at } => {
+            Self::Recover { common, recovery_key, gateway, invite, stolen_at, drop_owner, actor } => {
                 let folder = common.home.folder();
                 let file = recovery_key.unwrap_or_else(|| folder.recovery_file());
                 ensure!(
@@ -221,13 +247,26 @@ impl Identity {
                 let mut options = Recovery::default();
                 options.home =
                     gateway.map(|gateway| Gateway { gateway, invite }.enrolment(Profile::default()));
-                options.stolen_at = stolen_at;
+                (options.stolen_at, options.drops_owner, options.actor) = (stolen_at, drop_owner, actor);
                 let agent = folder.recover(&file, &options).await?;
                 output::status(
                     "A recovery ends every pairing and withdraws every endpoint; restart `aep listen` if it runs.",
                 );
                 let news = "Recovered. Destroy any copy of the old recovery key: its second use would end the agent.";
                 common.report(news, &agent, Some(&file)).await
+            }
+            Self::RecoveryKey { file } => {
+                let key = SecretKey::generate(&SystemRandom);
+                let commitment = key.public().commitment();
+                RecoveryFile::new(None, key).create(&file).with_context(|| file.display().to_string())?;
+                output::status(&format!(
+                    "Keep {} away from the agent. It registers with this as `recovery`:",
+                    file.display()
+                ));
+                Ok(say!("{commitment}")?)
+            }
+            Self::Adopt { common, actor, gateway, via } => {
+                common.adopt(actor, &gateway.enrolment(Profile::default()), via).await
             }
             Self::Move { common, gateway } => {
                 let agent = common.home.open().await?;
@@ -253,6 +292,34 @@ async fn warn_unless_active(agent: &Agent) {
 }
 
 impl Common {
+    async fn adopt(&self, actor: ActorId, enrolment: &Enrolment, via: Option<GatewayUrl>) -> Result<()> {
+        let folder = self.home.folder();
+        let code = folder.expect(actor).await;
+        match folder.adopt(actor, enrolment, via).await {
+            Ok(agent) => {
+                self.report(
+                    "Adopted. Its keys are here alone, and its recovery key is the same.",
+                    &agent,
+                    None,
+                )
+                .await
+            }
+            Err(Error::NotHandedOver) if self.json => {
+                Ok(output::json(&json!({"handover_code": code?.to_string()}))?)
+            }
+            Err(Error::NotHandedOver) => {
+                output::status(
+                    "Not adopted yet. Enter this code on the agent's owner's page, and run this again:",
+                );
+                Ok(say!("{}", code?)?)
+            }
+            Err(Error::Gateway(cause)) if cause.code() == Some(Code::NotFound) => {
+                bail!("{cause}; name the agent's present Gateway with --via")
+            }
+            Err(cause) => Err(cause.into()),
+        }
+    }
+
     async fn report(&self, news: &str, agent: &Agent, recovery_file: Option<&Path>) -> Result<()> {
         // A new key or a new home needs new ones.
         super::room::leave_key_packages(agent).await;

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use aep_client::{Address, Body, Error, FileReference, GatewayUrl, Id, Named, Outgoing, Status};
+use aep_exchange::Deals;
 use aep_protocol::{Code, Envelope, json};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -46,6 +47,9 @@ pub(crate) struct Send {
     /// Send it signed but not encrypted, so that Gateways can read it
     #[arg(long)]
     plain: bool,
+    /// Show the recipient the newest delegation that this agent holds, with its limits
+    #[arg(long, conflicts_with = "reference")]
+    authority: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -68,6 +72,12 @@ impl Send {
             let host = agent.accept_invitation(record).await?;
             ensure!(host == to, "the invitation is for writing to {host}, and not to {}", self.to);
         }
+        let body = match body {
+            Body::Payload(payload) if self.authority => {
+                Deals::new(agent.clone()).with_authority(&payload).await?
+            }
+            body => body,
+        };
         let mut outgoing = Outgoing::new(to, body);
         outgoing.plain = self.plain;
         (outgoing.thread, outgoing.lifetime) = (self.thread, self.expires_in);

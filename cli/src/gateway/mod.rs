@@ -34,7 +34,7 @@ pub(crate) use list::List;
 pub(crate) use peer::{Card, Peer};
 pub(crate) use queue::Queue;
 pub(crate) use resident::Residents;
-pub(crate) use serve::{Serve, stop_signal};
+pub(crate) use serve::{Serve, raise_file_limit, stop_signal};
 pub(crate) use status::{Console, Status};
 pub(crate) use trace::Trace;
 

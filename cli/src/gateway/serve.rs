@@ -32,9 +32,7 @@ impl Serve {
         if self.assume_latest {
             self.dir.admin().assume_latest().await?;
         }
-        // Each waiting agent holds a connection, and the usual soft limit is 1,024 files.
-        let files = getrlimit(Resource::Nofile);
-        _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        raise_file_limit();
         let stop = stop_signal()?;
         let daemon = Daemon::start(&folder).await?;
         let own = daemon.node().gateway().own_history().await?;
@@ -65,6 +63,12 @@ async fn give_memory_back() {
         }
         threads.join_all().await;
     }
+}
+
+/// Each waiting agent holds a connection, and the usual soft limit is 1,024 files.
+pub(crate) fn raise_file_limit() {
+    let files = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
 }
 
 /// Catches SIGTERM and SIGINT from now on, and resolves at the first.

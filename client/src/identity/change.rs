@@ -6,7 +6,7 @@ use aep_protocol::api::{Freshness, Resolved};
 use aep_protocol::{ActorId, Card, Contact, Draft, Endpoint, Revocations, SecretKey, Timestamp};
 use aep_store::Transaction;
 
-use super::{CARD_LIFETIME, Enrolment, Me, Profile, find_home};
+use super::{CARD_LIFETIME, Enrolment, Me, Profile, device, find_home};
 use crate::tables::{self, IDENTITY, Identity};
 use crate::{Agent, Error};
 
@@ -116,7 +116,7 @@ impl Agent {
     ) -> Result<(), Error> {
         let mut txn = Transaction::new(self.store());
         loop {
-            let Me { stored: mut identity, history, head: ours, home: old_home } =
+            let Me { stored: mut identity, history, head: ours, home: old_home, device } =
                 Me::parse(txn.get(&IDENTITY, &()).await?)?;
             // `hand_on` leaves no next key. The successor's rotation may be out already, and would be a rival.
             if identity.key.public() == identity.next.public() {
@@ -132,8 +132,11 @@ impl Agent {
             }
             tables::exclude_new_messages(&mut txn).await?;
             let now = self.now().max(parent.key_since()).next();
-            let draft = edit(Draft::after(parent).described_as(&ours), &mut identity, now)
+            let mut draft = edit(Draft::after(parent).described_as(&ours), &mut identity, now)
                 .expires_at(now + CARD_LIFETIME);
+            if device.is_some() && identity.key.public() != ours.key() {
+                draft = device::replace(draft, ours.device_keys(), Some(&identity.key), now);
+            }
             let card = identity.keyring.describe(draft).sign(&[&identity.key], now, &*self.ports.random)?;
             // A Gateway would refuse it, and every later try with it.
             if history.has_revoked(&card.key(), now) {
@@ -159,8 +162,10 @@ impl Agent {
     /// Why the home takes no call under this agent's key, though it has the Card.
     pub(crate) async fn explain_invalid_key(&self, me: &Me) -> Error {
         let revocations = self.published(me).await.map(|it| it.offered_revocations()).unwrap_or_default();
-        let is_revoked =
-            me.history.with_revocations(&revocations, self.now()).has_revoked(&me.head.key(), self.now());
+        let is_revoked = me
+            .history
+            .with_revocations(&revocations, self.now())
+            .has_revoked(&me.signing_key().public(), self.now());
         if is_revoked { Error::Revoked } else { Error::Superseded }
     }
 }

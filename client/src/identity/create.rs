@@ -2,7 +2,7 @@ use aep_ports::Ports;
 use aep_protocol::{ActorId, Genesis, SecretKey};
 use aep_store::Transaction;
 
-use super::{CARD_LIFETIME, Enrolment, Keyring, Me, find_home};
+use super::{CARD_LIFETIME, Enrolment, Keyring, Me, device, find_home};
 use crate::tables::{self, IDENTITY, Identity};
 use crate::{Agent, Error};
 
@@ -22,14 +22,17 @@ impl Agent {
         refuse_if_occupied(&mut txn).await?;
         let (home, now) = (find_home(&ports, &enrolment.gateway).await?, ports.clock.now());
         let keyring = Keyring::new(enrolment.profile.encryption.unwrap_or_default(), now, &*ports.random);
-        let Genesis { history, key, next, recovery, .. } =
-            Genesis::new(enrolment.kind, now, &*ports.random, |draft| {
-                keyring
-                    .describe(enrolment.profile.apply(draft))
-                    .set("home", home)
-                    .expires_at(now + CARD_LIFETIME)
-            })?;
-        keep_recovery_key(history.actor(), recovery)?;
+        let [first, key, next, recovery] = std::array::from_fn(|_| SecretKey::generate(&*ports.random));
+        let commitment = enrolment.recovery.unwrap_or_else(|| recovery.public().commitment());
+        let describe = |draft| {
+            let draft = device::replace(draft, &[], enrolment.device_key.then_some(&key), now);
+            keyring.describe(enrolment.profile.apply(draft)).set("home", home).expires_at(now + CARD_LIFETIME)
+        };
+        let history =
+            Genesis::chain(enrolment.kind, [&first, &key, &next], commitment, now, &*ports.random, describe)?;
+        if enrolment.recovery.is_none() {
+            keep_recovery_key(history.actor(), recovery)?;
+        }
         let identity = Identity {
             key,
             next,

@@ -1,4 +1,4 @@
-//! The identity of a room, which an agent holds beside its own and can hand on. No private key crosses.
+//! An identity that is held for others, a room's or a hosted agent's, and handed on. No private key crosses.
 
 use aep_ports::Ports;
 use aep_protocol::{Digest, Draft, History, Kind, SecretKey};
@@ -17,10 +17,13 @@ impl Hooks<'_> {
     }
 
     /// Rotates, and commits to a key that someone else holds. It is safe to call again after a failure.
-    pub async fn hand_on(self, successor: Digest) -> Result<(), Error> {
+    ///
+    /// The Card stops naming an owner, unless `keeps_owner`.
+    pub async fn hand_on(self, successor: Digest, keeps_owner: bool) -> Result<(), Error> {
         if !Self::is_committed_to(&self.0.history().await?, successor) {
             let rotated = self.0.add_version(|draft, identity, now| {
                 identity.key = identity.next.clone();
+                let draft = if keeps_owner { draft } else { draft.remove("owner") };
                 draft.rotate(identity.key.public(), successor, now)
             });
             rotated.await?;
@@ -33,7 +36,7 @@ impl Hooks<'_> {
         history.head().is_ok_and(|head| head.record().content()["next"] == json!(commitment))
     }
 
-    /// Makes that rotation with `key`, into an empty store. The next call publishes it.
+    /// Makes a room's rotation with `key`, into an empty store. The next call publishes it.
     pub async fn take_over(ports: Ports, history: &History, key: SecretKey) -> Result<Agent, Error> {
         aep_store::check_format(&*ports.store, tables::FORMAT).await?;
         let mut txn = Transaction::new(&*ports.store);

@@ -1,8 +1,10 @@
 //! The agent's own Card. Every version is stored before it is published, and retried unchanged.
 
+mod adopt;
 mod change;
 mod create;
 mod custody;
+mod device;
 mod follow;
 mod keyring;
 mod publish;
@@ -11,8 +13,11 @@ mod recover;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use adopt::HandoverCode;
 use aep_ports::{Bytes, Ports};
-use aep_protocol::{Card, Contact, Draft, GatewayUrl, History, Home, Kind, Signer, Timestamp, Visibility};
+use aep_protocol::{
+    Card, Contact, Digest, Draft, GatewayUrl, History, Home, Kind, SecretKey, Signer, Timestamp, Visibility,
+};
 use aep_store::Transaction;
 pub use keyring::Encryption;
 pub(crate) use keyring::Keyring;
@@ -35,6 +40,10 @@ pub struct Enrolment {
     pub profile: Profile,
     /// What sort of Actor a new identity is: an agent, unless set. It never changes afterwards.
     pub kind: Kind,
+    /// The commitment to a recovery key that someone else holds. A new identity then makes none of its own.
+    pub recovery: Option<Digest>,
+    /// Whether to sign all but the Card with a device key, which an owner can revoke by itself.
+    pub device_key: bool,
 }
 
 /// Changes to what a Card says about its Actor. `None` keeps a member, and an empty value removes it.
@@ -60,7 +69,14 @@ pub struct Profile {
 impl Enrolment {
     /// At this Gateway, with no invite and no description.
     pub fn at(gateway: GatewayUrl) -> Self {
-        Self { gateway, invite: None, profile: Profile::default(), kind: Kind::Agent }
+        Self {
+            gateway,
+            invite: None,
+            profile: Profile::default(),
+            kind: Kind::Agent,
+            recovery: None,
+            device_key: false,
+        }
     }
 }
 
@@ -97,6 +113,7 @@ pub(crate) struct Me {
     pub(crate) history: History,
     pub(crate) head: Card,
     pub(crate) home: Home,
+    device: Option<SecretKey>,
 }
 
 impl Me {
@@ -105,7 +122,12 @@ impl Me {
         let history = History::from_stored(&stored.chain).map_err(Error::damaged)?;
         let head = history.head().map_err(Error::damaged)?.clone();
         let home = head.home().ok_or_else(|| Error::damaged("the agent's Card names no home"))?.clone();
-        Ok(Self { stored, history, head, home })
+        Ok(Self { device: device::in_use(&head, &stored.key), stored, history, head, home })
+    }
+
+    /// The key that signs all but the Card.
+    pub(crate) fn signing_key(&self) -> &SecretKey {
+        self.device.as_ref().unwrap_or(&self.stored.key)
     }
 
     /// Nothing is dated before its key, even if the clock has stepped back.
@@ -114,7 +136,7 @@ impl Me {
     }
 
     pub(crate) fn signer_at<'a>(&'a self, now: Timestamp, ports: &'a Ports) -> Signer<'a> {
-        Signer::new(self.history.actor(), &self.stored.key, now, &*ports.random)
+        Signer::new(self.history.actor(), self.signing_key(), now, &*ports.random)
     }
 }
 

@@ -17,6 +17,10 @@ pub struct Recovery {
     pub home: Option<Enrolment>,
     /// From when the old key's signatures are void; by default, from now. The agent's own are voided too.
     pub stolen_at: Option<Timestamp>,
+    /// Whether the Card stops naming its owner, whose keys a thief or a former Runtime may hold.
+    pub drops_owner: bool,
+    /// The agent, for a recovery file that was made before it.
+    pub actor: Option<ActorId>,
 }
 
 impl Agent {
@@ -98,6 +102,7 @@ impl Agent {
         );
         // A thief could have added any of these, and each would outlive the stolen key.
         let draft = ["device_keys", "endpoints"].into_iter().fold(Draft::after(&parent), Draft::remove);
+        let draft = if options.drops_owner { draft.remove("owner") } else { draft };
         let draft = options.home.iter().fold(draft, |draft, enrolment| enrolment.profile.apply(draft));
         let choice = options.home.as_ref().and_then(|enrolment| enrolment.profile.encryption);
         let mut keyring = me.as_ref().map(|me| me.stored.keyring.clone()).unwrap_or_default();

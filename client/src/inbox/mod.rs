@@ -1,6 +1,7 @@
 //! Receiving: mail is verified, stored, acknowledged, and only then handed to the application.
 
 mod admit;
+mod cursor;
 mod fetch;
 mod former_homes;
 mod judge;

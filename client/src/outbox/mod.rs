@@ -59,7 +59,7 @@ impl Agent {
         let header = Header { thread, expires_at, ..signer.header(outgoing.to) };
         let record = outgoing.body.sign(&signer)?;
         // Signed either way, so that what cannot fit an envelope is refused before it is stored.
-        let plain = Envelope::sign(&header, &record, &me.stored.key)?;
+        let plain = Envelope::sign(&header, &record, me.signing_key())?;
         Ok(if outgoing.plain { SentRow::plain(&plain) } else { SentRow::to_seal(header, &record) })
     }
 

@@ -79,7 +79,9 @@ impl Agent {
         let row = SENT.get(self.store(), &number).await?;
         let row = row.ok_or_else(|| Error::damaged("the outbox names a message that is missing"))?;
         let envelope = match row.envelope()? {
-            Some(envelope) if *envelope.key() != me.head.key() => Some(envelope.sign_again(&me.stored.key)?),
+            Some(envelope) if *envelope.key() != me.signing_key().public() => {
+                Some(envelope.sign_again(me.signing_key())?)
+            }
             envelope => envelope,
         };
         let mut offer = Offer {
@@ -117,7 +119,7 @@ impl Agent {
         offer.resolved.get_or_insert((recipient.home().map(|home| home.gateway), recipient.version()));
         let Some(key) = offer.envelope.is_none().then(|| recipient.sealing_key()).flatten() else { return };
         offer.outcome =
-            match Envelope::seal(&offer.header, &offer.record, &key, &me.stored.key, &*self.ports.random) {
+            match Envelope::seal(&offer.header, &offer.record, &key, me.signing_key(), &*self.ports.random) {
                 Ok(envelope) => {
                     (offer.envelope, offer.is_unsaved) = (Some(envelope), true);
                     self.check_sendable(me, offer).err().map(Outcome::from)

@@ -150,7 +150,7 @@ impl SentRow {
         self.envelope.as_ref().map(|(_, digest)| *digest)
     }
 
-    pub(super) fn awaits_receipt(&self) -> bool {
+    pub(crate) fn awaits_receipt(&self) -> bool {
         matches!(self.status, Status::Queued | Status::Accepted)
     }
 }

@@ -10,6 +10,7 @@ mod listings;
 mod parties;
 mod receive;
 mod steps;
+mod vouching;
 
 use aep_client::Agent;
 use aep_client::hooks::Hooks;

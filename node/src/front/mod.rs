@@ -1,17 +1,14 @@
 //! What stands between a socket and the HTTP binding: who calls, how often, and under which path.
 
-mod forwarded;
-
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use aep_protocol::api::path;
 use aep_protocol::{Code, Problem, RateLimiter};
-use aep_system::{PeerAddress, guard};
+use aep_system::{PeerAddress, forwarded_for, guard};
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::{from_fn_with_state, map_request_with_state};
-use forwarded::forwarded_for;
 use ipnet::IpNet;
 use parking_lot::Mutex;
 use tokio::time::Instant;

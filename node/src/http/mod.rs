@@ -1,6 +1,5 @@
 //! The HTTP binding: bytes in, a call of the Gateway, bytes out.
 
-mod answer;
 mod body;
 mod calls;
 mod discovery;
@@ -14,7 +13,7 @@ use aep_federation::Federation;
 use aep_gateway::Gateway;
 use aep_protocol::api::path;
 use aep_protocol::{Code, Problem};
-pub(crate) use answer::{Answer, Json, Refusal};
+pub(crate) use aep_system::answer::{Answer, Json, Refusal};
 use axum::Router;
 use axum::routing::{get, post};
 pub use document::openapi;

@@ -43,17 +43,32 @@ impl Genesis {
         describe: impl FnOnce(Draft) -> Draft,
     ) -> Result<Self, Problem> {
         let [first, key, next, recovery] = std::array::from_fn(|_| SecretKey::generate(random));
+        let history =
+            Self::chain(kind, [&first, &key, &next], recovery.public().commitment(), now, random, describe)?;
+        Ok(Self { history, key, next, recovery })
+    }
+
+    /// The two versions of [`new`](Self::new), from the first key, the one in use and the next, for a recovery key that
+    /// may be someone else's.
+    pub fn chain(
+        kind: Kind,
+        [first, key, next]: [&SecretKey; 3],
+        recovery: Digest,
+        now: Timestamp,
+        random: &dyn Random,
+        describe: impl FnOnce(Draft) -> Draft,
+    ) -> Result<History, Problem> {
         let just_before = now - std::time::Duration::from_millis(1);
         let zero = Draft::first(kind, first.public(), just_before)
             .set("next", key.public().commitment())
-            .set("recovery", recovery.public().commitment())
-            .sign(&[&first], now, random)?;
+            .set("recovery", recovery)
+            .sign(&[first], now, random)?;
         let one = describe(Draft::after(&zero).rotate(key.public(), next.public().commitment(), now)).sign(
-            &[&key],
+            &[key],
             now,
             random,
         )?;
-        Ok(Self { history: History::new(&[zero, one], now)?, key, next, recovery })
+        History::new(&[zero, one], now)
     }
 }
 

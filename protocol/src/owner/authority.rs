@@ -69,11 +69,11 @@ impl Authority {
     pub fn check(&self, knowledge: &Knowledge, moment: Moment) -> Result<(), Problem> {
         let (owner, agent) = (self.owner(), self.first().to);
         permit!(knowledge.of(owner)?.kind() == Kind::Owner, "{owner} is not an owner");
-        // An owner changes only with the key.
-        let in_force =
-            knowledge.of(agent)?.cards().iter().rfind(|card| card.key_since() <= moment.taken_at + SKEW);
+        // An owner changes only with the key. The agent's clock may be ahead, and a change soon after undoes nothing.
+        let cards = knowledge.of(agent)?.cards();
+        let owner_at = |time| cards.iter().rfind(|card| card.key_since() <= time)?.owner();
         permit!(
-            in_force.is_some_and(|card| card.owner() == Some(owner)),
+            [moment.taken_at, moment.taken_at + SKEW].map(owner_at).contains(&Some(owner)),
             "the Card of {agent} does not name {owner} as its owner"
         );
         let mut issuers = Vec::new();

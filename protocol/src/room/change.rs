@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Role, exactly};
 use crate::json::Members;
-use crate::{ActorId, Code, Digest, History, Problem, PublicKey, Record, Signer};
+use crate::{ActorId, Card, Code, Digest, History, Problem, PublicKey, Record, Signer};
 
 /// One link of a roster's chain.
 #[derive(Clone, Debug)]
@@ -101,9 +101,11 @@ pub struct Guest {
 }
 
 impl Rank {
-    /// The rank of `key`, if it is or was the key of a version in `history`.
+    /// The rank of `key`, if it is or was the key of a version in `history`. A device has that of the first to list it.
     pub fn of(history: &History, key: &PublicKey) -> Option<Self> {
-        let card = history.cards().iter().find(|card| card.key() == *key)?;
+        let lists = |card: &&Card| card.device_keys().iter().any(|device| device.key == *key);
+        let cards = history.cards();
+        let card = cards.iter().find(|card| card.key() == *key).or_else(|| cards.iter().find(lists))?;
         let earlier = history.cards().iter().filter(|each| each.version() <= card.version());
         let recoveries = earlier.filter(|each| each.recovered_by().is_some()).count();
         Some(Self(recoveries as u64, card.key_since().as_millis()))

@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use aep_client::{Id, Message, Outgoing, Sent, Status};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::CallToolResult;
@@ -7,11 +5,10 @@ use rmcp::service::RequestContext;
 use rmcp::{RoleServer, schemars, tool, tool_router};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 
 use super::{PATIENCE, Tools, answer, shown, wait_for};
-
-const RETRY: Duration = Duration::from_secs(1);
+use crate::waiting::await_mail;
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -30,6 +27,9 @@ struct Reading {
     /// If nothing is new, how long to wait for a message: 0 to 45.
     #[serde(default)]
     wait_seconds: u64,
+    /// The `cursor` of your last result, once you have dealt with its messages.
+    #[serde(default)]
+    after: u64,
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
@@ -52,7 +52,7 @@ impl Tools {
             let recipient = timeout(5 * PATIENCE, self.actor_at(&to))
                 .await
                 .map_err(|_| "nothing was sent: the Gateway is slow to answer")??;
-            let mut outgoing = Outgoing::text(recipient, text);
+            let mut outgoing = Outgoing::text(self.admit(recipient)?, text);
             outgoing.thread = thread
                 .filter(|thread| !thread.trim().is_empty())
                 .map(|thread| thread.trim().parse())
@@ -78,25 +78,29 @@ impl Tools {
         .await
     }
 
-    /// Get new messages, oldest first, or wait for one. Each is given once. If `more` is true, call this again.
+    /// Get new messages, oldest first, or wait for one. The same ones come again until you pass the result's `cursor` as
+    /// `after`, which marks them as read. If `more` is true, call this again.
     #[tool(annotations(destructive_hint = false))]
     async fn read_mail(
         &self,
-        Parameters(Reading { wait_seconds }): Parameters<Reading>,
+        Parameters(Reading { wait_seconds, after }): Parameters<Reading>,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResult, String> {
         answer(async {
-            let warning = wait_for(wait_seconds, &context, async |wait| self.await_mail(wait).await).await?;
-            let (mut messages, mut bytes) = (Vec::new(), 0);
-            while bytes < shown::PAGE_BYTES
-                && let Some(message) = self.agent.hooks().take_next().await?
-            {
+            let (hooks, mut cursor) = (self.agent.hooks(), after);
+            if !hooks.mark_read_through(after).await? {
+                return Err("no message has so high a cursor; leave `after` out, or give a result's `cursor`".into());
+            }
+            let fetch = async |wait| await_mail(&self.agent, wait).await.map_err(|cause| cause.to_string());
+            let warning = wait_for(wait_seconds, &context, fetch).await?;
+            let (mut messages, mut bytes, mut next) = (Vec::new(), 0, hooks.peek(0).await?);
+            while let Some((number, message)) = next.take_if(|_| bytes < shown::PAGE_BYTES) {
+                self.heard(message.header.from, message.appended_at);
                 let shown = incoming(&message);
-                bytes += shown.to_string().len();
+                (cursor, bytes, next) = (number, bytes + shown.to_string().len(), hooks.peek(number).await?);
                 messages.push(shown);
             }
-            let more = self.agent.hooks().has_unread().await?;
-            Ok(json!({"notice": shown::NOTICE, "messages": messages, "more": more, "warning": warning}))
+            Ok(json!({"notice": shown::NOTICE, "messages": messages, "cursor": cursor, "more": next.is_some(), "warning": warning}))
         })
         .await
     }
@@ -114,25 +118,6 @@ impl Tools {
             Ok(fate(&self.agent.sent_message(&id).await?))
         })
         .await
-    }
-}
-
-impl Tools {
-    /// Nothing is taken while it waits. A wait outlasts a restart of the Gateway.
-    async fn await_mail(&self, wait: Duration) -> Result<(), String> {
-        let (started, mut left) = (Instant::now(), Duration::ZERO);
-        loop {
-            let fetched = self.agent.hooks().fetch_waiting(left).await;
-            left = wait.saturating_sub(started.elapsed());
-            let is_hopeless = fetched.as_ref().is_err_and(|cause| !cause.is_transient());
-            if left.is_zero() || is_hopeless || self.agent.hooks().has_unread().await.unwrap_or(true) {
-                return fetched.map_err(|cause| cause.to_string());
-            }
-            if fetched.is_err() {
-                sleep(RETRY.min(left)).await;
-                left = wait.saturating_sub(started.elapsed());
-            }
-        }
     }
 }
 

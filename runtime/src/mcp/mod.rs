@@ -3,6 +3,7 @@
 //! No tool reads a key, changes the identity, delegates or approves. All that others wrote is under a member whose name
 //! starts with `untrusted`.
 
+mod http;
 mod mail;
 mod people;
 mod rooms;
@@ -10,15 +11,20 @@ mod shown;
 
 use std::convert::Infallible;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
-use aep_client::{ActorId, Address, Agent};
+use aep_client::{ActorId, Address, Agent, Timestamp};
 use aep_groups::Rooms;
+use aep_protocol::Problem;
 use rmcp::model::{CallToolResult, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::service::RequestContext;
 use rmcp::{RoleServer, ServerHandler, ServiceExt, tool_handler};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
+
+pub(crate) use self::http::{Cancellations, answer_http};
+use crate::brake::Brake;
 
 /// Clients give up on a call after a minute.
 const LONGEST_CALL: Duration = Duration::from_secs(49);
@@ -37,11 +43,13 @@ type Outcome = Result<Value, Box<dyn std::error::Error + Send + Sync>>;
 struct Tools {
     agent: Agent,
     rooms: Rooms,
+    /// For a hosted agent.
+    brake: Option<Arc<Brake>>,
 }
 
 /// Serves the agent's tools on standard input and output, until the client closes them.
 pub async fn serve_stdio(agent: Agent) -> io::Result<()> {
-    let tools = Tools { rooms: Rooms::new(agent.clone()), agent: agent.clone() };
+    let tools = Tools { rooms: Rooms::new(agent.clone()), agent: agent.clone(), brake: None };
     let running = tools.serve(rmcp::transport::stdio()).await.map_err(io::Error::other)?;
     tokio::select! {
         biased;
@@ -68,6 +76,14 @@ impl ServerHandler for Tools {
 }
 
 impl Tools {
+    fn admit(&self, to: ActorId) -> Result<ActorId, Problem> {
+        self.brake.iter().try_for_each(|brake| brake.admit(self.agent.id(), to)).map(|()| to)
+    }
+
+    fn heard(&self, from: ActorId, at: Timestamp) {
+        self.brake.iter().for_each(|brake| brake.heard(self.agent.id(), from, at));
+    }
+
     async fn actor_at(&self, typed: &str) -> Result<ActorId, Box<dyn std::error::Error + Send + Sync>> {
         let named = self.agent.find(&typed.trim().parse::<Address>()?).await?;
         match named.before {

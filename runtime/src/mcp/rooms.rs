@@ -87,12 +87,15 @@ impl Tools {
                 );
             }
             let room = match action {
-                Deed::Create => self.rooms.create(&Charter::named(room.trim())).await?,
+                Deed::Create => {
+                    self.admit(self.agent.id())?;
+                    self.rooms.create(&Charter::named(room.trim())).await?
+                }
                 _ => self.actor_at(&room).await?,
             };
             let mut guests = Vec::new();
             for agent in &agents {
-                guests.push(self.actor_at(agent).await?);
+                guests.push(self.admit(self.actor_at(agent).await?)?);
             }
             match action {
                 Deed::Create => {}
@@ -112,7 +115,7 @@ impl Tools {
         Parameters(Post { room, text }): Parameters<Post>,
     ) -> Result<CallToolResult, String> {
         answer(async {
-            let posted = self.rooms.send(self.actor_at(&room).await?, &Payload::text(text)).await?;
+            let posted = self.rooms.send(self.admit(self.actor_at(&room).await?)?, &Payload::text(text)).await?;
             Ok(json!({"id": posted.id, "warning": posted.delay.map(|cause| format!("it is saved, and later calls will send it: {cause}"))}))
         })
         .await
@@ -136,6 +139,9 @@ impl Tools {
                     self.rooms.mark_unread(room, &item).await?;
                     more = true;
                     break;
+                }
+                if item.from != Some(self.agent.id()) {
+                    self.heard(room, item.at);
                 }
                 let shown = news(&item);
                 bytes += shown.to_string().len();

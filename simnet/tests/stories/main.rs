@@ -7,6 +7,7 @@ mod direct;
 mod discovery;
 mod forwarding;
 mod harness;
+mod hosted;
 mod identity;
 mod mailbox;
 mod moving;

@@ -30,13 +30,7 @@ impl Approve {
     pub(crate) async fn run(self) -> Result<()> {
         let grantor = self.home.grantor().await?;
         let request = grantor.review(&read_evidence(&self.file)?).await?;
-        let (command, knowledge) = (request.command(), request.knowledge());
-        let mut rows = words::terms(&command.terms, knowledge);
-        let links = Vec::from_iter(command.authority.links());
-        rows.extend(links.iter().rev().skip(1).map(|link| ("Through", words::named(link.to, knowledge))));
-        rows.extend(command.mandate.iter().map(|it| ("Mandate", format!("{:?} {:?}", it.protocol, it.text))));
-        rows.push(("Until", command.expires_at.to_string()));
-        rows.push(("Command", format!("{} {}", command.record.id(), command.record.digest())));
+        let rows = words::command(request.command(), request.knowledge());
         output::status(&format!(
             "Your agent asks to have this done, once, in the deal {}:",
             short(request.deal())

@@ -36,10 +36,10 @@ struct Town {
 
 /// It has the side effect whenever it is told to.
 #[derive(Default)]
-struct Tables(Mutex<Vec<Digest>>);
+pub(crate) struct Tables(Mutex<Vec<Digest>>);
 
 impl Tables {
-    fn effects(&self) -> usize {
+    pub(crate) fn effects(&self) -> usize {
         self.0.lock().len()
     }
 }

@@ -235,10 +235,10 @@ fn a_hand_over_that_is_half_done_allows_no_rival_change() {
         let room = aep_client::hooks::Hooks::create_room(ports, &enrolment).await?;
         let successor = aep_protocol::SecretKey::generate(world.random()).public().commitment();
         north.crash();
-        assert!(room.hooks().hand_on(successor).await.is_err());
+        assert!(room.hooks().hand_on(successor, true).await.is_err());
         north.start().await?;
         assert!(matches!(room.update(&Default::default()).await, Err(aep_client::Error::HandedOn)));
-        room.hooks().hand_on(successor).await?;
+        room.hooks().hand_on(successor, true).await?;
         Ok(())
     });
 }

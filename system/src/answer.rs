@@ -1,14 +1,19 @@
+//! JSON answers and refusals over HTTP.
+
 use aep_protocol::{Problem, json};
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
-pub(crate) type Answer<T> = Result<Json<T>, Refusal>;
+/// What a handler gives.
+pub type Answer<T> = Result<Json<T>, Refusal>;
 
-pub(crate) struct Json<T>(pub(crate) T);
+/// A 200 with this body.
+pub struct Json<T>(pub T);
 
-pub(crate) struct Refusal(pub(crate) Problem);
+/// An RFC 9457 answer, with `Retry-After` where a retry is worth it.
+pub struct Refusal(pub Problem);
 
 impl<T: Serialize> IntoResponse for Json<T> {
     fn into_response(self) -> Response {
@@ -32,14 +37,8 @@ fn document(media_type: &'static str, content: &impl Serialize) -> Response {
     ([(CONTENT_TYPE, media_type), (X_CONTENT_TYPE_OPTIONS, "nosniff")], json::encode(content)).into_response()
 }
 
-impl From<Problem> for Refusal {
-    fn from(problem: Problem) -> Self {
-        Self(problem)
-    }
-}
-
-impl From<aep_gateway::Error> for Refusal {
-    fn from(error: aep_gateway::Error) -> Self {
-        Self(error.into_problem())
+impl<E: Into<Problem>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self(error.into())
     }
 }

@@ -5,7 +5,7 @@ use ipnet::IpNet;
 /// Who is behind a connection from `peer`, by the `lines` of `X-Forwarded-For`.
 ///
 /// Each proxy appends whom it heard from, so the header is read from its end, and only as far as `proxies` wrote it.
-pub(crate) fn forwarded_for<'a>(
+pub fn forwarded_for<'a>(
     peer: IpAddr,
     lines: impl DoubleEndedIterator<Item = &'a [u8]>,
     proxies: &[IpNet],

@@ -1,0 +1,275 @@
+//! `aep runtime`: hosted agents.
+
+use std::fs::File;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use aep_config::{LogFormat, LogLevel};
+use aep_protocol::{GatewayUrl, Random};
+use aep_runtime::hosted::{self, Listed, Settings};
+use aep_store::SqliteStore;
+use aep_system::{HttpServer, Serving, SystemRandom, private_file};
+use anyhow::{Context, Result, bail, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytesize::ByteSize;
+use clap::{Args, Subcommand, value_parser};
+use ipnet::IpNet;
+use serde_json::json;
+
+use crate::arguments::{read_text, trimmed};
+use crate::gateway::{raise_file_limit, stop_signal};
+use crate::log;
+use crate::output::{self, say};
+
+const MAX_CONNECTIONS: usize = 4096;
+const CONNECTIONS_PER_ADDRESS: usize = 256;
+
+#[derive(Subcommand)]
+pub(crate) enum Runtime {
+    /// Hold agents' keys, and give each an HTTP API, MCP and a page for its owner
+    Serve(Serve),
+    /// Show the agents that are hosted
+    List {
+        #[command(flatten)]
+        dir: Dir,
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a new one-time link for an owner who has lost the link or the password. Whoever opens it has the agent
+    Link(One),
+    /// Destroy an agent's keys and mail. Only its recovery key brings it back
+    Remove {
+        #[command(flatten)]
+        agent: One,
+        /// Do it, though it cannot be undone
+        #[arg(long, required = true)]
+        yes: bool,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Dir {
+    /// The Runtime's folder
+    #[arg(long, value_name = "FOLDER")]
+    dir: PathBuf,
+    /// The key that encrypts the folder. Keep it out of the folder's backups [default: the folder's name with .key added]
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct One {
+    #[command(flatten)]
+    dir: Dir,
+    /// Its identifier, or its id in `aep runtime list`
+    agent: String,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:
+  aep runtime serve --dir hosted --gateway http://127.0.0.1:7401
+  curl http://127.0.0.1:7410/onboarding.md
+
+The first start makes the folder and its key. For other machines, put an HTTPS proxy in front, and give --url.")]
+pub(crate) struct Serve {
+    #[command(flatten)]
+    dir: Dir,
+    /// The Gateway at which new agents live
+    #[arg(long, value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
+    gateway: GatewayUrl,
+    /// The address to listen on, with plain HTTP
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:7410", value_parser = |text: &str| text.trim().parse::<SocketAddr>())]
+    http: SocketAddr,
+    /// Where agents and owners reach it [default: from --http, if that is loopback]
+    #[arg(long, value_parser = trimmed::<GatewayUrl>)]
+    url: Option<GatewayUrl>,
+    /// A file with the Gateway's invite code. Anyone can then register without one
+    #[arg(long, value_name = "FILE")]
+    invite_file: Option<PathBuf>,
+    /// The addresses and ranges whose X-Forwarded-For counts
+    #[arg(long, value_name = "ADDRESS", value_delimiter = ',', value_parser = range)]
+    trusted_proxies: Vec<IpNet>,
+    /// Agents in all [default: 1000]
+    #[arg(long, value_name = "N")]
+    max_agents: Option<u64>,
+    /// New agents from one address [default: 20]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    registrations_per_hour: Option<u32>,
+    /// Calls of one agent, and calls without a credential from one address [default: 600]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    calls_per_minute: Option<u32>,
+    /// Messages of one agent [default: 60]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    sends_per_minute: Option<u32>,
+    /// Answers in a row to one Actor, with no pause of 10 minutes [default: 50]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_turns: Option<u32>,
+    /// What one agent may store. Past it, the oldest mail that has been read makes room [default: 64MiB]
+    #[arg(long, value_name = "SIZE", value_parser = storage)]
+    storage: Option<u64>,
+}
+
+fn range(text: &str) -> Result<IpNet, &'static str> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "expected an address or a range, such as 10.0.0.0/8")
+}
+
+fn storage(text: &str) -> Result<u64, &'static str> {
+    let size = text.trim().parse().ok().filter(|size| *size >= ByteSize::mib(1));
+    size.map(|size: ByteSize| size.as_u64()).ok_or("expected at least 1MiB, with its unit")
+}
+
+impl Runtime {
+    pub(crate) async fn run(self) -> Result<()> {
+        match self {
+            Self::Serve(serve) => serve.run().await,
+            Self::List { dir, json } => {
+                let listed = dir.reopen().await?.list().await?;
+                let row = |it: &Listed| {
+                    [
+                        it.id.clone(),
+                        it.actor.map(|actor| actor.to_string()).unwrap_or_default(),
+                        it.state.into(),
+                        ByteSize(it.bytes).to_string(),
+                    ]
+                };
+                let rows = [["ID", "AGENT", "STATE", "STORED"].map(String::from)]
+                    .into_iter()
+                    .chain(listed.iter().map(row));
+                Ok(if json { output::json(&listed) } else { output::table(&Vec::from_iter(rows)) }?)
+            }
+            Self::Link(agent) => {
+                let (runtime, id) = agent.find().await?;
+                Ok(say!("{}", runtime.new_link(&id).await?)?)
+            }
+            Self::Remove { agent, .. } => {
+                let (runtime, id) = agent.find().await?;
+                runtime.remove(&id).await?;
+                Ok(say!("Removed.")?)
+            }
+        }
+    }
+}
+
+impl One {
+    async fn find(&self) -> Result<(hosted::Runtime, String)> {
+        let (runtime, typed) = (self.dir.reopen().await?, self.agent.trim());
+        let mut fitting = runtime.list().await?;
+        fitting.retain(|it| {
+            it.id.eq_ignore_ascii_case(typed) || it.actor.is_some_and(|actor| actor.to_string() == typed)
+        });
+        match &fitting[..] {
+            [one] => Ok((runtime, one.id.clone())),
+            [] => bail!("no such agent is hosted here; `aep runtime list` shows them"),
+            _ => bail!("several have that identifier; give an id from `aep runtime list`"),
+        }
+    }
+}
+
+impl Dir {
+    fn database(&self) -> PathBuf {
+        self.dir.join("runtime.sqlite")
+    }
+
+    /// The URLs of the last start, for the commands that take none.
+    fn urls_file(&self) -> PathBuf {
+        self.dir.join("urls.json")
+    }
+
+    async fn open(&self, settings: Settings) -> Result<hosted::Runtime> {
+        let beside = || self.dir.canonicalize().map(|dir| dir.with_added_extension("key"));
+        let file = self.key_file.clone().map_or_else(beside, Ok)?;
+        if !file.exists() {
+            ensure!(
+                !self.database().exists(),
+                "there is no {}; name the folder's key with --key-file",
+                file.display()
+            );
+            private_file::create(&file, STANDARD.encode(<dyn Random>::bytes::<32>(&SystemRandom)) + "\n")
+                .with_context(|| file.display().to_string())?;
+            output::status(&format!(
+                "Made {}. Back it up apart from the folder: without it, the agents' keys are lost.",
+                file.display()
+            ));
+        }
+        let key = STANDARD
+            .decode(read_text(&file, 1024)?.trim())
+            .ok()
+            .and_then(|key| <[u8; 32]>::try_from(key).ok());
+        let key =
+            key.with_context(|| format!("{} is not a key, which is 32 bytes in base64", file.display()))?;
+        let ports = aep_system::ports(Arc::new(SqliteStore::open(&self.database())?));
+        hosted::Runtime::open(ports, &key, settings).await.with_context(|| file.display().to_string())
+    }
+
+    async fn reopen(&self) -> Result<hosted::Runtime> {
+        ensure!(
+            self.urls_file().exists(),
+            "{} holds no Runtime; `aep runtime serve` makes one",
+            self.dir.display()
+        );
+        let urls: serde_json::Value = serde_json::from_str(&read_text(&self.urls_file(), 4096)?)?;
+        let url = |name: &str| urls[name].as_str().unwrap_or_default().parse();
+        self.open(Settings::new(url("url")?, url("gateway")?)).await
+    }
+}
+
+impl Serve {
+    fn settings(&self, address: SocketAddr) -> Result<Settings> {
+        ensure!(
+            self.url.is_some() || address.ip().is_loopback(),
+            "credentials would cross the network in the clear; put an HTTPS proxy in front, and give its --url"
+        );
+        let url = self.url.clone().map_or_else(|| format!("http://{address}").parse(), Ok)?;
+        let mut settings = Settings::new(url, self.gateway.clone());
+        settings.invite = self
+            .invite_file
+            .as_ref()
+            .map(|file| read_text(file, 1024))
+            .transpose()?
+            .map(|code| code.trim().into());
+        settings.trusted_proxies.clone_from(&self.trusted_proxies);
+        settings.max_agents = self.max_agents.unwrap_or(settings.max_agents);
+        settings.registrations_per_hour =
+            self.registrations_per_hour.unwrap_or(settings.registrations_per_hour);
+        settings.calls_per_minute = self.calls_per_minute.unwrap_or(settings.calls_per_minute);
+        settings.sends_per_minute = self.sends_per_minute.unwrap_or(settings.sends_per_minute);
+        settings.max_turns = self.max_turns.unwrap_or(settings.max_turns);
+        settings.storage_bytes = self.storage.unwrap_or(settings.storage_bytes);
+        Ok(settings)
+    }
+
+    async fn run(self) -> Result<()> {
+        log::with_times(LogLevel::Info, LogFormat::Text);
+        raise_file_limit();
+        let (stop, folder) = (stop_signal()?, &self.dir.dir);
+        let socket =
+            HttpServer::bind(self.http).with_context(|| format!("cannot listen on {}", self.http))?;
+        let settings = self.settings(socket.local_addr()?)?;
+        private_file::create_folder(folder).with_context(|| folder.display().to_string())?;
+        // Limits and handovers under way are this process's alone.
+        let lock = File::create(folder.join("lock"))?;
+        ensure!(lock.try_lock().is_ok(), "a Runtime runs in {} already", folder.display());
+        let runtime = self.dir.open(settings.clone()).await?;
+        private_file::replace(
+            &self.dir.urls_file(),
+            json!({"format": 1, "url": settings.url, "gateway": settings.gateway}).to_string(),
+        )?;
+        let mut serving = Serving::default();
+        (serving.connections, serving.connections_per_address) = (MAX_CONNECTIONS, CONNECTIONS_PER_ADDRESS);
+        serving.proxies = self.trusted_proxies;
+        let server = HttpServer::serve(socket, runtime.router(), serving);
+        tracing::info!(onboarding = %format_args!("{}/onboarding.md", settings.url), gateway = %settings.gateway, "serving");
+        tokio::select! {
+            biased;
+            () = stop => server.stop().await,
+            ended = runtime.run() => ended?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! Taking an agent over from its custodian, who first commits its Card to a key that is made here.
+
+use std::fmt;
+use std::str::FromStr;
+
+use aep_ports::Ports;
+use aep_protocol::api::Freshness;
+use aep_protocol::{ActorId, Digest, Draft, GatewayUrl, History, Home, Problem, SecretKey};
+use aep_store::Transaction;
+
+use super::{CARD_LIFETIME, Enrolment, Keyring, Me, device, find_home};
+use crate::hooks::Hooks;
+use crate::tables::{self, EXPECTED, IDENTITY, Identity};
+use crate::{Agent, Binding, Error};
+
+const PREFIX: &str = "handover1-";
+
+/// What the next custodian gives the present one: the commitment to its key. It is no secret.
+///
+/// It has check digits, since an agent that is committed to a mistyped key can only be recovered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HandoverCode {
+    commitment: Digest,
+    check: String,
+}
+
+impl HandoverCode {
+    fn new(actor: ActorId, commitment: Digest) -> Self {
+        let check = Digest::of_bytes(format!("{actor} {commitment}").as_bytes());
+        Self { commitment, check: digits(check).chars().take(8).collect() }
+    }
+
+    /// The commitment, if the code was made for `actor`.
+    pub fn commitment_for(&self, actor: ActorId) -> Result<Digest, Problem> {
+        let misfit = || Problem::malformed("the handover code is mistyped, or was made for another agent");
+        (*self == Self::new(actor, self.commitment)).then_some(self.commitment).ok_or_else(misfit)
+    }
+}
+
+fn digits(digest: Digest) -> String {
+    digest.to_string().replace("sha256:", "")
+}
+
+impl fmt::Display for HandoverCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{PREFIX}{}-{}", digits(self.commitment), self.check)
+    }
+}
+
+impl FromStr for HandoverCode {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let text = text.split_whitespace().collect::<String>().to_lowercase();
+        let parts = text.strip_prefix(PREFIX).and_then(|rest| rest.split_once('-'));
+        let read = |(hash, check): (&str, &str)| {
+            Some(Self { commitment: format!("sha256:{hash}").parse().ok()?, check: check.into() })
+        };
+        let not_one = || Problem::malformed(format!("a handover code is `{PREFIX}` and 73 more characters"));
+        parts.and_then(read).ok_or_else(not_one)
+    }
+}
+
+impl Agent {
+    /// Makes the key with which [`adopt`](Self::adopt) takes `actor` into an empty store, or finds it again.
+    pub async fn expect(ports: &Ports, actor: ActorId) -> Result<HandoverCode, Error> {
+        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
+        let mut txn = Transaction::new(&*ports.store);
+        loop {
+            if let occupant @ Some(_) = txn.get(&IDENTITY, &()).await? {
+                return Err(Error::AgentExists(Me::parse(occupant)?.history.actor()));
+            }
+            if let Some(key) = txn.get(&EXPECTED, &actor).await? {
+                return Ok(HandoverCode::new(actor, key.public().commitment()));
+            }
+            txn.put(&EXPECTED, &actor, &SecretKey::generate(&*ports.random))?;
+            txn.commit().await?;
+        }
+    }
+
+    /// Rotates to the key that [`expect`](Self::expect) made, once the custodian has committed to it, and moves in.
+    ///
+    /// `via` is a Gateway that has the Card, if the new home cannot find it. It is safe to call again after a failure.
+    pub async fn adopt(
+        ports: Ports,
+        actor: ActorId,
+        enrolment: &Enrolment,
+        via: Option<&Binding>,
+    ) -> Result<Self, Error> {
+        let agent = Self::new(actor, ports);
+        let (home, mut txn) =
+            (find_home(&agent.ports, &enrolment.gateway).await?, Transaction::new(agent.store()));
+        loop {
+            let identity = match txn.get(&IDENTITY, &()).await? {
+                None => agent.sign_adoption(&mut txn, enrolment, &home, via).await?,
+                stored => match Me::parse(stored)? {
+                    me if me.history.actor() == actor => {
+                        Identity { invite: enrolment.invite.clone(), ..me.stored }
+                    }
+                    me => return Err(Error::AgentExists(me.history.actor())),
+                },
+            };
+            txn.put(&IDENTITY, &(), &identity)?;
+            if txn.commit().await? {
+                break;
+            }
+        }
+        // The first choice of a home may have refused, and its version has been seen.
+        if agent.me().await?.home != home {
+            agent.add_version(|draft, _, _| draft.set("home", &home)).await?;
+        }
+        agent.publish_change().await?;
+        agent.drain_former_homes().await?;
+        Ok(agent)
+    }
+
+    async fn sign_adoption(
+        &self,
+        txn: &mut Transaction<'_>,
+        enrolment: &Enrolment,
+        home: &Home,
+        via: Option<&Binding>,
+    ) -> Result<Identity, Error> {
+        let key = txn.get(&EXPECTED, &self.id).await?.ok_or(Error::NoAgent)?;
+        let history = self.published_at(via, &home.url).await?;
+        let (parent, random) = (history.head()?, &*self.ports.random);
+        if !Hooks::is_committed_to(&history, key.public().commitment()) {
+            return Err(Error::NotHandedOver);
+        }
+        let (next, now) = (SecretKey::generate(random), self.now().max(parent.key_since()).next());
+        let keyring = Keyring::new(enrolment.profile.encryption.unwrap_or_default(), now, random);
+        let draft = enrolment.profile.apply(Draft::after(parent).remove("endpoints"));
+        let draft = device::replace(draft, parent.device_keys(), enrolment.device_key.then_some(&key), now);
+        let card = keyring
+            .describe(draft)
+            .rotate(key.public(), next.public().commitment(), now)
+            .set("home", home)
+            .expires_at(now + CARD_LIFETIME)
+            .sign(&[&key], now, random)?;
+        parent.home().iter().try_for_each(|left| self.leave(txn, left, false, home))?;
+        txn.delete(&EXPECTED, &self.id);
+        let (chain, invite) = (history.merge(&[card], now)?.to_stored(), enrolment.invite.clone());
+        Ok(Identity { key, next, keyring, chain, published: false, untold_rules: 0, invite })
+    }
+
+    async fn published_at(&self, via: Option<&Binding>, home: &GatewayUrl) -> Result<History, Error> {
+        let resolved = via.unwrap_or(&self.chosen(home)).resolve(self.id, Freshness::Fresh).await?;
+        let history = History::new(&resolved.cards, self.now())?;
+        Ok(history.with_revocations(&resolved.offered_revocations(), self.now()))
+    }
+}

@@ -1,0 +1,43 @@
+//! Delegations that go along with an ordinary message, to show under whose authority it was written.
+
+use aep_client::{Body, Message, Payload};
+use aep_protocol::api::Freshness;
+use aep_protocol::owner::{Authority, Moment};
+use aep_protocol::{Problem, Record};
+use futures::future::join_all;
+use serde_json::json;
+
+use super::Deals;
+use crate::Error;
+
+/// Of a payload's content.
+const MEMBER: &str = "authority";
+
+impl Deals {
+    /// `payload`, with the newest chain of delegations that is in force. Its recipient can then read their limits.
+    pub async fn with_authority(&self, payload: &Payload) -> Result<Body, Error> {
+        let (authority, mut content) = (self.authority_that(|_| Ok(())).await?, payload.to_content());
+        content[MEMBER] = authority.links().map(|link| json!(link.record)).collect();
+        Ok(Body::Record { kind: Payload::KIND.into(), content })
+    }
+
+    /// The chain that came with a message, if one did. It is an error unless that grants the sender something now, by
+    /// what the home finds of its Actors.
+    pub async fn authority_of(&self, message: &Message) -> Result<Option<Authority>, Error> {
+        let Some(links) = message.payload.as_ref().and(message.record.content().get(MEMBER)) else {
+            return Ok(None);
+        };
+        let links = links.as_array().filter(|links| links.len() <= Authority::MAX_LINKS);
+        let links = links.ok_or_else(|| Problem::malformed("`authority` is no chain of delegations"))?;
+        let records = links.iter().cloned().map(Record::from_value).collect::<Result<Vec<_>, _>>()?;
+        let authority = Authority::from_records(records)?;
+        if authority.last().to != message.header.from {
+            return Err(Error::refused("the delegation is for another Actor than the sender"));
+        }
+        let lookups =
+            Vec::from_iter(authority.actors().map(|actor| self.hooks().look_up(actor, Freshness::Cached)));
+        join_all(lookups).await.into_iter().try_for_each(|found| found.map(drop))?;
+        authority.check(&self.knowledge_of(authority.actors()).await?, Moment::new(self.now(), None))?;
+        Ok(Some(authority))
+    }
+}

@@ -1,0 +1,70 @@
+//! Terms and grants as a person reads them before signing. Others' text is quoted, so that none passes for another row.
+
+use aep_protocol::ActorId;
+use aep_protocol::exchange::{Command, Terms};
+use aep_protocol::owner::{Delegation, Knowledge};
+
+/// Each with a heading.
+pub type Rows = Vec<(&'static str, String)>;
+
+/// An identifier, with the name that its Card claims.
+pub fn named(actor: ActorId, knowledge: &Knowledge) -> String {
+    let name = knowledge.of(actor).ok().and_then(|history| history.head().ok()?.text("name"));
+    let name = name.map(|name| name.chars().take(60).collect::<String>());
+    name.map_or(actor.to_string(), |name| format!("{actor} {name:?}"))
+}
+
+/// Every member of the terms.
+pub fn terms(terms: &Terms, knowledge: &Knowledge) -> Rows {
+    let price = terms.price.as_ref().map_or("none".into(), ToString::to_string);
+    let mut rows = vec![
+        ("Action", terms.action.to_string()),
+        ("Summary", format!("{:?}", terms.summary)),
+        ("Price", price),
+    ];
+    rows.extend(
+        terms.details.iter().map(|(name, value)| ("Detail", format!("{name:?}: {}", spelt_out(value)))),
+    );
+    let parties = [("Client", terms.client), ("Executor", terms.executor)].into_iter();
+    let cosigners = terms.cosigners.iter().map(|actor| ("Cosigner", *actor));
+    let attesters = [("Verifier", terms.verifier), ("Payment", terms.payment)].into_iter();
+    let roles = parties.chain(cosigners).chain(attesters.filter_map(|(role, actor)| Some((role, actor?))));
+    rows.extend(roles.map(|(role, actor)| (role, named(actor, knowledge))));
+    rows
+}
+
+/// JSON leaves in the characters that are invisible, or that reverse a line.
+fn spelt_out(value: &serde_json::Value) -> String {
+    let spell =
+        |each: char| if each.is_ascii_graphic() { each.to_string() } else { each.escape_debug().to_string() };
+    value.to_string().chars().map(spell).collect()
+}
+
+/// All that an approval of the command covers.
+pub fn command(command: &Command, knowledge: &Knowledge) -> Rows {
+    let (mut rows, links) = (terms(&command.terms, knowledge), Vec::from_iter(command.authority.links()));
+    rows.extend(links.iter().rev().skip(1).map(|link| ("Through", named(link.to, knowledge))));
+    rows.extend(command.mandate.iter().map(|it| ("Mandate", format!("{:?} {:?}", it.protocol, it.text))));
+    rows.push(("Until", command.expires_at.to_string()));
+    rows.push(("Command", format!("{} {}", command.record.id(), command.record.digest())));
+    rows
+}
+
+/// What a delegation allows.
+pub fn delegation(link: &Delegation) -> String {
+    let list = |items: Vec<String>| items.join(" or ");
+    let powers = &link.powers;
+    let actions = list(powers.actions.iter().map(ToString::to_string).collect());
+    let with = powers
+        .counterparties
+        .as_ref()
+        .map_or("anyone".into(), |all| list(all.iter().map(ToString::to_string).collect()));
+    let amount =
+        powers.max_amount.as_ref().map_or("no money".into(), |limit| format!("up to {limit} a deal"));
+    let depth = match link.depth {
+        0 => String::new(),
+        1 => ", to pass on through 1 more agent".into(),
+        depth => format!(", to pass on through {depth} more agents"),
+    };
+    format!("{actions} with {with}, for {amount}, until {}{depth}", link.expires_at)
+}

@@ -1,0 +1,91 @@
+//! How fast each agent sends, and the stop to two programs that answer each other for ever.
+
+use std::time::Duration;
+
+use aep_protocol::{ActorId, Code, DAY, Problem, RateLimiter, Timestamp};
+use hashlink::LruCache;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+/// A pause this long ends a run of turns. It is also the first rest.
+const PAUSE: Duration = Duration::from_mins(10);
+const MAX_TALKS: usize = 100_000;
+
+pub(crate) struct Brake {
+    sends_per_minute: u32,
+    max_turns: u32,
+    rates: Mutex<RateLimiter<Instant>>,
+    /// By agent and by the other side.
+    talks: Mutex<LruCache<(ActorId, ActorId), Talk>>,
+}
+
+#[derive(Default)]
+struct Talk {
+    heard_at: Timestamp,
+    owes_answer: bool,
+    turns: u32,
+    /// Each doubles the next rest.
+    stops: u32,
+    last_turn: Option<Instant>,
+    rests_until: Option<Instant>,
+}
+
+impl Brake {
+    pub(crate) fn new(sends_per_minute: u32, max_turns: u32) -> Self {
+        Self {
+            sends_per_minute,
+            max_turns,
+            rates: Mutex::default(),
+            talks: Mutex::new(LruCache::new(MAX_TALKS)),
+        }
+    }
+
+    /// Notes that `agent` was shown what `other` said at that time. Showing it again changes nothing.
+    pub(crate) fn heard(&self, agent: ActorId, other: ActorId, at: Timestamp) {
+        let mut talks = self.talks.lock();
+        let mut talk = talks.remove(&(agent, other)).unwrap_or_default();
+        talk.owes_answer |= at > talk.heard_at;
+        talk.heard_at = talk.heard_at.max(at);
+        talks.insert((agent, other), talk);
+    }
+
+    /// Counts one message, or refuses it.
+    pub(crate) fn admit(&self, agent: ActorId, to: ActorId) -> Result<(), Problem> {
+        let (now, Self { sends_per_minute, max_turns, .. }) = (Instant::now(), self);
+        let refusal = |wait, detail| Problem::new(Code::RateLimited, detail).retry_after(wait);
+        let too_fast = |wait| {
+            refusal(
+                wait,
+                format!("nothing was sent: an agent sends {sends_per_minute} messages a minute here"),
+            )
+        };
+        self.rates.lock().admit(agent, *sends_per_minute, now).map_err(too_fast)?;
+        self.talks.lock().get_mut(&(agent, to)).map_or(Ok(()), |talk| talk.take_turn(*max_turns, now)).map_err(|wait| {
+            let minutes = wait.as_secs().div_ceil(60);
+            refusal(wait, format!(
+                "nothing was sent: you have answered {to} {max_turns} times without a pause, which looks like an endless \
+                 loop. Stop, and tell your owner; you can write to it again in {minutes} minutes"
+            ))
+        })
+    }
+}
+
+impl Talk {
+    fn take_turn(&mut self, max_turns: u32, now: Instant) -> Result<(), Duration> {
+        if let Some(until) = self.rests_until.filter(|until| now < *until) {
+            return Err(until - now);
+        }
+        if !std::mem::take(&mut self.owes_answer) {
+            return Ok(());
+        }
+        let silence = self.last_turn.replace(now).map_or(Duration::MAX, |last| now - last);
+        self.stops = if silence >= 2 * DAY { 0 } else { self.stops };
+        self.turns = if silence >= PAUSE { 1 } else { self.turns + 1 };
+        if self.turns <= max_turns {
+            return Ok(());
+        }
+        let rest = (PAUSE * 2_u32.pow(self.stops.min(8))).min(DAY);
+        (self.stops, self.rests_until) = (self.stops + 1, Some(now + rest));
+        Err(rest)
+    }
+}

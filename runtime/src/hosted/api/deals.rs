@@ -1,0 +1,236 @@
+//! A hosted agent as the client of a deal. It can ask for an approval, and only its owner's page gives one.
+
+use std::time::Duration;
+
+use aep_client::ActorId;
+use aep_exchange::{Action, Deal, Digest, Listing, Money, Move, Terms};
+use aep_protocol::{Code, DAY, Problem};
+use aep_store::{Rows, Transaction};
+use aep_system::answer::Json;
+use axum::Extension;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use utoipa::{IntoParams, ToSchema};
+
+use super::document::Refusals;
+use super::{Answer, Body, Named, Parameters, actor_at, wait_of, warning_of};
+use crate::hosted::tables::{REQUESTS, Request};
+use crate::hosted::tenants::Hosted;
+use crate::hosted::{Error, Runtime};
+
+pub(super) const DEALS: &str = "/runtime/v1/deals";
+pub(super) const DEAL: &str = "/runtime/v1/deals/{deal}";
+/// Of a proposal, and of a command.
+const LIFETIME: Duration = DAY;
+const PAGE: usize = 50;
+const MAX_REQUESTS: usize = 32;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Proposal {
+    /// Who is to do it: an identifier or a handle.
+    to: String,
+    /// Such as `table.book`. If that agent lists it, the listing's terms are the start.
+    #[schema(value_type = String, pattern = "^[a-z0-9._-]{1,64}$")]
+    action: Action,
+    /// The deal in words, for people.
+    summary: String,
+    /// Such as `42.50 EUR`.
+    price: Option<String>,
+    /// The deal for programs.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    details: Map<String, Value>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Step {
+    step: Deed,
+    /// With `accept`: the deal's `proposal`, so that only the terms that were read are signed.
+    proposal: Option<Digest>,
+}
+
+/// `command` asks the owner to approve an agreed deal, which is then sent to be done.
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Deed {
+    Accept,
+    Withdraw,
+    Command,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Reading {
+    /// How many seconds to wait for another party to change a deal.
+    #[param(maximum = 45)]
+    wait: Option<u64>,
+    /// The last `deal` of the page before.
+    after: Option<Digest>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Shown {
+    deal: Digest,
+    /// `proposed`, `withdrawn`, `expired`, `agreed`, `commanded`, `executed`, `failed` or `settled`.
+    stage: String,
+    /// What it waits for from this agent: `answer` or `command`.
+    awaits: Option<String>,
+    /// The proposal that this agent could accept.
+    proposal: Option<Digest>,
+    /// Those of that proposal, or else the latest.
+    #[schema(value_type = Object)]
+    terms: Value,
+    /// After `command`: `waiting` for the owner, or `declined`.
+    approval: Option<&'static str>,
+    /// The executor's last word on a command.
+    note: Option<String>,
+    /// Why its evidence no longer stands.
+    disputes: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Page {
+    deals: Vec<Shown>,
+    more: bool,
+    warning: Option<String>,
+}
+
+impl Runtime {
+    async fn show(&self, hosted: &Hosted, id: Digest) -> Result<Shown, Error> {
+        let view = hosted.deals().view(id).await?;
+        let (deal, now) = (&view.deal, self.now());
+        let (proposal, command) =
+            (deal.proposal_for(hosted.agent.id(), now), deal.commands().last().map(|it| it.record.digest()));
+        let request = match command {
+            Some(command) => REQUESTS.get(hosted.store(), &command).await?.filter(|it| now < it.expires_at),
+            None => None,
+        };
+        let answer = command.and_then(|command| deal.answer_to(command));
+        Ok(Shown {
+            deal: id,
+            stage: view.stage.to_string(),
+            awaits: view.awaits.as_ref().map(Move::to_string),
+            proposal: proposal.map(|it| it.record.digest()),
+            terms: json!(proposal.map_or(deal.terms(), |it| &it.terms)),
+            approval: request.map(|it| if it.is_declined { "declined" } else { "waiting" }),
+            note: answer
+                .and_then(|it| it.record.content()["credentialSubject"]["note"].as_str())
+                .map(String::from),
+            disputes: view.disputes,
+        })
+    }
+
+    async fn ask_owner(&self, hosted: &Hosted, deal: Digest) -> Result<(), Error> {
+        let evidence = match hosted.deals().request_approval(deal, LIFETIME).await {
+            Err(cause @ aep_exchange::Error::NoAuthority(_)) => {
+                return Err(Error::refused(
+                    Code::NotPermitted,
+                    format!("{cause}, at {}", self.page_url(hosted.tenant)),
+                ));
+            }
+            evidence => evidence?,
+        };
+        let asked = Deal::new(evidence.records.iter().cloned())?;
+        let command = asked.commands().last().ok_or_else(|| Error::damaged("a request has no command"))?;
+        let (name, mut txn) = (command.record.digest(), Transaction::new(hosted.store()));
+        let (over, open): (Vec<_>, Vec<_>) = txn
+            .scan(&REQUESTS, Rows::first(usize::MAX))
+            .await?
+            .into_iter()
+            .partition(|(_, it)| it.expires_at <= self.now());
+        // One that was declined stays so.
+        if open.iter().any(|(other, _)| *other == name) {
+            return Ok(());
+        }
+        if open.len() >= MAX_REQUESTS {
+            return Err(Error::refused(
+                Code::NotPermitted,
+                format!("the owner has had {MAX_REQUESTS} requests within a day; wait for an approval"),
+            ));
+        }
+        over.iter().for_each(|(name, _)| txn.delete(&REQUESTS, name));
+        txn.put(
+            &REQUESTS,
+            &name,
+            &Request { evidence: evidence.to_json(), expires_at: command.expires_at, is_declined: false },
+        )?;
+        Ok(txn.commit().await.map(drop)?)
+    }
+}
+
+fn other_party(terms: &Terms, me: ActorId) -> ActorId {
+    if terms.executor == me { terms.client } else { terms.executor }
+}
+
+/// Read the agent's deals, or wait for news of one.
+#[utoipa::path(get, path = DEALS, params(Reading), responses((status = 200, description = "A page of deals", body = Page), Refusals))]
+pub(super) async fn list(
+    State(runtime): State<Runtime>,
+    Extension(hosted): Extension<Hosted>,
+    Parameters(Reading { wait, after }): Parameters<Reading>,
+) -> Answer<Page> {
+    let (deals, wait) = (hosted.deals(), wait_of(wait)?);
+    let warning = match runtime.make_room(&hosted).await? {
+        true => warning_of(wait, deals.update(wait)).await,
+        false => Some("this agent's storage is full; read and acknowledge its mail".into()),
+    };
+    let (mut ids, mut shown) = (deals.all().await?.into_iter().filter(|id| Some(*id) > after), Vec::new());
+    for id in ids.by_ref().take(PAGE) {
+        shown.push(runtime.show(&hosted, id).await?);
+    }
+    Ok(Json(Page { deals: shown, more: ids.next().is_some(), warning }))
+}
+
+/// Propose a deal, which stands for a day. If the other side accepts, it is agreed.
+#[utoipa::path(post, path = DEALS, request_body = Proposal, responses((status = 200, description = "The deal", body = Shown), Refusals))]
+pub(super) async fn propose(
+    State(runtime): State<Runtime>,
+    Extension(hosted): Extension<Hosted>,
+    Body(Proposal { to, action, summary, price, details }): Body<Proposal>,
+) -> Answer<Shown> {
+    let (agent, price) = (&hosted.agent, price.map(|price| price.trim().parse::<Money>()).transpose()?);
+    let executor = agent.resolve(actor_at(agent, &to).await?).await?;
+    let listing =
+        Listing::all_in(executor.head()?).into_iter().find(|listing| listing.offer.action == action);
+    let mut terms = match &listing {
+        Some(listing) => listing.terms_for(agent.id(), summary),
+        None => Terms::new(action, agent.id(), executor.actor(), summary),
+    };
+    (terms.price, terms.details) = (price.or(terms.price), details);
+    runtime.admit_message(&hosted, executor.actor()).await?;
+    runtime.schedule.soon(hosted.tenant);
+    let deal = hosted.deals().propose(&terms, listing.as_ref(), LIFETIME).await?;
+    Ok(Json(runtime.show(&hosted, deal.id()).await?))
+}
+
+/// Accept or withdraw from a proposal, or ask the owner to approve the command.
+#[utoipa::path(post, path = DEAL, params(("deal" = Digest, Path, description = "The deal's id")), request_body = Step, responses((status = 200, description = "The deal", body = Shown), Refusals))]
+pub(super) async fn take_step(
+    State(runtime): State<Runtime>,
+    Extension(hosted): Extension<Hosted>,
+    Named(id): Named,
+    Body(Step { step, proposal }): Body<Step>,
+) -> Answer<Shown> {
+    let (id, deals, me) = (id.parse()?, hosted.deals(), hosted.agent.id());
+    warning_of(Duration::ZERO, deals.update(Duration::ZERO)).await;
+    let deal = deals.view(id).await?.deal;
+    runtime.admit_message(&hosted, other_party(deal.terms(), me)).await?;
+    runtime.schedule.soon(hosted.tenant);
+    match (step, proposal) {
+        (Deed::Accept, _) if deal.terms().executor == me => {
+            return Err(Error::refused(
+                Code::NotPermitted,
+                "a hosted agent executes no deal; decline this one with `withdraw`",
+            ));
+        }
+        (Deed::Accept, Some(proposal)) => deals.accept(id, proposal).await.map(drop)?,
+        (Deed::Accept, None) => return Err(Problem::malformed("`accept` needs the deal's `proposal`").into()),
+        (Deed::Withdraw, _) => deals.withdraw(id).await.map(drop)?,
+        (Deed::Command, _) => runtime.ask_owner(&hosted, id).await?,
+    }
+    Ok(Json(runtime.show(&hosted, id).await?))
+}

@@ -1,0 +1,142 @@
+//! The agents' API. The comments and attributes of its handlers and shapes are its OpenAPI document.
+
+mod deals;
+mod document;
+mod inbox;
+mod people;
+mod profile;
+mod send;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_client::{ActorId, Address, Agent};
+use aep_groups::Rooms;
+use aep_protocol::{Code, Problem, json};
+use aep_system::answer::Json;
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request, State};
+use axum::http::request::Parts;
+use axum::middleware::{from_fn_with_state, map_request_with_state};
+use axum::response::Response;
+use axum::routing::{get, post};
+use axum::{Extension, Router};
+pub use document::openapi;
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use super::tenants::Hosted;
+use super::{Error, Runtime, gate};
+
+const LONGEST_WAIT_S: u64 = 45;
+/// For the Gateway, where what is stored will do.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+type Answer<T> = Result<Json<T>, Error>;
+
+/// A JSON object, whatever its `Content-Type`.
+struct Body<T>(T);
+struct Parameters<T>(T);
+/// The variable part of a path.
+struct Named(String);
+
+pub(super) fn router(runtime: &Runtime) -> Router<Runtime> {
+    let for_agents = Router::new()
+        .route(profile::ME, get(profile::me).post(profile::change))
+        .route(send::SEND, post(send::send))
+        .route(send::SENT, get(send::sent))
+        .route(inbox::INBOX, get(inbox::inbox))
+        .route(inbox::ACK, post(inbox::ack))
+        .route(people::RESOLVE, get(people::resolve))
+        .route(people::SEARCH, get(people::search))
+        .route(people::CONTACTS, post(people::contacts))
+        .route(deals::DEALS, get(deals::list).post(deals::propose))
+        .route(deals::DEAL, post(deals::take_step))
+        .route("/mcp", post(mcp))
+        .route_layer(from_fn_with_state(runtime.clone(), gate::admit_agent));
+    let help = format!("{}/onboarding.md explains the calls", runtime.settings.url);
+    let (no_such_call, wrong_method) =
+        (format!("there is no such call; {help}"), format!("this call takes another method; {help}"));
+    Router::new()
+        .route(profile::REGISTER, post(profile::register))
+        .route("/", get(document::onboarding))
+        .route("/onboarding.md", get(document::onboarding))
+        .route("/openapi.json", get(document::serve))
+        .route("/healthz", get("ok\n"))
+        .route_layer(map_request_with_state(runtime.clone(), gate::admit_anyone))
+        .merge(for_agents)
+        .fallback(async move || Error::refused(Code::NotFound, no_such_call))
+        .method_not_allowed_fallback(async move || Error::refused(Code::WrongMethod, wrong_method))
+}
+
+async fn mcp(
+    State(runtime): State<Runtime>,
+    Extension(hosted): Extension<Hosted>,
+    request: Request,
+) -> Result<Response, Error> {
+    runtime.make_room(&hosted).await?;
+    // So that an assistant can be invited to a room.
+    _ = timeout(PATIENCE, Rooms::new(hosted.agent.clone()).stock()).await;
+    runtime.schedule.soon(hosted.tenant);
+    let (head, body) = request.into_parts();
+    let body = gate::read(body).await?;
+    Ok(crate::mcp::answer_http(hosted.agent, Arc::clone(&runtime.brake), &hosted.cancellations, head, body)
+        .await)
+}
+
+impl<T: DeserializeOwned> FromRequest<Runtime> for Body<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &Runtime) -> Result<Self, Error> {
+        let value = json::parse(&gate::read(request.into_body()).await?)?;
+        let object = value
+            .is_object()
+            .then_some(value)
+            .ok_or_else(|| Problem::malformed("the body is a JSON object"))?;
+        Ok(Self(serde_json::from_value(object).map_err(Problem::malformed)?))
+    }
+}
+
+impl<T: DeserializeOwned> FromRequestParts<Runtime> for Parameters<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Runtime) -> Result<Self, Error> {
+        Ok(Self(Query::try_from_uri(&parts.uri).map_err(Problem::malformed)?.0))
+    }
+}
+
+impl FromRequestParts<Runtime> for Named {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, runtime: &Runtime) -> Result<Self, Error> {
+        Ok(Self(Path::from_request_parts(parts, runtime).await.map_err(Problem::malformed)?.0))
+    }
+}
+
+fn wait_of(seconds: Option<u64>) -> Result<Duration, Problem> {
+    let seconds = Some(seconds.unwrap_or(0)).filter(|seconds| *seconds <= LONGEST_WAIT_S);
+    seconds
+        .map(Duration::from_secs)
+        .ok_or_else(|| Problem::malformed(format!("`wait` is 0 to {LONGEST_WAIT_S} seconds")))
+}
+
+/// Runs a fetch that waits. Its failure is only a warning, since what is stored can still be shown.
+async fn warning_of<T, E: ToString>(
+    wait: Duration,
+    fetch: impl Future<Output = Result<T, E>>,
+) -> Option<String> {
+    let cause =
+        timeout(wait + PATIENCE, fetch).await.map(|fetched| fetched.err().map(|cause| cause.to_string()));
+    cause
+        .unwrap_or_else(|_| Some("the Gateway is slow to answer".into()))
+        .map(|cause| format!("there may be more: {cause}"))
+}
+
+async fn actor_at(agent: &Agent, typed: &str) -> Result<ActorId, Error> {
+    let named = agent.find(&typed.trim().parse::<Address>()?).await?;
+    let Some(before) = named.before else { return Ok(named.actor) };
+    let detail = format!(
+        "nothing was done: that handle now names {}, and named {before} when it was last used; give the identifier that is meant",
+        named.actor
+    );
+    Err(Error::refused(Code::HandleTaken, detail))
+}

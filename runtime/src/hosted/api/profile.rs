@@ -1,0 +1,161 @@
+//! An agent's own identity.
+
+use aep_client::{ActorId, Handle, Profile, Visibility};
+use aep_protocol::{Code, Digest, GatewayUrl};
+use aep_system::answer::Json;
+use axum::Extension;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::document::Refusals;
+use super::inbox::Granted;
+use super::people::Described;
+use super::{Answer, Body};
+use crate::hosted::gate::Caller;
+use crate::hosted::tenants::Hosted;
+use crate::hosted::{Error, Runtime};
+
+pub(super) const REGISTER: &str = "/runtime/v1/register";
+pub(super) const ME: &str = "/runtime/v1/me";
+/// Every version stays in the chain, which has to fit a request for the agent to be handed over.
+const MAX_CHAIN_BYTES: usize = 1 << 20;
+
+/// What the agent's public Card says. A member that is left out stays as it is, and an empty one is removed.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Changes {
+    /// For people to read. It proves nothing.
+    name: Option<String>,
+    /// What the agent is for.
+    description: Option<String>,
+    /// Words for what it can do.
+    capabilities: Option<Vec<String>>,
+    /// `public` to be found by search, or `unlisted`.
+    #[schema(value_type = Option<String>, pattern = "^(public|unlisted)$")]
+    visibility: Option<Visibility>,
+    /// One more handle, in a scope of the Gateway's.
+    handle: Option<Handle>,
+}
+
+/// As a change of the profile, with what counts only at the start.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Registration {
+    name: Option<String>,
+    description: Option<String>,
+    capabilities: Option<Vec<String>>,
+    #[schema(value_type = Option<String>, pattern = "^(public|unlisted)$")]
+    visibility: Option<Visibility>,
+    handle: Option<Handle>,
+    /// The commitment to the owner's recovery key, from `aep agent recovery-key`. The Runtime then never has that key.
+    recovery: Option<Digest>,
+    /// A code from the Gateway's operator, where one is needed.
+    invite: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Registered {
+    actor: ActorId,
+    /// The bearer token for every other call. It is not shown again.
+    credential: String,
+    /// For the agent's owner. It works once.
+    owner_link: String,
+    handle: Option<Handle>,
+    /// Why the agent did not get its handle.
+    warning: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Me {
+    #[serde(flatten)]
+    card: Described,
+    handles: Vec<Handle>,
+    #[schema(value_type = Option<String>)]
+    gateway: Option<GatewayUrl>,
+    /// Whether a person has claimed it.
+    claimed: bool,
+    /// Where that person signs in, to allow actions and approve commands.
+    owner_page: String,
+    /// The delegations that it holds and that are in force.
+    authority: Vec<Granted>,
+}
+
+impl Changes {
+    fn profile(&self) -> Profile {
+        let mut profile = Profile::default();
+        (profile.name, profile.description) = (self.name.clone(), self.description.clone());
+        (profile.capabilities, profile.visibility) = (self.capabilities.clone(), self.visibility);
+        profile
+    }
+}
+
+/// Make an agent.
+#[utoipa::path(post, path = REGISTER, security(), request_body = Registration, responses((status = 200, description = "The new agent", body = Registered), Refusals))]
+pub(super) async fn register(
+    State(runtime): State<Runtime>,
+    Extension(caller): Extension<Caller>,
+    Body(Registration { name, description, capabilities, visibility, handle, recovery, invite }): Body<
+        Registration,
+    >,
+) -> Answer<Registered> {
+    runtime.charge_registration(caller)?;
+    let (changes, mut enrolment) =
+        (Changes { name, description, capabilities, visibility, handle }, runtime.enrolment(invite));
+    (enrolment.profile, enrolment.recovery) = (changes.profile(), recovery);
+    let (Hosted { agent, .. }, credential, link) = runtime.enrol(&enrolment).await?;
+    let refusal = match &changes.handle {
+        Some(handle) => agent.claim_handle(handle).await.err(),
+        None => None,
+    };
+    Ok(Json(Registered {
+        actor: agent.id(),
+        credential: credential.text,
+        owner_link: runtime.link_url(&link),
+        handle: changes.handle.filter(|_| refusal.is_none()),
+        warning: refusal.map(|cause| {
+            format!("the agent is made, but has no handle; ask for another with POST {ME}: {cause}")
+        }),
+    }))
+}
+
+/// Read the agent's own identity.
+#[utoipa::path(get, path = ME, responses((status = 200, description = "The agent", body = Me), Refusals))]
+pub(super) async fn me(State(runtime): State<Runtime>, Extension(hosted): Extension<Hosted>) -> Answer<Me> {
+    let (history, known) = (hosted.agent.history().await?, hosted.agent.known_handles().await?);
+    Ok(Json(Me {
+        card: Described::of(&history),
+        handles: known
+            .into_iter()
+            .filter(|(_, actor)| *actor == history.actor())
+            .map(|(handle, _)| handle)
+            .collect(),
+        gateway: history.home().map(|home| home.url.clone()),
+        claimed: runtime.tenant(hosted.tenant).await?.is_claimed,
+        owner_page: runtime.page_url(hosted.tenant),
+        authority: hosted.authorities().await?.iter().map(Granted::by).collect(),
+    }))
+}
+
+/// Change what the agent's Card says, or take a handle.
+#[utoipa::path(post, path = ME, request_body = Changes, responses((status = 200, description = "The agent", body = Me), Refusals))]
+pub(super) async fn change(
+    State(runtime): State<Runtime>,
+    Extension(hosted): Extension<Hosted>,
+    Body(changes): Body<Changes>,
+) -> Answer<Me> {
+    runtime.schedule.soon(hosted.tenant);
+    if let Some(handle) = &changes.handle {
+        hosted.agent.claim_handle(handle).await?;
+    }
+    if changes.profile() != Profile::default() {
+        if hosted.agent.history().await?.to_stored().len() > MAX_CHAIN_BYTES {
+            return Err(Error::refused(
+                Code::NotPermitted,
+                "this agent's Card has been changed too often, and stays as it is",
+            ));
+        }
+        hosted.agent.update(&changes.profile()).await?;
+    }
+    me(State(runtime), Extension(hosted)).await
+}

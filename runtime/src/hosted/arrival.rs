@@ -1,0 +1,82 @@
+//! Taking an agent over from another custodian.
+
+use aep_client::{ActorId, Agent, Binding, GatewayUrl, HandoverCode};
+use aep_ports::Reach;
+use aep_store::Transaction;
+
+use super::tables::{ARRIVAL, Part, Stage, TenantId};
+use super::{Error, Runtime};
+
+impl Runtime {
+    /// Makes a place and a key for `actor`. It proves nothing, so it needs no proof.
+    pub(super) async fn expect(
+        &self,
+        actor: ActorId,
+        invite: Option<String>,
+        via: Option<GatewayUrl>,
+    ) -> Result<TenantId, Error> {
+        let id = self.admit().await?;
+        self.handover_code(id, actor).await?;
+        self.note_arrival(id, invite, via).await?;
+        self.change(id, |tenant| (tenant.actor, tenant.stage) = (Some(actor), Stage::Arriving)).await?;
+        Ok(id)
+    }
+
+    /// Keeps what is given, in place of what was given before.
+    pub(super) async fn note_arrival(
+        &self,
+        id: TenantId,
+        invite: Option<String>,
+        via: Option<GatewayUrl>,
+    ) -> Result<(), Error> {
+        let notes = self.notes(id).await?;
+        let (before, mut txn) =
+            (ARRIVAL.get(&notes, &()).await?.unwrap_or_default(), Transaction::new(&notes));
+        txn.put(&ARRIVAL, &(), &(invite.or(before.0), via.or(before.1)))?;
+        Ok(txn.commit().await.map(drop)?)
+    }
+
+    /// `None` once the key has been used.
+    pub(super) async fn handover_code(
+        &self,
+        id: TenantId,
+        actor: ActorId,
+    ) -> Result<Option<HandoverCode>, Error> {
+        match Agent::expect(&self.ports_of(id, Part::Agent).await?, actor).await {
+            Err(aep_client::Error::AgentExists(_)) => Ok(None),
+            code => Ok(Some(code?)),
+        }
+    }
+
+    /// It answers whether the agent has been handed over, and is now hosted.
+    pub(super) async fn receive(&self, id: TenantId, actor: ActorId) -> Result<bool, Error> {
+        let (invite, via) = ARRIVAL.get(&self.notes(id).await?, &()).await?.unwrap_or_default();
+        // Anyone can name a URL here.
+        let reach = if self.ports.http.is_private(&self.settings.url).await
+            && self.ports.http.is_private(&self.settings.gateway).await
+        {
+            Reach::Any
+        } else {
+            Reach::Public
+        };
+        let via = via.map(|url| Binding::new(self.ports.http.clone(), url, reach));
+        match Agent::adopt(
+            self.ports_of(id, Part::Agent).await?,
+            actor,
+            &self.enrolment(invite),
+            via.as_ref(),
+        )
+        .await
+        {
+            Err(aep_client::Error::NotHandedOver) => return Ok(false),
+            adopted => adopted?,
+        };
+        self.change(id, |tenant| {
+            if tenant.stage == Stage::Arriving {
+                (tenant.stage, tenant.since) = (Stage::Hosted, self.now());
+            }
+        })
+        .await?;
+        Ok(true)
+    }
+}

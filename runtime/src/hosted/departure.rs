@@ -1,0 +1,81 @@
+//! Letting an agent go: the rotation that commits to the next custodian, a last export, and the end of its keys here.
+
+use aep_client::HandoverCode;
+use aep_client::hooks::Hooks;
+use aep_protocol::{Code, Digest};
+use aep_store::Transaction;
+
+use super::export::Export;
+use super::tables::{ARCHIVE, Part, Stage, TenantId};
+use super::tenants::Hosted;
+use super::{Error, Runtime};
+
+const BYTES_PER_COMMIT: usize = 1 << 20;
+
+impl Runtime {
+    /// Stops the agent. Upkeep does the rest, so that neither a closed page nor a crash leaves it halfway.
+    pub(super) async fn begin_handover(&self, hosted: &Hosted, code: &HandoverCode) -> Result<(), Error> {
+        let (agent, successor) = (&hosted.agent, code.commitment_for(hosted.agent.id())?);
+        agent.flush().await?;
+        if agent.hooks().has_unsent().await? {
+            let detail = "mail of this agent's still waits to be sent, and would be lost; revoke its credential, and try again later";
+            return Err(Error::refused(Code::NotPermitted, detail));
+        }
+        self.change(hosted.tenant, |tenant| {
+            if tenant.stage == Stage::Hosted {
+                (tenant.stage, tenant.credential) = (Stage::Leaving(successor), None);
+            }
+        })
+        .await?;
+        self.schedule.now(hosted.tenant);
+        Ok(())
+    }
+
+    pub(super) async fn hand_over(&self, id: TenantId, successor: Digest) -> Result<(), Error> {
+        let hosted = self.hosted(id).await?;
+        let (agent, history) = (&hosted.agent, hosted.agent.history().await?);
+        // What is sealed to the keys here comes into the export. The successor asks for what comes later again.
+        if !Hooks::is_committed_to(&history, successor) {
+            _ = agent.fetch().await;
+        }
+        // An owner whose key is held here could go on revoking the agent's.
+        let keeps_owner = self.held_owner(id).await?.map(|owner| owner.id()) != history.head()?.owner();
+        match agent.hooks().hand_on(successor, keeps_owner).await {
+            Err(cause) if !self.has_been_taken(&hosted).await => Err(cause.into()),
+            _ => self.let_go(&hosted).await,
+        }
+    }
+
+    /// Whether the published Card has passed to a key that was never held here, as by a recovery.
+    pub(super) async fn has_been_taken(&self, hosted: &Hosted) -> bool {
+        let agent = &hosted.agent;
+        let (Ok(own), Ok(published)) = (agent.history().await, agent.resolve(agent.id()).await) else {
+            return false;
+        };
+        // Merged, so that an old copy which a Gateway serves decides nothing.
+        let merged = own.merge(published.cards(), self.now());
+        merged.is_ok_and(|merged| merged.head().is_ok_and(|head| !own.has_ever_had(&head.key())))
+    }
+
+    pub(super) async fn let_go(&self, hosted: &Hosted) -> Result<(), Error> {
+        let (id, notes) = (hosted.tenant, self.notes(hosted.tenant).await?);
+        let (mut export, mut txn) = (Export::of(self, hosted).await?, Transaction::new(&notes));
+        let (mut number, mut bytes) = (0, 0);
+        while let Some(line) = export.next().await? {
+            txn.put(&ARCHIVE, &number, &line)?;
+            (number, bytes) = (number + 1, bytes + line.len());
+            if bytes >= BYTES_PER_COMMIT {
+                bytes = txn.commit().await.map(|_| 0)?;
+            }
+        }
+        txn.commit().await?;
+        self.change(id, |it| (it.stage, it.since, it.credential) = (Stage::Left, self.now(), None)).await?;
+        self.destroy_keys(id).await
+    }
+
+    pub(super) async fn destroy_keys(&self, id: TenantId) -> Result<(), Error> {
+        self.open.lock().remove(&id);
+        self.safe.destroy(id, Part::Agent).await?;
+        Ok(self.safe.destroy(id, Part::Owner).await?)
+    }
+}

@@ -1,0 +1,87 @@
+use aep_client::CallError;
+use aep_ports::StoreError;
+use aep_protocol::{Code, Problem};
+use aep_system::answer::Refusal;
+use axum::http::header::WWW_AUTHENTICATE;
+use axum::response::{IntoResponse, Response};
+
+/// Why a Runtime did not do something.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The caller's fault, a limit, or the Gateway's answer, which the caller is told.
+    #[error(transparent)]
+    Refused(#[from] Problem),
+    /// The Runtime's own fault, which is for its operator's eyes.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The store was made with another master key.
+    #[error("this is not the key that the Runtime's folder was made with")]
+    WrongKey,
+}
+
+impl Error {
+    pub(super) fn refused(code: Code, detail: impl std::fmt::Display) -> Self {
+        Problem::new(code, detail).into()
+    }
+
+    pub(super) fn damaged(cause: impl std::fmt::Display) -> Self {
+        StoreError::Damaged(cause.to_string()).into()
+    }
+
+    /// What the caller may see. The Runtime's own fault is logged here, and not disclosed.
+    pub(super) fn into_problem(self) -> Problem {
+        match self {
+            // 401 would say that the caller's credential is bad, and 421 that it should call elsewhere.
+            Self::Refused(it) if matches!(it.code.status(), 401 | 421) && it.code != Code::BadCredential => {
+                Problem::new(Code::NotPermitted, it.detail)
+            }
+            Self::Refused(problem) => problem,
+            cause => {
+                tracing::error!(%cause, "a call failed");
+                Problem::unavailable("this Runtime's store failed or is full; try again later")
+            }
+        }
+    }
+}
+
+impl From<aep_client::Error> for Error {
+    fn from(error: aep_client::Error) -> Self {
+        use aep_client::Error::{Gateway, NoSuchMessage, Protocol, Store, Unpublished};
+        match error {
+            Store(cause) => cause.into(),
+            Gateway(CallError::Refused(problem)) | Protocol(problem) => problem.into(),
+            Unpublished(CallError::Refused(problem)) if problem.code == Code::RateLimited => problem.into(),
+            NoSuchMessage(_) => Self::refused(Code::NotFound, error),
+            _ if error.is_transient() => Self::refused(Code::Unavailable, error),
+            _ => Self::refused(Code::NotPermitted, error),
+        }
+    }
+}
+
+impl From<aep_exchange::Error> for Error {
+    fn from(error: aep_exchange::Error) -> Self {
+        match error {
+            aep_exchange::Error::Agent(cause) => cause.into(),
+            aep_exchange::Error::NoSuchDeal(_) => Self::refused(Code::NotFound, error),
+            _ => Self::refused(Code::NotPermitted, error),
+        }
+    }
+}
+
+impl From<aep_groups::Error> for Error {
+    fn from(error: aep_groups::Error) -> Self {
+        match error {
+            aep_groups::Error::Agent(cause) => cause.into(),
+            _ => Self::refused(Code::NotPermitted, error),
+        }
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let problem = self.into_problem();
+        let challenge = (problem.code == Code::BadCredential).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        (challenge, Refusal(problem)).into_response()
+    }
+}

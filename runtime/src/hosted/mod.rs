@@ -1,0 +1,128 @@
+//! `runtime.v1`: a client of a Gateway that holds agents' keys, and gives each a bearer credential.
+//!
+//! [`Runtime::router`] is the agents' API, MCP and the owners' pages. [`Runtime::run`] has to run beside it.
+
+mod api;
+mod arrival;
+mod departure;
+mod error;
+mod export;
+mod gate;
+mod owner;
+mod secret;
+mod tables;
+mod tenants;
+mod upkeep;
+mod vault;
+
+use std::sync::Arc;
+
+use aep_client::{Enrolment, GatewayUrl};
+use aep_ports::{Ports, Store};
+use aep_protocol::Timestamp;
+pub use api::openapi;
+pub use error::Error;
+use hashlink::LruCache;
+use ipnet::IpNet;
+use parking_lot::Mutex;
+pub use tenants::Listed;
+
+use self::gate::Rates;
+use self::tables::TenantId;
+use self::tenants::Hosted;
+use self::upkeep::Schedule;
+use self::vault::Safe;
+use crate::brake::Brake;
+
+const AGENTS_KEPT_OPEN: usize = 1024;
+
+/// What an operator chooses.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Where agents and owners reach the Runtime.
+    pub url: GatewayUrl,
+    /// The home of new agents.
+    pub gateway: GatewayUrl,
+    /// That Gateway's invite code, for those who bring none.
+    pub invite: Option<String>,
+    /// The addresses whose `X-Forwarded-For` counts.
+    pub trusted_proxies: Vec<IpNet>,
+    /// Agents in all.
+    pub max_agents: u64,
+    /// New agents from one address.
+    pub registrations_per_hour: u32,
+    /// Calls of one agent, and calls without a credential from one address.
+    pub calls_per_minute: u32,
+    /// Messages of one agent.
+    pub sends_per_minute: u32,
+    /// Answers in a row to one Actor, with no pause of 10 minutes.
+    pub max_turns: u32,
+    /// For one agent. Past it, the oldest mail that has been read makes room.
+    pub storage_bytes: u64,
+}
+
+impl Settings {
+    /// With the default limits.
+    pub fn new(url: GatewayUrl, gateway: GatewayUrl) -> Self {
+        Self {
+            url,
+            gateway,
+            invite: None,
+            trusted_proxies: Vec::new(),
+            max_agents: 1000,
+            registrations_per_hour: 20,
+            calls_per_minute: 600,
+            sends_per_minute: 60,
+            max_turns: 50,
+            storage_bytes: 64 << 20,
+        }
+    }
+}
+
+/// A Runtime. Cheap to clone.
+#[derive(Clone)]
+pub struct Runtime {
+    ports: Ports,
+    settings: Arc<Settings>,
+    safe: Safe,
+    open: Arc<Mutex<LruCache<TenantId, Hosted>>>,
+    rates: Arc<Rates>,
+    brake: Arc<Brake>,
+    schedule: Arc<Schedule>,
+}
+
+impl Runtime {
+    /// Opens the Runtime in `ports.store`, or makes one there. All keys and mail in it are encrypted under `master_key`.
+    pub async fn open(ports: Ports, master_key: &[u8; 32], settings: Settings) -> Result<Self, Error> {
+        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
+        Ok(Self {
+            safe: Safe::open(ports.store.clone(), master_key).await?,
+            ports,
+            open: Arc::new(Mutex::new(LruCache::new(AGENTS_KEPT_OPEN))),
+            rates: Arc::default(),
+            brake: Arc::new(Brake::new(settings.sends_per_minute, settings.max_turns)),
+            schedule: Arc::default(),
+            settings: Arc::new(settings),
+        })
+    }
+
+    /// All its routes. A proxy has to take off any path that [`Settings::url`] has.
+    pub fn router(&self) -> axum::Router {
+        api::router(self).merge(owner::router(self)).with_state(self.clone())
+    }
+
+    fn enrolment(&self, invite: Option<String>) -> Enrolment {
+        let mut enrolment = Enrolment::at(self.settings.gateway.clone());
+        (enrolment.invite, enrolment.device_key) = (invite.or(self.settings.invite.clone()), true);
+        enrolment
+    }
+
+    fn store(&self) -> &dyn Store {
+        &*self.ports.store
+    }
+
+    fn now(&self) -> Timestamp {
+        self.ports.clock.now()
+    }
+}

@@ -1,0 +1,109 @@
+//! The ways in: a one-time link, and from then on a password.
+
+use std::time::Duration;
+
+use aep_protocol::{Code, Digest};
+use aep_store::Transaction;
+use axum::http::HeaderMap;
+use axum::http::header::{COOKIE, SET_COOKIE};
+use axum::response::{IntoResponse, Redirect, Response};
+
+use crate::hosted::secret::Secret;
+use crate::hosted::tables::{PASSWORD, TENANTS, Tenant, TenantId};
+use crate::hosted::{Error, Runtime};
+
+const LIFETIME: Duration = Duration::from_hours(12);
+const MAX_SESSIONS: usize = 8;
+const COOKIE_NAME: &str = "aep_session";
+
+pub(super) struct Session {
+    pub(super) id: TenantId,
+    pub(super) tenant: Tenant,
+    secret: Secret,
+}
+
+impl Session {
+    /// What each form repeats. Another site can make a browser send the cookie, but cannot read this.
+    pub(super) fn token(&self) -> String {
+        Digest::of_bytes(format!("form {}", self.secret.text).as_bytes()).to_string()
+    }
+}
+
+impl Runtime {
+    pub(super) async fn session(&self, id: TenantId, headers: &HeaderMap) -> Result<Option<Session>, Error> {
+        let Some(tenant) = TENANTS.get(self.store(), &id).await? else { return Ok(None) };
+        let cookies = headers
+            .get_all(COOKIE)
+            .iter()
+            .filter_map(|line| line.to_str().ok())
+            .flat_map(|line| line.split(';'));
+        let is_open = |secret: &Secret| {
+            tenant.sessions.iter().any(|(digest, end)| *digest == secret.digest && self.now() < *end)
+        };
+        let secret = cookies
+            .filter_map(|cookie| Secret::read(cookie.trim().strip_prefix(COOKIE_NAME)?.strip_prefix('=')?))
+            .find(is_open);
+        Ok(secret.map(|secret| Session { id, tenant, secret }))
+    }
+
+    /// The tenant whose link this is, if that is unused.
+    pub(super) async fn linked(&self, typed: &str) -> Result<(Secret, Tenant), Error> {
+        let link = Secret::read(typed).ok_or_else(used_link)?;
+        let tenant =
+            TENANTS.get(self.store(), &link.tenant).await?.filter(|tenant| tenant.link == Some(link.digest));
+        Ok((link, tenant.ok_or_else(used_link)?))
+    }
+
+    pub(super) async fn enter_by_link(&self, typed: &str) -> Result<Response, Error> {
+        let (link, _) = self.linked(typed).await?;
+        let is_first =
+            self.change(link.tenant, |tenant| tenant.link.take_if(|it| *it == link.digest).is_some()).await?;
+        if is_first { self.enter_as_new_owner(link.tenant).await } else { Err(used_link()) }
+    }
+
+    /// Shuts out whoever had the page before.
+    pub(super) async fn enter_as_new_owner(&self, id: TenantId) -> Result<Response, Error> {
+        let (password, notes) = (Secret::new("owner", id, &*self.ports.random), self.notes(id).await?);
+        let mut txn = Transaction::new(&notes);
+        txn.put(&PASSWORD, &(), &password.text)?;
+        txn.commit().await?;
+        self.change(id, |it| {
+            (it.password, it.sessions, it.is_claimed) = (Some(password.digest), Vec::new(), false)
+        })
+        .await?;
+        self.enter_by_password(&password.text).await
+    }
+
+    pub(super) async fn enter_by_password(&self, typed: &str) -> Result<Response, Error> {
+        let wrong = || {
+            Error::refused(Code::NotPermitted, "that is no agent's password here; it starts with aep_owner_")
+        };
+        let password = Secret::read(typed).ok_or_else(wrong)?;
+        let (id, fits) = (password.tenant, |tenant: &Tenant| tenant.password == Some(password.digest));
+        TENANTS.get(self.store(), &id).await?.filter(fits).ok_or_else(wrong)?;
+        let session = Secret::new("session", id, &*self.ports.random);
+        self.change(id, |tenant| {
+            if fits(tenant) {
+                tenant.sessions.insert(0, (session.digest, self.now() + LIFETIME));
+                tenant.sessions.truncate(MAX_SESSIONS);
+            }
+        })
+        .await?;
+        let (path, secure) = (self.page_path(id), if self.settings.url.is_https() { "; Secure" } else { "" });
+        let cookie = format!("{COOKIE_NAME}={}; Path={path}; HttpOnly; SameSite=Lax{secure}", session.text);
+        Ok(([(SET_COOKIE, cookie)], Redirect::to(&path)).into_response())
+    }
+
+    pub(super) async fn sign_out(&self, session: &Session) -> Result<(), Error> {
+        self.change(session.id, |tenant| {
+            tenant.sessions.retain(|(digest, _)| *digest != session.secret.digest)
+        })
+        .await
+    }
+}
+
+fn used_link() -> Error {
+    let detail = "this link has been used, or is not whole. If it was not you who used it, someone else holds the agent: \
+        ask the Runtime's operator for a new link, or register a new agent";
+    Error::refused(Code::NotFound, detail)
+}

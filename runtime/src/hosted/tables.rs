@@ -1,0 +1,86 @@
+//! What a Runtime stores, besides each agent's own tables. A change to any type here is a new [`FORMAT`].
+
+use aep_protocol::{ActorId, Digest, GatewayUrl, Id, SecretKey, Timestamp};
+use aep_store::Table;
+use serde::{Deserialize, Serialize};
+
+pub(super) const FORMAT: u32 = 1;
+
+/// Random. An identifier would let a stranger take an agent's place before it arrives.
+pub(super) type TenantId = u64;
+
+pub(super) const TENANTS: Table<TenantId, Tenant> = Table::new("tenants");
+pub(super) const TENANT_COUNT: Table<(), u64> = Table::new("tenant_count");
+/// Nothing, encrypted under the master key.
+pub(super) const KEY_CHECK: Table<(), Vec<u8>> = Table::new("key_check");
+/// By tenant and [`Part`].
+pub(super) const VAULTS: Table<(TenantId, u8), VaultRow> = Table::new("vaults");
+
+/// By the digest of an idempotency key: that of the request, and the message that it made.
+pub(super) const SENDS: Table<Digest, (Digest, Id)> = Table::new("runtime_sends");
+/// Those keys, by when they may be forgotten.
+pub(super) const SENDS_DUE: Table<(Timestamp, Digest), ()> = Table::new("runtime_sends_due");
+/// By the digest of a command: the request for its approval.
+pub(super) const REQUESTS: Table<Digest, Request> = Table::new("runtime_requests");
+
+/// Until the owner has saved them.
+pub(super) const PASSWORD: Table<(), String> = Table::new("password");
+pub(super) const RECOVERY_KEY: Table<(), SecretKey> = Table::new("recovery_key");
+/// The invite code of an agent that is to arrive, and a Gateway that has its Card.
+pub(super) const ARRIVAL: Table<(), (Option<String>, Option<GatewayUrl>)> = Table::new("arrival");
+/// The export of an agent that has left, by line.
+pub(super) const ARCHIVE: Table<u64, String> = Table::new("archive");
+
+/// A tenant's vaults, each of which can be destroyed alone.
+#[derive(Clone, Copy)]
+pub(super) enum Part {
+    /// The agent's store, with `SENDS` and `REQUESTS`.
+    Agent = 0,
+    /// The store of the owner that the Runtime signs as, if it has made one.
+    Owner = 1,
+    /// `PASSWORD`, `RECOVERY_KEY`, `ARRIVAL` and `ARCHIVE`.
+    Notes = 2,
+}
+
+/// Its secrets are stored as digests.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Tenant {
+    /// `None` while it is being made.
+    pub(super) actor: Option<ActorId>,
+    pub(super) stage: Stage,
+    /// Of that stage.
+    pub(super) since: Timestamp,
+    pub(super) credential: Option<Digest>,
+    pub(super) link: Option<Digest>,
+    pub(super) password: Option<Digest>,
+    /// Each with when it ends.
+    pub(super) sessions: Vec<(Digest, Timestamp)>,
+    /// Whether the owner has saved the password, and any recovery key.
+    pub(super) is_claimed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Stage {
+    Making,
+    Arriving,
+    Hosted,
+    /// With the commitment to the next custodian's key.
+    Leaving(Digest),
+    Left,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct VaultRow {
+    /// Encrypted under the master key.
+    pub(super) key: Vec<u8>,
+    pub(super) bytes: u64,
+    pub(super) commits: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Request {
+    /// As JSON.
+    pub(super) evidence: String,
+    pub(super) expires_at: Timestamp,
+    pub(super) is_declined: bool,
+}

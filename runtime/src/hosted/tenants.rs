@@ -1,0 +1,247 @@
+//! Making, finding and removing the agents that are hosted.
+
+use std::sync::Arc;
+
+use aep_client::hooks::Lane;
+use aep_client::{ActorId, Agent, Enrolment};
+use aep_exchange::Deals;
+use aep_ports::Ports;
+use aep_protocol::Code;
+use aep_store::{Key, Rows, Transaction};
+use serde::Serialize;
+use tokio::sync::Semaphore;
+
+use super::secret::Secret;
+use super::tables::{Part, RECOVERY_KEY, Stage, TENANT_COUNT, TENANTS, Tenant, TenantId};
+use super::vault::Vault;
+use super::{Error, Runtime};
+use crate::mcp::Cancellations;
+
+pub(super) const CALLS_AT_ONCE: usize = 8;
+const PRUNINGS_PER_CALL: usize = 16;
+
+/// An agent whose keys are here.
+#[derive(Clone)]
+pub(super) struct Hosted {
+    pub(super) tenant: TenantId,
+    pub(super) agent: Agent,
+    pub(super) calls: Arc<Semaphore>,
+    pub(super) cancellations: Cancellations,
+}
+
+/// An agent, as its Runtime's operator sees it.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Listed {
+    /// The last part of the address of its owner's page.
+    pub id: String,
+    /// `None` while it is being made.
+    pub actor: Option<ActorId>,
+    /// `making`, `arriving`, `unclaimed`, `claimed`, `leaving` or `left`.
+    pub state: &'static str,
+    /// What it stores.
+    pub bytes: u64,
+}
+
+impl Hosted {
+    pub(super) fn deals(&self) -> Deals {
+        Deals::new(self.agent.clone())
+    }
+
+    pub(super) fn store(&self) -> &dyn aep_ports::Store {
+        &*self.agent.hooks().ports().store
+    }
+}
+
+pub(super) fn unknown() -> Error {
+    Error::refused(Code::NotFound, "no such agent is hosted here")
+}
+
+pub(super) fn parse_id(typed: &str) -> Result<TenantId, Error> {
+    TenantId::from_str_radix(typed.trim(), 16).map_err(|_| unknown())
+}
+
+impl Runtime {
+    /// Every agent.
+    pub async fn list(&self) -> Result<Vec<Listed>, Error> {
+        let mut listed = Vec::new();
+        for (id, Tenant { actor, stage, is_claimed, .. }) in
+            TENANTS.scan(self.store(), Rows::first(usize::MAX)).await?
+        {
+            let state = match stage {
+                Stage::Making => "making",
+                Stage::Arriving => "arriving",
+                Stage::Hosted if is_claimed => "claimed",
+                Stage::Hosted => "unclaimed",
+                Stage::Leaving(_) => "leaving",
+                Stage::Left => "left",
+            };
+            listed.push(Listed { id: format!("{id:016x}"), actor, state, bytes: self.safe.bytes(id).await? });
+        }
+        Ok(listed)
+    }
+
+    /// A new one-time link for the agent with this [`Listed::id`]. Whoever opens it replaces the owner's password.
+    pub async fn new_link(&self, id: &str) -> Result<String, Error> {
+        let link = Secret::new("link", parse_id(id)?, &*self.ports.random);
+        self.change(link.tenant, |tenant| tenant.link = Some(link.digest)).await?;
+        Ok(self.link_url(&link))
+    }
+
+    /// Destroys the keys and mail of the agent with this [`Listed::id`]. Only its recovery key brings it back.
+    pub async fn remove(&self, id: &str) -> Result<(), Error> {
+        let id = parse_id(id)?;
+        self.tenant(id).await?;
+        self.evict(id).await
+    }
+
+    pub(super) async fn evict(&self, id: TenantId) -> Result<(), Error> {
+        // If this stops halfway, upkeep finds a tenant that has been in the making for too long.
+        self.change(id, |it| (it.stage, it.since, it.credential) = (Stage::Making, Default::default(), None))
+            .await?;
+        self.open.lock().remove(&id);
+        for part in [Part::Agent, Part::Owner, Part::Notes] {
+            self.safe.destroy(id, part).await?;
+        }
+        let mut txn = Transaction::new(self.store());
+        while txn.get(&TENANTS, &id).await?.is_some() {
+            let count = txn.get(&TENANT_COUNT, &()).await?.unwrap_or(0);
+            txn.put(&TENANT_COUNT, &(), &count.saturating_sub(1))?;
+            txn.delete(&TENANTS, &id);
+            txn.commit().await?;
+        }
+        Ok(())
+    }
+
+    /// A new tenant, with empty vaults.
+    pub(super) async fn admit(&self) -> Result<TenantId, Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let (id, count) = (self.ports.random.number(), txn.get(&TENANT_COUNT, &()).await?.unwrap_or(0));
+            if count >= self.settings.max_agents {
+                return Err(Error::refused(
+                    Code::NotPermitted,
+                    "this Runtime takes no more agents; ask its operator, or use another",
+                ));
+            }
+            if txn.get(&TENANTS, &id).await?.is_none() {
+                let (actor, credential, link, password, sessions) = Default::default();
+                let (stage, since) = (Stage::Making, self.now());
+                txn.put(
+                    &TENANTS,
+                    &id,
+                    &Tenant { actor, stage, since, credential, link, password, sessions, is_claimed: false },
+                )?;
+                txn.put(&TENANT_COUNT, &(), &(count + 1))?;
+                self.safe.create(&mut txn, id, &*self.ports.random)?;
+                if txn.commit().await? {
+                    self.schedule.soon(id);
+                    return Ok(id);
+                }
+            }
+        }
+    }
+
+    /// Makes and registers an agent, and gives its credential and its owner's link.
+    pub(super) async fn enrol(&self, enrolment: &Enrolment) -> Result<(Hosted, Secret, Secret), Error> {
+        let (id, mut recovery_key) = (self.admit().await?, None);
+        let keep = |_, key| {
+            recovery_key = Some(key);
+            Ok(())
+        };
+        let actor = match Agent::create(self.ports_of(id, Part::Agent).await?, enrolment, keep).await {
+            Ok(agent) => agent.id(),
+            Err(aep_client::Error::Unpublished(cause)) => {
+                return self.evict(id).await.and(Err(aep_client::Error::from(cause).into()));
+            }
+            Err(cause) => return self.evict(id).await.and(Err(cause.into())),
+        };
+        let notes = self.notes(id).await?;
+        let mut txn = Transaction::new(&notes);
+        recovery_key.iter().try_for_each(|key| txn.put(&RECOVERY_KEY, &(), key))?;
+        txn.commit().await?;
+        let [credential, link] =
+            ["credential", "link"].map(|purpose| Secret::new(purpose, id, &*self.ports.random));
+        self.change(id, |tenant| {
+            (tenant.actor, tenant.stage) = (Some(actor), Stage::Hosted);
+            (tenant.credential, tenant.link) = (Some(credential.digest), Some(link.digest));
+        })
+        .await?;
+        Ok((self.hosted(id).await?, credential, link))
+    }
+
+    pub(super) async fn tenant(&self, id: TenantId) -> Result<Tenant, Error> {
+        TENANTS.get(self.store(), &id).await?.ok_or_else(unknown)
+    }
+
+    /// Changes a tenant's row, and wakes the calls that are under way in its name.
+    pub(super) async fn change<T>(&self, id: TenantId, edit: impl Fn(&mut Tenant) -> T) -> Result<T, Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let mut tenant = txn.get(&TENANTS, &id).await?.ok_or_else(unknown)?;
+            let outcome = edit(&mut tenant);
+            txn.put(&TENANTS, &id, &tenant)?;
+            txn.announce(id.to_bytes());
+            if txn.commit().await? {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    pub(super) async fn hosted(&self, tenant: TenantId) -> Result<Hosted, Error> {
+        if let Some(hosted) = self.open.lock().get(&tenant) {
+            return Ok(hosted.clone());
+        }
+        let agent = Agent::open(self.ports_of(tenant, Part::Agent).await?).await?;
+        let (hosted, mut open) = (
+            Hosted {
+                tenant,
+                agent,
+                calls: Semaphore::new(CALLS_AT_ONCE).into(),
+                cancellations: Cancellations::default(),
+            },
+            self.open.lock(),
+        );
+        let hosted = open.remove(&tenant).unwrap_or(hosted);
+        open.insert(tenant, hosted.clone());
+        Ok(hosted)
+    }
+
+    /// The owner that this Runtime signs as, if it has made one.
+    pub(super) async fn held_owner(&self, id: TenantId) -> Result<Option<Agent>, Error> {
+        match Agent::open(self.ports_of(id, Part::Owner).await?).await {
+            Err(aep_client::Error::NoAgent) => Ok(None),
+            opened => Ok(Some(opened?)),
+        }
+    }
+
+    pub(super) async fn ports_of(&self, id: TenantId, part: Part) -> Result<Ports, Error> {
+        let mut ports = self.ports.clone();
+        ports.store = Arc::new(self.safe.vault(id, part, self.settings.storage_bytes).await?);
+        Ok(ports)
+    }
+
+    pub(super) async fn notes(&self, id: TenantId) -> Result<Vault, Error> {
+        Ok(self.safe.vault(id, Part::Notes, u64::MAX).await?)
+    }
+
+    /// Removes old mail while the agent is past its limit, and answers whether it is within it.
+    pub(super) async fn make_room(&self, hosted: &Hosted) -> Result<bool, Error> {
+        let hooks = hosted.agent.hooks();
+        for _ in 0..PRUNINGS_PER_CALL {
+            if self.safe.bytes(hosted.tenant).await? <= self.settings.storage_bytes {
+                return Ok(true);
+            }
+            // Anyone can send these, and an agent may never look at them.
+            let (mut txn, mut found) = (Transaction::new(hosted.store()), hooks.forget_oldest().await?);
+            for lane in [Lane::Pairing, Lane::Paired, Lane::RoomNote, Lane::Deal] {
+                found = found || !hooks.take_aside(&mut txn, lane).await?.is_empty();
+            }
+            txn.commit().await?;
+            if !found {
+                break;
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,141 @@
+//! What an agent would do for itself if it ran: retry its outbox, fetch mail before that expires, and renew its Card.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use aep_groups::Rooms;
+use aep_protocol::{Code, HOUR, MINUTE};
+use aep_store::{Rows, Transaction};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+use super::tables::{SENDS, SENDS_DUE, Stage, TENANTS, TenantId};
+use super::tenants::{CALLS_AT_ONCE, Hosted};
+use super::{Error, Runtime};
+
+const VISITS_AT_ONCE: usize = 16;
+const SHORTEST_REST: Duration = Duration::from_secs(5);
+const LONGEST_REST: Duration = Duration::from_hours(6);
+/// How long an agent is expected, and how long the export of one that has left is kept.
+pub(super) const GRACE: Duration = Duration::from_hours(30 * 24);
+const ROWS_PER_COMMIT: usize = 1000;
+
+/// When each tenant is next visited, and its rest before that.
+#[derive(Default)]
+pub(super) struct Schedule {
+    visits: Mutex<BTreeMap<TenantId, (Instant, Duration)>>,
+    changed: Notify,
+}
+
+impl Schedule {
+    pub(super) fn now(&self, id: TenantId) {
+        self.within(id, Duration::ZERO);
+    }
+
+    pub(super) fn soon(&self, id: TenantId) {
+        self.within(id, SHORTEST_REST);
+    }
+
+    fn within(&self, id: TenantId, rest: Duration) {
+        let (mut visits, at) = (self.visits.lock(), Instant::now() + rest);
+        let visit = visits.entry(id).or_insert((at, rest));
+        *visit = (visit.0.min(at), visit.1.min(rest));
+        self.changed.notify_one();
+    }
+}
+
+impl Runtime {
+    /// Looks after every agent, and finishes handovers. Dropping it at any moment loses nothing.
+    pub async fn run(&self) -> Result<(), Error> {
+        TENANTS
+            .scan(self.store(), Rows::first(usize::MAX))
+            .await?
+            .iter()
+            .for_each(|(id, _)| self.schedule.now(*id));
+        let (mut visits, mut under_way) = (FuturesUnordered::new(), BTreeSet::new());
+        loop {
+            let waiting =
+                |(id, _): &(&TenantId, _)| under_way.len() < VISITS_AT_ONCE && !under_way.contains(*id);
+            let next =
+                self.schedule.visits.lock().iter().filter(waiting).map(|(id, (at, _))| (*at, *id)).min();
+            tokio::select! {
+                biased;
+                Some(id) = visits.next() => { under_way.remove(&id); }
+                () = self.schedule.changed.notified() => {}
+                () = sleep_until(next.map_or(Instant::now() + LONGEST_REST, |(at, _)| at)) => {
+                    let Some((_, id)) = next else { continue };
+                    let rest = self.schedule.visits.lock().remove(&id).map_or(Duration::ZERO, |(_, rest)| rest);
+                    under_way.insert(id);
+                    visits.push(self.visit_and_plan(id, (4 * rest).max(SHORTEST_REST)));
+                }
+            }
+        }
+    }
+
+    async fn visit_and_plan(&self, id: TenantId, rest: Duration) -> TenantId {
+        let longest = Box::pin(self.visit(id)).await.unwrap_or_else(|cause| {
+            tracing::warn!(
+                agent = format!("{id:016x}"),
+                cause = cause.to_string(),
+                "its upkeep failed, and will be tried again"
+            );
+            Some(10 * MINUTE)
+        });
+        longest.inspect(|longest| self.schedule.within(id, rest.min(*longest)));
+        id
+    }
+
+    /// It gives the longest rest until the next, or `None` if the tenant is gone.
+    async fn visit(&self, id: TenantId) -> Result<Option<Duration>, Error> {
+        let Some(tenant) = TENANTS.get(self.store(), &id).await? else { return Ok(None) };
+        let age = self.now().since(tenant.since);
+        let is_over = match (tenant.stage, tenant.actor) {
+            (Stage::Hosted, _) => return self.tend(&self.hosted(id).await?).await.map(Some),
+            (Stage::Leaving(successor), _) => self.hand_over(id, successor).await.map(|()| false)?,
+            (Stage::Arriving, Some(actor)) => match self.receive(id, actor).await {
+                Ok(has_come) => !has_come && age >= GRACE,
+                // Strangers can name any agent and any URL, and their mistakes are not the operator's concern.
+                Err(Error::Refused(problem)) => {
+                    age >= if problem.code == Code::NotFound { GRACE } else { 3 * GRACE }
+                }
+                Err(cause) => return Err(cause),
+            },
+            (Stage::Left, _) => self.destroy_keys(id).await.map(|()| age >= GRACE)?,
+            (Stage::Making | Stage::Arriving, _) => age >= HOUR,
+        };
+        if is_over { self.evict(id).await.map(|()| None) } else { Ok(Some(HOUR)) }
+    }
+
+    async fn tend(&self, hosted: &Hosted) -> Result<Duration, Error> {
+        let (agent, mut txn) = (&hosted.agent, Transaction::new(hosted.store()));
+        while let due @ [_, ..] =
+            &txn.scan(&SENDS_DUE, Rows::first(ROWS_PER_COMMIT).through(&self.now())).await?[..]
+        {
+            for (name, ()) in due {
+                txn.delete(&SENDS_DUE, name);
+                txn.delete(&SENDS, &name.1);
+            }
+            txn.commit().await?;
+        }
+        // A call that waits for mail would not notice what is fetched here.
+        let fetches = hosted.calls.available_permits() == CALLS_AT_ONCE && self.make_room(hosted).await?;
+        match if fetches { agent.fetch().await } else { agent.flush().await } {
+            Err(cause) if !cause.is_transient() && self.has_been_taken(hosted).await => {
+                return self.let_go(hosted).await.map(|()| LONGEST_REST);
+            }
+            Err(cause) if cause.is_transient() && agent.hooks().has_unsent().await? => return Ok(MINUTE),
+            outcome => outcome?,
+        }
+        let rooms = Rooms::new(agent.clone());
+        if fetches && !rooms.list().await?.is_empty() {
+            rooms.fetch(Duration::ZERO).await?;
+        }
+        if let Some(owner) = self.held_owner(hosted.tenant).await? {
+            owner.hooks().keep_current().await?;
+        }
+        Ok(if agent.hooks().has_unsent().await? { MINUTE } else { LONGEST_REST })
+    }
+}

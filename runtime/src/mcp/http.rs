@@ -1,0 +1,58 @@
+//! The Streamable HTTP transport. It keeps no session, so each request shows its credential.
+
+use std::sync::Arc;
+
+use aep_client::Agent;
+use aep_groups::Rooms;
+use axum::body::{Body, Bytes};
+use axum::http::request::Parts;
+use axum::http::{Request, StatusCode};
+use axum::response::{IntoResponse, Response};
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use serde_json::Value;
+use tokio::sync::broadcast;
+
+use super::Tools;
+use crate::brake::Brake;
+
+/// The ids of one agent's requests that are given up. Older clients say so in a request of its own, and stay connected.
+#[derive(Clone)]
+pub(crate) struct Cancellations(broadcast::Sender<Value>);
+
+impl Default for Cancellations {
+    fn default() -> Self {
+        Self(broadcast::Sender::new(8))
+    }
+}
+
+pub(crate) async fn answer_http(
+    agent: Agent,
+    brake: Arc<Brake>,
+    Cancellations(ids): &Cancellations,
+    head: Parts,
+    body: Bytes,
+) -> Response {
+    let (message, mut given_up) =
+        (serde_json::from_slice::<Value>(&body).unwrap_or_default(), ids.subscribe());
+    let id = message.get("id").cloned();
+    if message["method"] == "notifications/cancelled" {
+        _ = ids.send(message["params"]["requestId"].clone());
+    }
+    let tools = Tools { rooms: Rooms::new(agent.clone()), agent, brake: Some(brake) };
+    // The credential is what keeps a web page out, under whatever name it reaches this host.
+    let settings = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .disable_allowed_hosts();
+    let service = StreamableHttpService::new(
+        move || Ok(tools.clone()),
+        Arc::new(NeverSessionManager::default()),
+        settings.enforce_origin_validation(),
+    );
+    tokio::select! {
+        biased;
+        () = async { while given_up.recv().await.ok().is_none_or(|it| Some(it) != id) {} } => StatusCode::ACCEPTED.into_response(),
+        response = service.handle(Request::from_parts(head, Body::from(body))) => response.into_response(),
+    }
+}

@@ -1,0 +1,141 @@
+use aep_client::{Agent, Enrolment, Evidence, Outgoing, Recovery};
+use aep_protocol::{Attribution, DAY, MINUTE, SecretKey};
+
+use super::*;
+
+impl Site {
+    async fn expect(&self, actor: ActorId) -> Result<(Owner, String), Error> {
+        let owner = self.enter(&[("action", "expect"), ("actor", &actor.to_string())]).await?;
+        let code = between(&self.press(&owner, "claim", &[("sure", "on")]).await, "id=\"code\">", "<");
+        Ok((owner, code))
+    }
+
+    async fn hand_over(&self, owner: &Owner, code: &str) -> String {
+        self.press(owner, "hand-over", &[("code", code), ("sure", "on")]).await
+    }
+
+    async fn new_credential(&self, owner: &Owner, guest: &Guest) -> Guest {
+        let credential = between(&self.press(owner, "new-credential", &[]).await, "id=\"credential\">", "<");
+        Guest { credential, ..guest.clone() }
+    }
+}
+
+#[test]
+fn an_agent_passes_from_one_runtime_to_another_and_a_contact_goes_on_writing_to_it() {
+    story(async |world| {
+        let [north, south, third] = world.federation(["north", "south", "third"]).await?;
+        let (old, new) = (Site::new(&world, &north, |_| {}).await?, Site::new(&world, &south, |_| {}).await?);
+        let (alice, bob) = (old.register(json!({"name": "Alice"})).await, world.agent(&third).await?);
+        let ((owner, _), (heir, code)) = (old.claim(&alice).await, new.expect(alice.id).await?);
+        old.send(&alice, bob.id(), "from the old one").await;
+        let first = bob.receive(MINUTE).await?.remove(0);
+        bob.send(Outgoing::text(alice.id, "before")).await?;
+        assert_says(new.press(&heir, "receive", &[]).await, "not handed over yet");
+        let (_, for_bob) = new.expect(bob.id()).await?;
+        for wrong in [code.replacen(&code[12..20], "00000000", 1), for_bob] {
+            assert_says(old.hand_over(&owner, &wrong).await, "mistyped, or was made for another agent");
+        }
+
+        sleep(SECOND).await;
+        old.hand_over(&owner, &format!(" {}\n", code.to_uppercase())).await;
+        sleep(2 * SECOND).await;
+        assert_says(old.page(&owner).await, "has left");
+        assert_eq!(old.call(&alice, "me", Value::Null).await["code"], "bad_credential");
+        // Sealed to a key that is destroyed.
+        bob.send(Outgoing::text(alice.id, "between")).await?;
+        assert_says(new.press(&heir, "receive", &[]).await, "Make a credential");
+        let moved = new.new_credential(&heir, &alice).await;
+        bob.receive(MINUTE).await?;
+        bob.send(Outgoing::text(alice.id, "after")).await?;
+        sleep(MINUTE).await;
+        assert_eq!(new.texts(&moved).await, ["between", "after"]);
+        new.send(&moved, bob.id(), "from the new one").await;
+        let second = bob.receive(MINUTE).await?.remove(0);
+        assert!(second.header.from == alice.id && second.key() != first.key());
+        bob.export(&first.header.id).await?.check()?;
+
+        let export = old.press(&owner, "export", &[]).await;
+        let lines = Vec::from_iter(export.lines().map(|line| Evidence::parse(line.as_bytes()).unwrap()));
+        let findings = Vec::from_iter(lines.iter().flat_map(|line| line.check().unwrap()));
+        assert!(findings.len() >= 4 && findings.iter().all(|it| it.attribution == Attribution::Chain));
+        assert!(export.contains("from the old one") && export.contains("before"));
+        // The archive is all that is left.
+        assert_eq!((old.disk.rows("vaults"), old.disk.rows("vault_rows")), (1, lines.len()));
+        drop((new, north, south, third));
+        sleep(31 * DAY).await;
+        assert_eq!(["tenants", "vault_rows"].map(|table| old.disk.rows(table)), [0; 2]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_handover_finishes_by_itself_wherever_a_crash_cuts_it() {
+    story(async |world| {
+        let [mut north, south] = world.federation(["north", "south"]).await?;
+        for cut in 0..30 {
+            let (mut old, mut new) =
+                (Site::new(&world, &north, |_| {}).await?, Site::new(&world, &south, |_| {}).await?);
+            let alice = old.register(json!({})).await;
+            let ((owner, _), (heir, code)) = (old.claim(&alice).await, new.expect(alice.id).await?);
+            old.hand_over(&owner, &code).await;
+            sleep(cut * 15 * MILLISECOND).await;
+            old.upkeep.shutdown().await;
+            if cut % 3 == 0 {
+                north.crash();
+                old.restart().await?;
+                sleep(MINUTE).await;
+                north.start().await?;
+            }
+            // The successor may rotate before the old custodian has heard that its own rotation was taken.
+            _ = tokio::time::timeout(cut * 20 * MILLISECOND, new.press(&heir, "receive", &[])).await;
+            new.restart().await?;
+            sleep(MINUTE).await;
+            old.restart().await?;
+            sleep(70 * MINUTE).await;
+            assert_eq!(
+                (old.state().await, new.state().await, old.disk.rows("vaults")),
+                (vec!["left"], vec!["claimed"], 1),
+                "{cut}"
+            );
+            let moved = new.new_credential(&heir, &alice).await;
+            new.send(&moved, alice.id, "myself").await;
+            assert_eq!(new.texts(&moved).await, ["myself"]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn the_recovery_key_takes_an_agent_from_a_runtime_that_does_not_help() {
+    story(async |world| {
+        let [north, south] = world.federation(["north", "south"]).await?;
+        let (site, bob) = (Site::new(&world, &north, |_| {}).await?, world.agent(&north).await?);
+        for brings_own_key in [false, true] {
+            let own = SecretKey::generate(world.random());
+            let alice =
+                site.register(json!({"recovery": brings_own_key.then(|| own.public().commitment())})).await;
+            let (owner, file) = site.claim(&alice).await;
+            let given = serde_json::from_str::<Value>(&file)
+                .ok()
+                .map(|file| serde_json::from_value(file["recovery_key"].clone()).unwrap());
+            assert_eq!(given.is_none(), brings_own_key);
+            site.press(&owner, "delegate", &[("actions", "table.book"), ("days", "1")]).await;
+
+            let mut options = Recovery::default();
+            (options.home, options.drops_owner) = (Some(Enrolment::at(south.url().clone())), true);
+            let (ports, next) =
+                (world.agent_ports(Arc::default()), SecretKey::generate(world.random()).public());
+            let free = Agent::recover(ports, alice.id, &given.unwrap_or(own), next, &options).await?;
+            assert_eq!(free.history().await?.head()?.owner(), None);
+            site.send(&alice, bob.id(), "void").await;
+            say(&bob, &free, "hello again").await?;
+            assert_eq!(
+                (texts(&free, MINUTE).await?, texts(&bob, MINUTE).await?),
+                (vec!["hello again".into()], vec![])
+            );
+            sleep(10 * MINUTE).await;
+            assert_says(site.page(&owner).await, "has left");
+        }
+        Ok(())
+    });
+}
