@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use aep_client::{ActorId, Error, Id, Message, Outgoing};
+use aep_ports::Reader;
 use aep_store::Transaction;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
@@ -37,7 +38,7 @@ impl Bridge {
                 let length = request.value["params"]["historyLength"].as_u64();
                 return Ok(rpc::success(request.id(), self.task(&thread, id, length).await?));
             }
-            let task = rpc::stored(self.stored_call(&thread).await?.task.as_deref());
+            let task = rpc::stored(stored_call(self.store(), &thread).await?.task.as_deref());
             let code = if request.method == Method::Cancel { rpc::NOT_CANCELABLE } else { rpc::UNSUPPORTED };
             let remote = rpc::named(&task["id"])
                 .ok_or_else(|| Fault::new(code, "the agent has not taken this up as a task"))?;
@@ -121,7 +122,7 @@ impl Bridge {
     async fn await_answer(&self, thread: &Id, wait: Duration) -> Result<Call, Fault> {
         let (answers, deadline) = (self.store().watch(ANSWERS_TOPIC), Instant::now() + wait);
         loop {
-            let call = self.stored_call(thread).await?;
+            let call = stored_call(self.store(), thread).await?;
             let is_over =
                 rpc::is_last(&rpc::stored(call.answer.as_deref())) || self.loss(&call).await?.is_some();
             if is_over || Instant::now() >= deadline {
@@ -130,13 +131,6 @@ impl Bridge {
             // A rejection comes as a receipt, of which there is no notice.
             _ = timeout_at(deadline.min(Instant::now() + super::RETRY), answers.changed()).await;
         }
-    }
-
-    pub(super) async fn stored_call(&self, thread: &Id) -> Result<Call, Fault> {
-        CALLS
-            .get(self.store(), thread)
-            .await?
-            .ok_or_else(|| Fault::new(rpc::INTERNAL, "the store lacks a call"))
     }
 
     /// Stores a message if it answers a call, and says whether it does.
@@ -177,4 +171,8 @@ impl Bridge {
         txn.announce(ANSWERS_TOPIC.into());
         Ok(true)
     }
+}
+
+pub(super) async fn stored_call(view: &dyn Reader, thread: &Id) -> Result<Call, Fault> {
+    CALLS.get(view, thread).await?.ok_or_else(|| Fault::new(rpc::INTERNAL, "the store lacks a call"))
 }

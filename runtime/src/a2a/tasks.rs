@@ -4,15 +4,18 @@ use aep_client::{Id, Status};
 use serde_json::{Value, json};
 
 use super::Bridge;
+use super::calls::stored_call;
 use super::rpc::{self, Fault};
 use super::tables::Call;
 
 impl Bridge {
     /// The task that began in `thread`, under the id by which its caller knows it.
     pub(super) async fn task(&self, thread: &Id, id: &str, history: Option<u64>) -> Result<Value, Fault> {
-        let first = self.stored_call(thread).await?;
-        let (latest, mut task) = (self.stored_call(&first.latest).await?, rpc::stored(first.task.as_deref()));
-        let answer = rpc::stored(latest.answer.as_deref());
+        // One view, since an answer changes both rows.
+        let view = self.store().snapshot().await?;
+        let first = stored_call(&*view, thread).await?;
+        let latest = stored_call(&*view, &first.latest).await?;
+        let (mut task, answer) = (rpc::stored(first.task.as_deref()), rpc::stored(latest.answer.as_deref()));
         let (error, said) =
             (answer["error"]["message"].as_str().map(String::from), &answer["result"]["message"]);
         let is_refused_turn =

@@ -80,6 +80,14 @@ impl Runtime {
         let notes = self.notes(session.id).await?;
         let (password, recovery_key) =
             (PASSWORD.get(&notes, &()).await?, RECOVERY_KEY.get(&notes, &()).await?);
+        // Whoever registered may have been the agent, which would then hold a key that outranks this page.
+        let commitment = match session.tenant.stage {
+            Stage::Hosted if recovery_key.is_none() => {
+                let history = self.hosted(session.id).await?.agent.history().await?;
+                history.head()?.text("recovery").map(String::from)
+            }
+            _ => None,
+        };
         Ok(html! {
             section {
                 h2 { "Your password" }
@@ -92,6 +100,14 @@ impl Runtime {
                     p { "With this file you can take the agent back from a thief, or from this Runtime without its help. "
                         "The Runtime destroys its copy when you go on." }
                     (session.button("recovery-key", "Download the recovery key"))
+                }
+            }
+            @if let Some(commitment) = commitment {
+                section {
+                    h2 { "The recovery key is not here" }
+                    p { "It stayed with whoever registered this agent, and it can take the agent from you at any time. "
+                        "If " code { "aep agent recovery-key" } " did not print this for you, register a new agent:" }
+                    code.secret { (commitment) }
                 }
             }
             (session.form(html! {

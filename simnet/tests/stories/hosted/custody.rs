@@ -119,6 +119,14 @@ fn the_recovery_key_takes_an_agent_from_a_runtime_that_does_not_help() {
                 .ok()
                 .map(|file| serde_json::from_value(file["recovery_key"].clone()).unwrap());
             assert_eq!(given.is_none(), brings_own_key);
+            if brings_own_key {
+                // It may have been the agent that brought it.
+                let link = site.register(json!({"recovery": own.public().commitment()})).await.link;
+                assert_says(
+                    site.page(&site.open_link(&link).await?).await,
+                    &own.public().commitment().to_string(),
+                );
+            }
             site.press(&owner, "delegate", &[("actions", "table.book"), ("days", "1")]).await;
 
             let mut options = Recovery::default();
