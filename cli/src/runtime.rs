@@ -29,7 +29,7 @@ const CONNECTIONS_PER_ADDRESS: usize = 256;
 #[derive(Subcommand)]
 pub(crate) enum Runtime {
     /// Hold agents' keys, and give each an HTTP API, MCP and a page for its owner
-    Serve(Serve),
+    Serve(Box<Serve>),
     /// Show the agents that are hosted
     List {
         #[command(flatten)]

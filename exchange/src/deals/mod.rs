@@ -29,6 +29,7 @@ use crate::tables::{DEALS, DUE, DealRow};
 #[derive(Clone)]
 pub struct Deals {
     agent: Agent,
+    takes_proposals: bool,
 }
 
 /// A deal as this agent sees it now.
@@ -50,7 +51,12 @@ pub struct View {
 impl Deals {
     /// The deals of `agent`.
     pub fn new(agent: Agent) -> Self {
-        Self { agent }
+        Self { agent, takes_proposals: true }
+    }
+
+    /// Rejects every deal that another has begun. A deal is stored for good, and anyone can propose one.
+    pub fn own_only(self) -> Self {
+        Self { takes_proposals: false, ..self }
     }
 
     /// A deal by what is stored. [`recheck`](Self::recheck) asks for later revocations.

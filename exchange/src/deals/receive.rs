@@ -105,6 +105,13 @@ impl Deals {
                 return Ok(None);
             }
             let row = txn.get(&DEALS, &id).await?;
+            if row.is_none() && !self.takes_proposals {
+                return Err(Problem::new(
+                    Code::NotPermitted,
+                    "this agent takes part only in deals that it begins",
+                )
+                .into());
+            }
             let before = row.as_ref().map(|row| row.deal()).transpose()?;
             let mut deal =
                 before.as_ref().unwrap_or(&carried).merge(carried.records().into_iter().cloned())?;

@@ -15,7 +15,7 @@ impl Runtime {
         invite: Option<String>,
         via: Option<GatewayUrl>,
     ) -> Result<TenantId, Error> {
-        let id = self.admit().await?;
+        let id = self.admit(true).await?;
         self.handover_code(id, actor).await?;
         self.note_arrival(id, invite, via).await?;
         self.change(id, |tenant| (tenant.actor, tenant.stage) = (Some(actor), Stage::Arriving)).await?;

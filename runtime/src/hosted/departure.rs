@@ -16,6 +16,8 @@ impl Runtime {
     /// Stops the agent. Upkeep does the rest, so that neither a closed page nor a crash leaves it halfway.
     pub(super) async fn begin_handover(&self, hosted: &Hosted, code: &HandoverCode) -> Result<(), Error> {
         let (agent, successor) = (&hosted.agent, code.commitment_for(hosted.agent.id())?);
+        // Without its Gateway the agent would be stopped, and get no further.
+        self.reach_gateway().await?;
         agent.flush().await?;
         if agent.hooks().has_unsent().await? {
             let detail = "mail of this agent's still waits to be sent, and would be lost; revoke its credential, and try again later";

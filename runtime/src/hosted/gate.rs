@@ -20,12 +20,15 @@ use super::tenants::CALLS_AT_ONCE;
 use super::{Error, Runtime};
 
 pub(super) const MAX_BODY_BYTES: usize = 512 << 10;
+/// Each publishes the whole chain again.
+const CHANGES_PER_HOUR: u32 = 10;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Rates {
     agents: Mutex<RateLimiter<Instant, TenantId>>,
     addresses: Mutex<RateLimiter<Instant, Caller>>,
     registrations: Mutex<RateLimiter<Instant, Caller>>,
+    changes: Mutex<RateLimiter<Instant, TenantId>>,
 }
 
 /// An extension of each request that needs no credential: its address, if it came over a socket.
@@ -38,6 +41,7 @@ impl Default for Rates {
             agents: Mutex::default(),
             addresses: Mutex::default(),
             registrations: Mutex::new(RateLimiter::per(HOUR)),
+            changes: Mutex::new(RateLimiter::per(HOUR)),
         }
     }
 }
@@ -63,6 +67,12 @@ impl Runtime {
         let allowance = self.settings.registrations_per_hour;
         let admitted = self.rates.registrations.lock().admit(caller, allowance, Instant::now());
         admitted.map_err(too_often(format!("an address brings {allowance} agents an hour here")))
+    }
+
+    pub(super) fn charge_change(&self, tenant: TenantId) -> Result<(), Error> {
+        let admitted = self.rates.changes.lock().admit(tenant, CHANGES_PER_HOUR, Instant::now());
+        admitted
+            .map_err(too_often(format!("an agent changes its Card {CHANGES_PER_HOUR} times an hour here")))
     }
 
     async fn is_in_force(&self, credential: &Secret) -> Result<bool, Error> {

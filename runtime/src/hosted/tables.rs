@@ -16,8 +16,8 @@ pub(super) const KEY_CHECK: Table<(), Vec<u8>> = Table::new("key_check");
 /// By tenant and [`Part`].
 pub(super) const VAULTS: Table<(TenantId, u8), VaultRow> = Table::new("vaults");
 
-/// By the digest of an idempotency key: that of the request, and the message that it made.
-pub(super) const SENDS: Table<Digest, (Digest, Id)> = Table::new("runtime_sends");
+/// By the digest of an idempotency key: that of the request, the message that it made, and its recipient.
+pub(super) const SENDS: Table<Digest, (Digest, Id, ActorId)> = Table::new("runtime_sends");
 /// Those keys, by when they may be forgotten.
 pub(super) const SENDS_DUE: Table<(Timestamp, Digest), ()> = Table::new("runtime_sends_due");
 /// By the digest of a command: the request for its approval.

@@ -45,7 +45,7 @@ pub struct Listed {
 
 impl Hosted {
     pub(super) fn deals(&self) -> Deals {
-        Deals::new(self.agent.clone())
+        Deals::new(self.agent.clone()).own_only()
     }
 
     pub(super) fn store(&self) -> &dyn aep_ports::Store {
@@ -113,12 +113,14 @@ impl Runtime {
         Ok(())
     }
 
-    /// A new tenant, with empty vaults.
-    pub(super) async fn admit(&self) -> Result<TenantId, Error> {
+    /// A new tenant, with empty vaults. Anyone can announce an arrival, so those have a few places of their own.
+    pub(super) async fn admit(&self, is_arrival: bool) -> Result<TenantId, Error> {
         let mut txn = Transaction::new(self.store());
         loop {
             let (id, count) = (self.ports.random.number(), txn.get(&TENANT_COUNT, &()).await?.unwrap_or(0));
-            if count >= self.settings.max_agents {
+            let (most, all) = (self.settings.max_agents, txn.scan(&TENANTS, Rows::first(usize::MAX)).await?);
+            let arriving = all.iter().filter(|(_, tenant)| tenant.stage == Stage::Arriving).count() as u64;
+            if count.saturating_sub(arriving) >= most || (is_arrival && arriving > most / 10) {
                 return Err(Error::refused(
                     Code::NotPermitted,
                     "this Runtime takes no more agents; ask its operator, or use another",
@@ -144,7 +146,7 @@ impl Runtime {
 
     /// Makes and registers an agent, and gives its credential and its owner's link.
     pub(super) async fn enrol(&self, enrolment: &Enrolment) -> Result<(Hosted, Secret, Secret), Error> {
-        let (id, mut recovery_key) = (self.admit().await?, None);
+        let (id, mut recovery_key) = (self.admit(false).await?, None);
         let keep = |_, key| {
             recovery_key = Some(key);
             Ok(())
@@ -225,16 +227,26 @@ impl Runtime {
         Ok(self.safe.vault(id, Part::Notes, u64::MAX).await?)
     }
 
+    /// With nothing to acknowledge, the receipts that are fetched are what makes room.
+    pub(super) async fn may_fetch(&self, hosted: &Hosted) -> Result<bool, Error> {
+        Ok(self.make_room(hosted).await? || !hosted.agent.hooks().has_unread().await?)
+    }
+
     /// Removes old mail while the agent is past its limit, and answers whether it is within it.
     pub(super) async fn make_room(&self, hosted: &Hosted) -> Result<bool, Error> {
         let hooks = hosted.agent.hooks();
-        for _ in 0..PRUNINGS_PER_CALL {
+        for round in 0..PRUNINGS_PER_CALL {
             if self.safe.bytes(hosted.tenant).await? <= self.settings.storage_bytes {
                 return Ok(true);
             }
+            if round == 0 {
+                // What strangers have proposed goes, and the news of its own deals is kept.
+                _ = hosted.deals().take_stored().await;
+                continue;
+            }
             // Anyone can send these, and an agent may never look at them.
             let (mut txn, mut found) = (Transaction::new(hosted.store()), hooks.forget_oldest().await?);
-            for lane in [Lane::Pairing, Lane::Paired, Lane::RoomNote, Lane::Deal] {
+            for lane in [Lane::Pairing, Lane::Paired, Lane::RoomNote] {
                 found = found || !hooks.take_aside(&mut txn, lane).await?.is_empty();
             }
             txn.commit().await?;

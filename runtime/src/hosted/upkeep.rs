@@ -121,7 +121,7 @@ impl Runtime {
             txn.commit().await?;
         }
         // A call that waits for mail would not notice what is fetched here.
-        let fetches = hosted.calls.available_permits() == CALLS_AT_ONCE && self.make_room(hosted).await?;
+        let fetches = hosted.calls.available_permits() == CALLS_AT_ONCE && self.may_fetch(hosted).await?;
         match if fetches { agent.fetch().await } else { agent.flush().await } {
             Err(cause) if !cause.is_transient() && self.has_been_taken(hosted).await => {
                 return self.let_go(hosted).await.map(|()| LONGEST_REST);

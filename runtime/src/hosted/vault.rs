@@ -13,8 +13,9 @@ use super::Error;
 use super::tables::{KEY_CHECK, Part, TenantId, VAULTS, VaultRow};
 
 const ROWS: TableId = TableId { name: "vault_rows", bulky: false };
-/// What a commit may add to a full vault: enough for a Card version or a receipt, and not for a page of mail.
-const SMALL_GROWTH: u64 = 64 << 10;
+/// Up to how far past its limit a vault may be, and what a commit may add there: a message that was admitted and is now
+/// sealed; then a Card version; and at last a changed status.
+const GROWTH: [(u64, u64); 3] = [(6 << 20, 512 << 10), (8 << 20, 64 << 10), (u64::MAX, 64)];
 
 type Name = (TenantId, u8);
 
@@ -198,7 +199,8 @@ impl Store for Vault {
             for key in sizes.keys() {
                 bytes = bytes.saturating_sub(size(key, &store.get(ROWS, key).await?));
             }
-            if row.bytes > self.limit && bytes > row.bytes + SMALL_GROWTH {
+            let (excess, growth) = (row.bytes.saturating_sub(self.limit), bytes.saturating_sub(row.bytes));
+            if excess > 0 && !GROWTH.iter().any(|allowed| excess <= allowed.0 && growth <= allowed.1) {
                 return Err(StoreError::Failed("the agent's storage is full; acknowledge some mail".into()));
             }
             let commits = row.commits + 1;

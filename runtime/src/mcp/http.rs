@@ -28,7 +28,7 @@ impl Default for Cancellations {
 
 pub(crate) async fn answer_http(
     agent: Agent,
-    brake: Arc<Brake>,
+    (brake, is_full): (Arc<Brake>, bool),
     Cancellations(ids): &Cancellations,
     head: Parts,
     body: Bytes,
@@ -39,7 +39,7 @@ pub(crate) async fn answer_http(
     if message["method"] == "notifications/cancelled" {
         _ = ids.send(message["params"]["requestId"].clone());
     }
-    let tools = Tools { rooms: Rooms::new(agent.clone()), agent, brake: Some(brake) };
+    let tools = Tools { rooms: Rooms::new(agent.clone()), agent, brake: Some(brake), is_full };
     // The credential is what keeps a web page out, under whatever name it reaches this host.
     let settings = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)

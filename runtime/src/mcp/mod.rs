@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use aep_client::{ActorId, Address, Agent, Timestamp};
 use aep_groups::Rooms;
-use aep_protocol::Problem;
+use aep_protocol::{Code, Problem};
 use rmcp::model::{CallToolResult, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::service::RequestContext;
 use rmcp::{RoleServer, ServerHandler, ServiceExt, tool_handler};
@@ -45,11 +45,12 @@ struct Tools {
     rooms: Rooms,
     /// For a hosted agent.
     brake: Option<Arc<Brake>>,
+    is_full: bool,
 }
 
 /// Serves the agent's tools on standard input and output, until the client closes them.
 pub async fn serve_stdio(agent: Agent) -> io::Result<()> {
-    let tools = Tools { rooms: Rooms::new(agent.clone()), agent: agent.clone(), brake: None };
+    let tools = Tools { rooms: Rooms::new(agent.clone()), agent: agent.clone(), brake: None, is_full: false };
     let running = tools.serve(rmcp::transport::stdio()).await.map_err(io::Error::other)?;
     tokio::select! {
         biased;
@@ -77,6 +78,9 @@ impl ServerHandler for Tools {
 
 impl Tools {
     fn admit(&self, to: ActorId) -> Result<ActorId, Problem> {
+        if self.is_full {
+            return Err(no_room());
+        }
         self.brake.iter().try_for_each(|brake| brake.admit(self.agent.id(), to)).map(|()| to)
     }
 
@@ -96,6 +100,11 @@ impl Tools {
             .into()),
         }
     }
+}
+
+pub(crate) fn no_room() -> Problem {
+    let detail = "nothing was sent: this agent's storage is full of mail that is unread or undelivered; read and acknowledge it";
+    Problem::new(Code::MailboxFull, detail)
 }
 
 /// A failure is a result too, so that the model can read it and mend its call.

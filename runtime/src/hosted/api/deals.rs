@@ -221,12 +221,6 @@ pub(super) async fn take_step(
     runtime.admit_message(&hosted, other_party(deal.terms(), me)).await?;
     runtime.schedule.soon(hosted.tenant);
     match (step, proposal) {
-        (Deed::Accept, _) if deal.terms().executor == me => {
-            return Err(Error::refused(
-                Code::NotPermitted,
-                "a hosted agent executes no deal; decline this one with `withdraw`",
-            ));
-        }
         (Deed::Accept, Some(proposal)) => deals.accept(id, proposal).await.map(drop)?,
         (Deed::Accept, None) => return Err(Problem::malformed("`accept` needs the deal's `proposal`").into()),
         (Deed::Withdraw, _) => deals.withdraw(id).await.map(drop)?,

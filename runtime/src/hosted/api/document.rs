@@ -2,8 +2,6 @@
 
 use std::sync::LazyLock;
 
-use aep_client::Binding;
-use aep_ports::Reach;
 use aep_protocol::Problem;
 use aep_system::answer::Json;
 use axum::extract::State;
@@ -12,7 +10,7 @@ use axum::response::IntoResponse;
 use serde_json::{Value, json};
 use utoipa::{IntoResponses, OpenApi};
 
-use super::{PATIENCE, deals, inbox, people, profile, send};
+use super::{deals, inbox, people, profile, send};
 use crate::hosted::Runtime;
 
 #[derive(OpenApi)]
@@ -72,8 +70,7 @@ pub(super) async fn serve(State(runtime): State<Runtime>) -> Json<Value> {
 }
 
 pub(super) async fn onboarding(State(runtime): State<Runtime>) -> impl IntoResponse {
-    let gateway = Binding::new(runtime.ports.http.clone(), runtime.settings.gateway.clone(), Reach::Any);
-    let described = gateway.timeout(PATIENCE).describe(runtime.now()).await.ok();
+    let described = runtime.reach_gateway().await.ok();
     let handle = match described.and_then(|history| history.head().ok()?.scopes().into_iter().next()) {
         Some(scope) => format!(
             "Add `\"handle\": \"@NAME.{scope}\"` for an address that people can type; ask your owner which NAME."

@@ -138,8 +138,7 @@ pub(super) async fn inbox(
     if !(1..=MAX_LIMIT).contains(&limit) {
         return Err(Problem::malformed(format!("`limit` is 1 to {MAX_LIMIT}")).into());
     }
-    // With nothing to acknowledge, the receipts that are fetched are what makes room.
-    let warning = match runtime.make_room(&hosted).await? || !agent.hooks().has_unread().await? {
+    let warning = match runtime.may_fetch(&hosted).await? {
         true => warning_of(wait, await_mail(agent, wait)).await,
         false => Some(
             "this agent's storage is full, so further mail waits at the Gateway until this is acknowledged"

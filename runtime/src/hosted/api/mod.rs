@@ -10,8 +10,9 @@ mod send;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aep_client::{ActorId, Address, Agent};
+use aep_client::{ActorId, Address, Agent, Binding, History};
 use aep_groups::Rooms;
+use aep_ports::Reach;
 use aep_protocol::{Code, Problem, json};
 use aep_system::answer::Json;
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request, State};
@@ -68,19 +69,25 @@ pub(super) fn router(runtime: &Runtime) -> Router<Runtime> {
         .method_not_allowed_fallback(async move || Error::refused(Code::WrongMethod, wrong_method))
 }
 
+impl Runtime {
+    pub(super) async fn reach_gateway(&self) -> Result<History, Error> {
+        let gateway = Binding::new(self.ports.http.clone(), self.settings.gateway.clone(), Reach::Any);
+        Ok(gateway.timeout(PATIENCE).describe(self.now()).await.map_err(aep_client::Error::from)?)
+    }
+}
+
 async fn mcp(
     State(runtime): State<Runtime>,
     Extension(hosted): Extension<Hosted>,
     request: Request,
 ) -> Result<Response, Error> {
-    runtime.make_room(&hosted).await?;
+    let limits = (Arc::clone(&runtime.brake), !runtime.make_room(&hosted).await?);
     // So that an assistant can be invited to a room.
     _ = timeout(PATIENCE, Rooms::new(hosted.agent.clone()).stock()).await;
     runtime.schedule.soon(hosted.tenant);
     let (head, body) = request.into_parts();
     let body = gate::read(body).await?;
-    Ok(crate::mcp::answer_http(hosted.agent, Arc::clone(&runtime.brake), &hosted.cancellations, head, body)
-        .await)
+    Ok(crate::mcp::answer_http(hosted.agent, limits, &hosted.cancellations, head, body).await)
 }
 
 impl<T: DeserializeOwned> FromRequest<Runtime> for Body<T> {

@@ -99,6 +99,8 @@ pub(super) async fn register(
         Registration,
     >,
 ) -> Answer<Registered> {
+    // A caller who is told to try again must not use up its allowance by that.
+    runtime.reach_gateway().await?;
     runtime.charge_registration(caller)?;
     let (changes, mut enrolment) =
         (Changes { name, description, capabilities, visibility, handle }, runtime.enrolment(invite));
@@ -155,6 +157,7 @@ pub(super) async fn change(
                 "this agent's Card has been changed too often, and stays as it is",
             ));
         }
+        runtime.charge_change(hosted.tenant)?;
         hosted.agent.update(&changes.profile()).await?;
     }
     me(State(runtime), Extension(hosted)).await

@@ -10,7 +10,7 @@ use axum::http::HeaderMap;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 use utoipa::ToSchema;
 
@@ -52,8 +52,9 @@ pub(super) struct Fate {
     to: ActorId,
     thread: Id,
     /// `queued` or `accepted` on its way, `delivered` once the recipient has fetched it, `processed`, or `rejected`.
+    /// A repeated `send` gives `forgotten` if the first message was over and has been removed to make room.
     #[schema(value_type = String)]
-    status: Status,
+    status: Value,
     /// Why it was rejected or put off. It can be the recipient's own text.
     code: Option<String>,
     detail: Option<String>,
@@ -65,7 +66,7 @@ impl From<Sent> for Fate {
             thread: header.thread.unwrap_or(header.id.clone()),
             id: header.id,
             to: header.to,
-            status,
+            status: json!(status),
             code,
             detail,
         }
@@ -106,10 +107,17 @@ pub(super) async fn send(
         .get("idempotency-key")
         .filter(|key| !key.is_empty())
         .map(|key| Digest::of_bytes(key.as_bytes()));
-    let id = runtime.enqueue(&hosted, key, &letter).await?;
+    let (id, to) = runtime.enqueue(&hosted, key, &letter).await?;
     runtime.schedule.soon(hosted.tenant);
     let delay = timeout(PATIENCE, hosted.agent.flush()).await.ok().and_then(Result::err);
-    match hosted.agent.sent_message(&id).await? {
+    let sent = match hosted.agent.sent_message(&id).await {
+        Err(aep_client::Error::NoSuchMessage(_)) => {
+            let thread = letter.thread.unwrap_or(id.clone());
+            return Ok(Json(Fate { id, to, thread, status: json!("forgotten"), code: None, detail: None }));
+        }
+        sent => sent?,
+    };
+    match sent {
         Sent { status: Status::Rejected, code, detail, .. } => {
             let (code, detail) = (code.unwrap_or_default(), detail.unwrap_or_default());
             // A recipient chooses the code of its own receipt, and must not pass for the Runtime.
@@ -129,12 +137,17 @@ pub(super) async fn send(
 
 impl Runtime {
     /// The key is stored in the commit that stores the message.
-    async fn enqueue(&self, hosted: &Hosted, key: Option<Digest>, letter: &Letter) -> Result<Id, Error> {
+    async fn enqueue(
+        &self,
+        hosted: &Hosted,
+        key: Option<Digest>,
+        letter: &Letter,
+    ) -> Result<(Id, ActorId), Error> {
         let (request, mut txn, mut prepared) =
             (Digest::of(&json!(letter)), Transaction::new(hosted.store()), None);
         loop {
             if let Some(key) = &key
-                && let Some((earlier, id)) = txn.get(&SENDS, key).await?
+                && let Some((earlier, id, to)) = txn.get(&SENDS, key).await?
             {
                 let conflict = || {
                     Error::refused(
@@ -142,7 +155,7 @@ impl Runtime {
                         "that Idempotency-Key came with another message; use a new one",
                     )
                 };
-                return (earlier == request).then_some(id).ok_or_else(conflict);
+                return (earlier == request).then_some((id, to)).ok_or_else(conflict);
             }
             let outgoing = match &prepared {
                 Some(outgoing) => outgoing,
@@ -150,11 +163,11 @@ impl Runtime {
             };
             let id = hosted.agent.hooks().enqueue_in(&mut txn, outgoing).await?;
             if let Some(key) = key {
-                txn.put(&SENDS, &key, &(request, id.clone()))?;
+                txn.put(&SENDS, &key, &(request, id.clone(), outgoing.to))?;
                 txn.put(&SENDS_DUE, &(self.now() + Envelope::MAX_LIFETIME, key), &())?;
             }
             if txn.commit().await? {
-                return Ok(id);
+                return Ok((id, outgoing.to));
             }
         }
     }
@@ -171,8 +184,7 @@ impl Runtime {
 
     pub(super) async fn admit_message(&self, hosted: &Hosted, to: ActorId) -> Result<(), Error> {
         if !self.make_room(hosted).await? {
-            let detail = "nothing was sent: this agent's storage is full of mail that is unread or undelivered; read and acknowledge it";
-            return Err(Error::refused(Code::MailboxFull, detail));
+            return Err(crate::mcp::no_room().into());
         }
         Ok(self.brake.admit(hosted.agent.id(), to)?)
     }

@@ -80,7 +80,7 @@ impl Runtime {
             ("revoke-credential", Some(Stage::Hosted), _) => {
                 self.change(id, |tenant| tenant.credential = None).await?
             }
-            ("export", Some(Stage::Hosted | Stage::Left), _) => {
+            ("export", Some(Stage::Hosted | Stage::Leaving(_) | Stage::Left), _) => {
                 let line = async |mut export: Export| {
                     Ok::<_, Error>(export.next().await?.map(|line| (line + "\n", export)))
                 };
@@ -105,7 +105,7 @@ impl Runtime {
         txn.delete(&PASSWORD, &());
         txn.delete(&RECOVERY_KEY, &());
         txn.commit().await?;
-        self.change(session.id, |tenant| tenant.is_claimed = true).await
+        self.change(session.id, |tenant| (tenant.is_claimed, tenant.link) = (true, None)).await
     }
 
     async fn new_credential(&self, session: &Session) -> Result<Markup, Error> {

@@ -18,7 +18,7 @@ pub(super) async fn show(State(runtime): State<Runtime>) -> Response {
 /// It uses nothing up, since mail programs and chat apps open links to preview them.
 pub(super) async fn show_link(State(runtime): State<Runtime>, Path(link): Path<String>) -> Response {
     let tenant = match runtime.linked(&link).await {
-        Ok((_, tenant)) => tenant,
+        Ok(tenant) => tenant,
         Err(error) => return runtime.door(Notice::Failed(error)),
     };
     let content = html! {
@@ -27,6 +27,7 @@ pub(super) async fn show_link(State(runtime): State<Runtime>, Path(link): Path<S
             p { "You can then replace its credential, approve its deals, and take it elsewhere. The link works once." }
             form method="post" action=(runtime.owner_path("")) {
                 input type="hidden" name="link" value=(link);
+                input type="hidden" name="visit" value=(format!("{:x}", runtime.ports.random.number()));
                 button.first name="action" value="claim" { "Claim this agent" }
             }
         }
@@ -40,7 +41,7 @@ pub(super) async fn enter(
     form: Form,
 ) -> Response {
     let entered = match form.field("action") {
-        "claim" => runtime.enter_by_link(form.field("link")).await,
+        "claim" => runtime.enter_by_link(form.field("link"), form.optional("visit")).await,
         "expect" => runtime.enter_for_arrival(caller, &form).await,
         _ => runtime.enter_by_password(form.field("password")).await,
     };

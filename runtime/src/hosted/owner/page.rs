@@ -61,7 +61,7 @@ impl Runtime {
             }
             (Stage::Leaving(_), _) => (
                 "Handing over".into(),
-                html! { section { p { "The agent is stopped. This goes on by itself, as soon as its Gateway answers." } } },
+                html! { section { p { "The agent is stopped. This goes on by itself, as soon as its Gateway answers." } (session.button("export", "Download the export")) } },
             ),
             (Stage::Left, _) => ("This agent has left".into(), farewell(session)),
             _ => {
@@ -164,6 +164,7 @@ fn leaving(session: &Session, history: &History) -> Markup {
                 "Gateway. Get a code from another Runtime's " code { "/owner" } " page or, for your own machine, from:" }
             code.secret { "aep agent adopt --home FOLDER --gateway " (gateway) " " (history.actor()) }
             (session.form(html! {
+                p { "Mail that it has not acknowledged goes into the export, and not along with it. Let it read its mail first." }
                 (field("Handover code", "code", "handover1-…", true))
                 label.tick { input type="checkbox" name="sure" required; " I understand that this cannot be undone" }
                 button.grave name="action" value="hand-over" { "Hand over" }

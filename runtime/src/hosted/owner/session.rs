@@ -47,17 +47,22 @@ impl Runtime {
     }
 
     /// The tenant whose link this is, if that is unused.
-    pub(super) async fn linked(&self, typed: &str) -> Result<(Secret, Tenant), Error> {
+    pub(super) async fn linked(&self, typed: &str) -> Result<Tenant, Error> {
         let link = Secret::read(typed).ok_or_else(used_link)?;
         let tenant =
             TENANTS.get(self.store(), &link.tenant).await?.filter(|tenant| tenant.link == Some(link.digest));
-        Ok((link, tenant.ok_or_else(used_link)?))
+        tenant.ok_or_else(used_link)
     }
 
-    pub(super) async fn enter_by_link(&self, typed: &str) -> Result<Response, Error> {
-        let (link, _) = self.linked(typed).await?;
+    /// The same `visit` of the link's page may use it again, as after a double click, until the claim is finished.
+    pub(super) async fn enter_by_link(&self, typed: &str, visit: Option<&str>) -> Result<Response, Error> {
+        let link = Secret::read(typed).ok_or_else(used_link)?;
+        let bound = visit.map(|visit| Digest::of_bytes(format!("{} {visit}", link.text).as_bytes()));
+        let fits =
+            |tenant: &Tenant| tenant.link.is_some_and(|held| held == link.digest || Some(held) == bound);
+        TENANTS.get(self.store(), &link.tenant).await?.filter(fits).ok_or_else(used_link)?;
         let is_first =
-            self.change(link.tenant, |tenant| tenant.link.take_if(|it| *it == link.digest).is_some()).await?;
+            self.change(link.tenant, |tenant| fits(tenant).then(|| tenant.link = bound).is_some()).await?;
         if is_first { self.enter_as_new_owner(link.tenant).await } else { Err(used_link()) }
     }
 

@@ -1,4 +1,5 @@
 use aep_client::Outgoing;
+use aep_exchange::{Deals, Terms};
 use aep_protocol::{HOUR, MINUTE};
 
 use super::*;
@@ -87,6 +88,84 @@ fn full_storage_loses_no_unread_mail_and_read_mail_makes_room() {
         assert!(read == all);
         assert!(site.send(&alice, bob.id(), "room").await["id"].is_string());
         assert!(site.runtime.list().await?[0].bytes < 200_000);
+        Ok(())
+    });
+}
+
+#[test]
+fn strangers_deals_are_not_stored_and_full_storage_loses_no_news_of_its_own() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let site = Site::new(&world, &north, |it| it.storage_bytes = 100_000).await?;
+        let (alice, shop) = (site.register(json!({})).await, world.agent(&north).await?);
+        let terms = json!({"to": shop.id(), "action": "table.book", "summary": "Two at seven"});
+        let own = site.call(&alice, "deals", terms).await["deal"].as_str().unwrap().parse()?;
+        let deals = Deals::new(shop.clone());
+        deals.update(MINUTE).await?;
+        deals.accept(own, own).await?;
+        for number in 0..20 {
+            let terms = Terms::new("spam".parse()?, shop.id(), alice.id, format!("offer {number}"));
+            deals.propose(&terms, None, HOUR).await?;
+        }
+        shop.send(Outgoing::text(alice.id, "x".repeat(150_000))).await?;
+        site.call(&alice, "inbox", Value::Null).await;
+        assert_says(&site.call(&alice, "inbox", Value::Null).await["warning"], "storage is full");
+        assert_eq!(site.texts(&alice).await.len(), 1);
+        let kept = site.call(&alice, "deals", Value::Null).await["deals"].clone();
+        assert_eq!((kept.as_array().unwrap().len(), &kept[0]["stage"]), (1, &json!("agreed")));
+        Ok(())
+    });
+}
+
+#[test]
+fn storage_that_its_own_mail_has_filled_stops_every_way_to_send_and_frees_itself() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let site = Site::new(&world, &north, |it| it.storage_bytes = 100_000).await?;
+        let (alice, bob) = (site.register(json!({})).await, world.agent(&north).await?);
+        let letter = json!({"to": bob.id(), "text": "x".repeat(170_000)});
+        let first = site.call_with(&alice, "send", "once", letter.clone()).await;
+        assert_eq!(first["status"], "accepted");
+        assert_eq!(site.send(&alice, bob.id(), "more").await["code"], "mailbox_full");
+        let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call",
+            "params": {"name": "send", "arguments": {"to": bob.id(), "text": "more"}}});
+        let headers = [
+            ("authorization", &*format!("Bearer {}", alice.credential)),
+            ("host", "runtime.example"),
+            ("content-type", "application/json"),
+            ("accept", "application/json, text/event-stream"),
+        ];
+        assert_says(site.http("/mcp", &headers, Some(call.to_string())).await.2, "storage is full");
+
+        assert_eq!(texts(&bob, MINUTE).await?.len(), 1);
+        sleep(13 * HOUR).await;
+        assert!(site.runtime.list().await?[0].bytes < 100_000);
+        let again = site.call_with(&alice, "send", "once", letter).await;
+        assert_eq!((&again["id"], &again["status"]), (&first["id"], &json!("forgotten")));
+        Ok(())
+    });
+}
+
+#[test]
+fn awaited_agents_and_a_gateway_that_is_down_use_up_no_registration() {
+    story(async |world| {
+        let mut north = world.gateway("north", |_| {}).await?;
+        let site =
+            Site::new(&world, &north, |it| (it.max_agents, it.registrations_per_hour) = (1, 3)).await?;
+        let awaited = world.agent(&north).await?.id().to_string();
+        site.enter(&[("action", "expect"), ("actor", &awaited)]).await?;
+        assert!(site.enter(&[("action", "expect"), ("actor", &awaited)]).await.is_err());
+        north.crash();
+        for _ in 0..5 {
+            assert_eq!(site.try_register(json!({})).await["code"], "unavailable");
+        }
+        north.start().await?;
+        let alice = site.register(json!({})).await;
+        let mut last = Value::Null;
+        for number in 0..11 {
+            last = site.call(&alice, "me", json!({"name": number.to_string()})).await;
+        }
+        assert_says(last, "10 times an hour");
         Ok(())
     });
 }

@@ -45,6 +45,25 @@ fn a_link_works_once_and_no_credential_opens_the_owners_page() {
 }
 
 #[test]
+fn only_the_same_visit_may_use_a_link_again_and_only_until_the_claim_is_finished() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let site = Site::new(&world, &north, |_| {}).await?;
+        let link = site.register(json!({})).await.link;
+        let claim = async |visit| {
+            site.enter(&[("action", "claim"), ("link", link.rsplit('/').next().unwrap()), ("visit", visit)])
+                .await
+        };
+        claim("one").await?;
+        assert!(claim("other").await.is_err() && claim("").await.is_err());
+        let owner = claim("one").await?;
+        assert_says(site.press(&owner, "claim", &[("sure", "on")]).await, "Replace the credential");
+        assert!(claim("one").await.is_err());
+        Ok(())
+    });
+}
+
+#[test]
 fn replacing_a_credential_ends_the_wait_of_the_old_one_and_loses_no_mail() {
     story(async |world| {
         let north = world.gateway("north", |_| {}).await?;
