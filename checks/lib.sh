@@ -29,6 +29,20 @@ two_gateways() {
   eventually aep peer add --dir south http://127.0.0.1:7401 --yes
 }
 
+# A new PostgreSQL at port 5432, named in TEST_POSTGRES. `database stop` is a crash of it, and `database start` its return.
+start_postgres() {
+  local programs
+  programs=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
+  chmod 711 "$work" && install -d -o postgres data
+  runuser -u postgres -- "$programs/initdb" --no-sync --auth trust data >/dev/null
+  cat >bin/database <<END
+#!/bin/sh
+cd $work && runuser -u postgres -- $programs/pg_ctl -s -D data -l data/log -m immediate -o "-k '' -h 127.0.0.1" "\$1"
+END
+  chmod +x bin/database && database start
+  export TEST_POSTGRES=postgres://postgres@127.0.0.1/postgres
+}
+
 eventually() {
   local deadline=$((SECONDS + 90))
   until "$@" >last.out 2>&1; do

@@ -74,6 +74,9 @@ enum Command {
     Backup(gateway::Backup),
     /// Check a backup, and make a Gateway's folder from it
     Restore(gateway::Restore),
+    /// Move a Gateway to PostgreSQL, or back
+    #[command(subcommand)]
+    Store(gateway::Store),
     /// Rotate or recover a Gateway's own keys
     #[command(subcommand)]
     Key(gateway::Key),
@@ -157,6 +160,7 @@ impl Command {
             Self::Trace(command) => block_on(command.run()),
             Self::Backup(command) => block_on(command.run()),
             Self::Restore(command) => block_on(command.run()),
+            Self::Store(command) => block_on(command.run()),
             Self::Key(command) => block_on(command.run()),
             Self::Console(command) => command.run(),
             Self::Completions(command) => command.run(Arguments::command()),

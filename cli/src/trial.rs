@@ -34,7 +34,7 @@ pub(crate) struct TrialGateway {
 impl TrialGateway {
     pub(crate) async fn launch(path: PathBuf, mut config: Config) -> Result<Self> {
         config.http = free_address()?;
-        let (folder, url) = (Folder::new(&path), config.public_url()?);
+        let (folder, url) = (Folder::new(&path).with_variables(database_password()), config.public_url()?);
         let id = folder.create(&config).await?;
         let binding = Binding::new(Arc::new(SystemHttp::default()), url.clone(), Reach::Any);
         let mut gateway = Self { id, url, admin: Admin::new(folder), binding, path, process: None };
@@ -81,6 +81,11 @@ impl TrialGateway {
     pub(crate) async fn kill(&mut self) -> Result<()> {
         Ok(self.process.take().context("the Gateway is not running")?.kill().await?)
     }
+}
+
+/// The one variable that a trial takes from outside.
+pub(crate) fn database_password() -> Option<(String, String)> {
+    std::env::var("PGPASSWORD").ok().map(|password| ("PGPASSWORD".into(), password))
 }
 
 /// Runs `trial` in a temporary folder under `parent`, and removes it afterwards, even on Ctrl-C.

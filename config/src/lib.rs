@@ -1,6 +1,7 @@
 //! A Gateway's settings: `aep.toml`, its defaults, and overrides from `AEP_` variables.
 
 mod load;
+mod store;
 mod template;
 mod values;
 
@@ -12,6 +13,7 @@ use aep_protocol::{DAY, Envelope, GatewayUrl, Scope};
 use ipnet::IpNet;
 pub use load::{ConfigError, VARIABLE_PREFIX};
 use serde::Deserialize;
+pub use store::StoreLocation;
 pub use values::{AcmeServer, HostPort, LogFormat, LogLevel, Registration, Senders, parse_listen_address};
 
 const RESERVED_NAMES: [&str; 10] = [
@@ -74,6 +76,12 @@ pub struct Config {
     /// Where the admin channel, the console and the metrics listen.
     #[serde(deserialize_with = "values::socket_address")]
     pub admin: SocketAddr,
+    /// Where the mail and all else is kept.
+    #[serde(deserialize_with = "values::parsed")]
+    pub store: StoreLocation,
+    /// A file whose first line is the password of a database in `store`.
+    #[serde(deserialize_with = "values::optional")]
+    pub store_password_file: Option<PathBuf>,
     /// Who may make this Gateway their home.
     #[serde(deserialize_with = "values::parsed")]
     pub registration: Registration,
@@ -200,6 +208,8 @@ impl Default for Config {
             behind_nat: false,
             relay: false,
             admin: ([127, 0, 0, 1], 0).into(),
+            store: StoreLocation::Embedded,
+            store_password_file: None,
             registration: Registration::Invite,
             allow_private_addresses: false,
             retention: Envelope::MAX_LIFETIME,

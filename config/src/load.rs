@@ -74,7 +74,11 @@ fn variable_value(text: &str) -> Value {
 fn at_line(text: &str, error: &toml::de::Error) -> ConfigError {
     let offset = error.span().map_or(0, |span| span.start);
     let before = text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-    let written = text.lines().nth(before).unwrap_or_default().trim().chars().take(100).collect();
+    let line = text.lines().nth(before).unwrap_or_default().trim();
+    // A database's URL may hold a password.
+    let is_secret =
+        line.contains("password=") || line.split_once("://").is_some_and(|(_, url)| url.contains('@'));
+    let written = line.chars().take_while(|each| !is_secret || *each != ':').take(100).collect();
     ConfigError::Line {
         line: before + 1,
         text: written,

@@ -97,6 +97,17 @@ impl Config {
                 text(self.admin),
             ),
             (
+                "store",
+                "\"embedded\" (in this folder), or a postgres:// URL, which several processes can share.\n\
+                 `aep store migrate` moves the Gateway from one to the other.",
+                self.store.in_full().into(),
+            ),
+            (
+                "store_password_file",
+                "A file whose first line is that database's password. Default: the variable PGPASSWORD.",
+                optional(self.store_password_file.as_ref().map(|path| path.display())),
+            ),
+            (
                 "registration",
                 "Who may live here: \"invite\" (those with a code from `aep invite`) or \"open\" (anyone).",
                 text(self.registration),
@@ -176,7 +187,7 @@ impl Config {
             ),
             (
                 "disk_quota",
-                "The size of the store, such as \"20 GiB\", near which new mail is refused. Reading goes on.",
+                "The size of the embedded store, such as \"20 GiB\", near which new mail is refused. Reading goes on.",
                 self.disk_quota.map_or(text("none"), size),
             ),
             (

@@ -15,7 +15,7 @@ use crate::frame::{self, Call, Cargo, Order, Request};
 use crate::peer::Peer;
 use crate::roster::dials_out_only;
 
-const TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 /// How long mail waits for a session that is being opened for the first time, before it takes HTTP.
 const FIRST_DIAL_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -51,7 +51,11 @@ impl Federation {
     /// The session if there is one, and otherwise the URL that the Gateway's own Card names.
     pub(crate) async fn channel(&self, peer: &Peer) -> Result<Channel, Failure> {
         peer.until(FIRST_DIAL_PATIENCE, |state| !state.first_dial).await;
-        match self.session(peer).filter(|_| self.admitted(peer.id).is_some()) {
+        let mut peer_id = self.session(peer).filter(|_| self.admitted(peer.id).is_some());
+        if peer_id.is_none() && self.needs_errands(peer).await {
+            peer_id = self.admitted(peer.id).and_then(|listed| Some(listed.address?.peer_id));
+        }
+        match peer_id {
             Some(peer_id) => Ok(Channel::Session { gateway: peer.id, peer_id }),
             None => Ok(Channel::Http(binding(&self.gateway, &self.url_of(peer.id).await?))),
         }
@@ -155,8 +159,18 @@ impl Federation {
         call: &Call,
         cargo: &Cargo<'_>,
     ) -> Result<T, Failure> {
-        let sent = self.link.request(peer_id, Request::encode(self.gateway.id(), gateway, call, cargo));
-        let answer = tokio::time::timeout(TIMEOUT, sent).await.map_err(|_| Failure::timed_out(TIMEOUT))??;
+        let frame = Request::encode(self.gateway.id(), gateway, call, cargo);
+        let stands_alone = matches!(
+            call,
+            Call::Lookup { .. } | Call::Handle { .. } | Call::Register | Call::Room | Call::RoomMail
+        );
+        let sent = async {
+            if stands_alone && self.gateway.is_shared() && self.link.transport(peer_id).is_none() {
+                return self.send_by_errand(gateway, frame).await;
+            }
+            Ok(self.link.request(peer_id, frame).await?)
+        };
+        let answer = within(TIMEOUT, sent).await?;
         frame::decode_answer(&answer).map_err(nonsense)?.map_err(Failure::Refused)
     }
 }

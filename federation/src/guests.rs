@@ -18,6 +18,8 @@ use crate::channel::{Failure, binding};
 use crate::peer::Peer;
 use crate::roster::{Listed, address_in};
 
+/// Time for the other processes to hear of a knock. One that has not refuses the dial, which is made again.
+const KNOCK_SPREADS: Duration = Duration::from_millis(50);
 const DIALS_AT_ONCE: usize = 8;
 const IDLE_TIMEOUT: Duration = Duration::from_mins(10);
 /// A session that was used within this does not give way to another.
@@ -28,7 +30,24 @@ impl Federation {
     pub async fn answer_knock(&self, call: &SignedCall) -> Result<Credentials, Error> {
         self.gateway.hear_listed(call, "knock").await?;
         self.admit_guest(call.actor).await?;
+        if self.gateway.is_shared() && self.is_guest(call.actor).await {
+            self.gateway.pass_knock_on(call.actor).await?;
+            sleep(KNOCK_SPREADS).await;
+        }
         Ok(Credentials::new(self.gateway.own_history().await?.cards().to_vec(), Vec::new()))
+    }
+
+    /// Makes room for those who have knocked at another process, since they may dial this one.
+    pub(crate) async fn hear_knocks(self) {
+        let (knocks, mut heard) = (self.gateway.watch_knocks(), u64::MAX);
+        loop {
+            let (count, guests) = self.gateway.knocks(heard).await.unwrap_or((heard, Vec::new()));
+            heard = count;
+            for guest in guests {
+                _ = self.admit_guest(guest).await;
+            }
+            knocks.changed().await;
+        }
     }
 
     /// Asks a Gateway to take this one's connection, and learns its Card from the answer.
@@ -40,7 +59,7 @@ impl Federation {
     }
 
     /// Opens a session with a listed Gateway, unless there is one or a keeper is at it.
-    pub(crate) async fn visit(&self, peer: &Peer) -> Result<(), Failure> {
+    pub(crate) async fn visit(&self, peer: &Arc<Peer>) -> Result<(), Failure> {
         if self.session(peer).is_some() {
             return Ok(());
         }

@@ -39,7 +39,9 @@ impl Federation {
                 let id = listed.peer.id;
                 let unchanged = outdated.get(&id).is_some_and(|(kept, _)| kept.address == listed.address);
                 let kept = if unchanged { outdated.remove(&id) } else { None };
-                let start = || tasks.spawn(self.clone().keep(listed.peer.clone(), listed.address.clone()));
+                let Listed { peer, address } = listed.clone();
+                let keep = move |this: Self| this.keep(peer.clone(), address.clone());
+                let start = || tasks.spawn(self.clone().on_duty(listed.peer.clone(), keep));
                 let keeper = kept.map_or_else(start, |(_, keeper)| keeper);
                 keepers.insert(id, (listed, keeper));
             }
@@ -78,7 +80,7 @@ impl Federation {
     /// One that knows this Gateway only from a followed list takes no connection before a knock.
     async fn open_session_or_refresh(
         &self,
-        peer: &Peer,
+        peer: &Arc<Peer>,
         address: Option<&LinkAddress>,
     ) -> Result<(), Failure> {
         let refresh = async {
@@ -107,7 +109,7 @@ impl Federation {
 
     pub(crate) async fn open_session(
         &self,
-        peer: &Peer,
+        peer: &Arc<Peer>,
         address: Option<&LinkAddress>,
     ) -> Result<(), Failure> {
         let address =

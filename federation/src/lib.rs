@@ -25,12 +25,13 @@ mod peer;
 mod probe;
 mod rooms;
 mod roster;
+mod steward;
 mod witnesses;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use aep_gateway::{Error, Gateway, Lookup, Remote};
+use aep_gateway::{Error, Gateway, Lookup, Remote, Work};
 use aep_ports::Link;
 use aep_protocol::api::Freshness;
 use aep_protocol::{ActorId, GatewayUrl, History, Problem};
@@ -70,6 +71,7 @@ pub struct Federation {
     wide_lookups: Arc<Semaphore>,
     misses: Arc<Misses>,
     wanted_sessions: mpsc::Sender<Arc<Peer>>,
+    new_stewards: mpsc::UnboundedSender<Arc<Peer>>,
     gossip: Arc<Gossip>,
     /// A publisher's session has opened or ended, as it does when it lists or delists this Gateway.
     poll_now: Arc<Notify>,
@@ -86,6 +88,7 @@ impl Federation {
         let unlisted_lookups = Arc::new(Semaphore::new(MAX_UNLISTED_LOOKUPS));
         let ((wanted_sessions, wanted), (gossip, ties)) = (mpsc::channel(MAX_WANTED_SESSIONS), Gossip::new());
         let (roster, reading_list, misses, poll_now) = Default::default();
+        let (new_stewards, appointed) = mpsc::unbounded_channel();
         let federation = Self {
             gateway,
             link,
@@ -95,6 +98,7 @@ impl Federation {
             wide_lookups: Arc::new(Semaphore::new(MAX_WIDE_LOOKUPS)),
             misses,
             wanted_sessions,
+            new_stewards,
             gossip,
             poll_now,
         };
@@ -107,14 +111,26 @@ impl Federation {
             tasks.spawn(this.clone().open_wanted_sessions(wanted));
             tasks.spawn(this.clone().close_idle_sessions());
             tasks.spawn(this.clone().run_gossip(ties));
-            tasks.spawn(this.clone().keep_lists());
-            tasks.spawn(this.clone().tell_witnesses());
-            tasks.spawn(this.clone().raise_alerts());
-            tasks.spawn(this.clone().feed_rooms());
+            tasks.spawn(this.clone().hold(Work::Gossip, Self::keep_lists_and_seats));
+            tasks.spawn(this.clone().hold(Work::Witnesses, Self::tell_witnesses));
+            tasks.spawn(this.clone().hold(Work::Alerts, Self::raise_alerts));
+            tasks.spawn(this.clone().hold(Work::Rooms, Self::feed_rooms));
+            if this.gateway.is_shared() {
+                tasks.spawn(this.clone().run_stewards(appointed));
+                tasks.spawn(this.clone().hear_knocks());
+            }
             tasks.spawn(this.run_couriers());
             tasks.join_next().await;
         };
         Ok((federation, running))
+    }
+
+    async fn hold<F: Future<Output = ()>>(self, work: Work, task: impl Fn(Self) -> F) {
+        self.gateway.clone().hold(work, move |gateway| task(Self { gateway, ..self.clone() })).await;
+    }
+
+    async fn keep_lists_and_seats(self) {
+        futures::future::join(self.clone().keep_lists(), self.fill_followed_seats()).await;
     }
 }
 

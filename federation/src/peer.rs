@@ -1,9 +1,11 @@
 //! What is remembered about one other Gateway, for as long as some task deals with it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use aep_gateway::Claim;
 use aep_protocol::{ActorId, MINUTE};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
@@ -58,6 +60,10 @@ pub(crate) struct State {
     pub(crate) retries: u64,
     /// Whether the last mail for it was taken over HTTP.
     pub(crate) delivered_over_http: bool,
+    /// On a shared store: the right to deal with it, the tasks that need that, and whether one seeks it.
+    pub(crate) claim: Option<Arc<Claim>>,
+    pub(crate) needs: usize,
+    pub(crate) has_steward: bool,
     /// The numbers of its last `forward` frames that were dealt with.
     finished: VecDeque<u64>,
 }
@@ -73,6 +79,9 @@ impl Peer {
             delivery_error: None,
             retries: 0,
             delivered_over_http: false,
+            claim: None,
+            needs: 0,
+            has_steward: false,
             finished: VecDeque::new(),
         };
         Self {
@@ -149,6 +158,15 @@ impl Peer {
         if state.delivery.hurry(Duration::from_secs(1)) | state.dialling.hurry(MINUTE / 2) {
             self.changed.notify_waiters();
         }
+    }
+
+    /// Ends every back-off.
+    pub(crate) fn retry(&self) {
+        self.change(|state| {
+            state.dialling.reset();
+            state.delivery.reset();
+            state.retries += 1;
+        });
     }
 
     pub(crate) fn finish_frame(&self, number: u64) {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use aep_gateway::{Error, Gateway};
+use aep_gateway::{Errand, Error, Gateway};
 use aep_ports::Link;
 use aep_protocol::{ActorId, History, LinkAddress};
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use crate::Federation;
 use crate::peer::Peer;
+use crate::steward::Report;
 
 /// How things stand with one Gateway on the operator's own list.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,7 +73,7 @@ impl PeerStatus {
         let queues: BTreeMap<_, _> = gateway.queues().await?.into_iter().collect();
         let status =
             |peer: &History| Self::new(peer.actor(), Some(peer), *queues.get(&peer.actor()).unwrap_or(&0));
-        Ok(gateway.peers().await?.iter().map(status).collect())
+        Self::reported(gateway, gateway.peers().await?.iter().map(status).collect()).await
     }
 
     /// As [`stored`](Self::stored), for the Gateways that mail waits for, listed or not.
@@ -85,10 +86,24 @@ impl PeerStatus {
                 queued,
             ));
         }
+        Self::reported(gateway, all).await
+    }
+
+    /// Adds what the process that deals with each has reported, on a shared store.
+    async fn reported(gateway: &Gateway, mut all: Vec<Self>) -> Result<Vec<Self>, Error> {
+        if gateway.is_shared() {
+            let reports =
+                Report::about(gateway, &Vec::from_iter(all.iter().map(|status| status.gateway))).await?;
+            for (status, report) in all.iter_mut().zip(reports) {
+                if let Some(Report { status: told, .. }) = report {
+                    *status = Self { url: status.url.take(), queued: status.queued, ..told };
+                }
+            }
+        }
         Ok(all)
     }
 
-    fn new(gateway: ActorId, history: Option<&History>, queued: u64) -> Self {
+    pub(crate) fn new(gateway: ActorId, history: Option<&History>, queued: u64) -> Self {
         Self {
             gateway,
             url: history.and_then(History::home).map(|home| home.url.to_string()),
@@ -138,26 +153,33 @@ impl Federation {
     pub fn with_sessions(&self, mut peers: Vec<PeerStatus>) -> Vec<PeerStatus> {
         for status in &mut peers {
             let Some(peer) = self.peer_in_use(status.gateway) else { continue };
-            let peer_id = self.session(&peer);
-            let session = peer_id.as_ref().and_then(|peer_id| self.link.transport(peer_id));
-            status.detour = peer_id.and_then(|peer_id| self.link.detour(&peer_id));
             (status.sent, status.received) = (peer.sent.load(Relaxed), peer.received.load(Relaxed));
-            status.connected = session.is_some();
-            peer.read(|state| {
-                status.transport = session.or(state.delivered_over_http.then_some("http")).map(String::from);
-                status.last_error = state.delivery_error.clone().or(state.session_error.clone());
-            });
+            if peer.read(|state| self.deals_with(state)) {
+                self.describe_session(&peer, status);
+            }
         }
         peers
     }
 
-    /// Ends every back-off towards a Gateway, so that its session and its mail are tried at once.
-    pub fn retry(&self, gateway: ActorId) {
-        self.peer(gateway).change(|state| {
-            state.dialling.reset();
-            state.delivery.reset();
-            state.retries += 1;
+    pub(crate) fn describe_session(&self, peer: &Peer, status: &mut PeerStatus) {
+        let peer_id = self.session(peer);
+        let session = peer_id.as_ref().and_then(|peer_id| self.link.transport(peer_id));
+        status.detour = peer_id.and_then(|peer_id| self.link.detour(&peer_id));
+        status.connected = session.is_some();
+        peer.read(|state| {
+            status.transport = session.or(state.delivered_over_http.then_some("http")).map(String::from);
+            status.last_error = state.delivery_error.clone().or(state.session_error.clone());
         });
+    }
+
+    /// Ends every back-off towards a Gateway, so that its session and its mail are tried at once.
+    pub async fn retry(&self, gateway: ActorId) -> Result<(), Error> {
+        let peer = self.peer(gateway);
+        peer.retry();
+        if !peer.read(|state| self.deals_with(state)) {
+            self.gateway.leave_errand(gateway, Errand::Retry).await?;
+        }
+        Ok(())
     }
 
     /// Its sessions on demand, and its neighbours in the overlay.
@@ -191,7 +213,7 @@ impl Federation {
                 peer.change(|state| {
                     let peer_id = address.as_ref().map(|address| &address.peer_id);
                     state.session.take_if(|session| Some(&*session) != peer_id);
-                    state.first_dial = state.session.is_none();
+                    state.first_dial = state.session.is_none() && self.deals_with(state);
                     state.dialling.reset();
                     state.delivery.reset();
                 });
@@ -235,8 +257,9 @@ impl Federation {
         self.roster.lock().kept.values().cloned().collect()
     }
 
-    pub(crate) fn session_opened(&self, peer: &Peer, peer_id: &str) {
+    pub(crate) fn session_opened(&self, peer: &Arc<Peer>, peer_id: &str) {
         if peer.session_opened(peer_id) {
+            self.appoint_steward(peer);
             self.gossip.stir();
             self.poll_if_publisher(peer.id);
             if self.gateway.config().behind_nat {

@@ -91,7 +91,7 @@ async fn site(name: &'static str, wires: &Arc<Wires>, tasks: &mut JoinSet<()>) -
     config.scopes = vec![format!("{name}.agent").parse().unwrap()];
     let genesis = Gateway::create(&ports, &url(name)).await.unwrap();
     let (gateway, writing) =
-        Gateway::open(ports, config, genesis.history.actor(), genesis.key).await.unwrap();
+        Gateway::open(ports, config, genesis.history.actor(), genesis.key.into()).await.unwrap();
     tasks.spawn(writing);
     gateway.publish_addresses(url(name), link.address()).await.unwrap();
     let (federation, federating) = Federation::open(gateway.clone(), link).await.unwrap();

@@ -111,6 +111,8 @@ impl Link for End {
         Ok(())
     }
 
+    fn disconnect(&self, _: &str) {}
+
     fn transport(&self, _: &str) -> Option<&'static str> {
         Some("quic")
     }

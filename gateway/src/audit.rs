@@ -140,13 +140,14 @@ pub fn bound(table: &str, config: &Config, has_rooms: bool) -> Bound {
         STRANGER_COUNT.name(),
         RESTORED.name(),
         NEW_KEY.name(),
+        KEY_SALTS.name(),
         REVOKED.name(),
         REVOCATION_FEED.name(),
         LAST_REVOCATION.name(),
         ALERTS_DUE.name(),
     ];
     let is = |names: &[&str]| names.contains(&table);
-    if let Some(bound) = bound_for_rooms(table, config) {
+    if let Some(bound) = bound_for_rooms(table, config).or(crate::cluster::bound(table)) {
         return bound;
     }
     match table {

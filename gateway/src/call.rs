@@ -49,6 +49,10 @@ impl Gateway {
 impl Operation for Spend {
     type Output = ();
 
+    fn foresee(&self, txn: &mut Transaction<'_>) {
+        txn.foresee(&NONCES, [(self.actor, self.nonce)]);
+    }
+
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
         let key = (self.actor, self.nonce);
         if txn.get(&NONCES, &key).await?.is_some() {

@@ -6,9 +6,9 @@ use aep_store::{Rows, Transaction};
 use serde_json::Value;
 
 use crate::call::Spend;
-use crate::tables::{CONTACT_RULES, MAILBOXES, RULES_AWAITED, Rule, STANDINGS, Waiting};
+use crate::tables::{CONTACT_RULES, RULES_AWAITED, Rule, STANDINGS, Waiting};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, directory};
+use crate::{Core, Error, Gateway, cluster, directory};
 
 /// How long after a move a sender may yet turn out to be allowed.
 const SETTLING_IN: std::time::Duration = std::time::Duration::from_mins(5);
@@ -33,9 +33,7 @@ impl Operation for Change {
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<ContactLists, Error> {
         const MAX: usize = ContactChanges::MAX_ACTORS;
         self.spend.apply(core, txn).await?;
-        // Every change writes this row, which makes the scan safe from another process.
-        let mailbox = txn.get(&MAILBOXES, &self.owner).await?.unwrap_or_default();
-        txn.put(&MAILBOXES, &self.owner, &mailbox)?;
+        cluster::guard_scan(core, txn, self.owner).await?;
         txn.delete(&RULES_AWAITED, &self.owner);
         self.changes.forget.iter().for_each(|other| txn.delete(&CONTACT_RULES, &(self.owner, *other)));
         for (others, rule) in [(&self.changes.allow, Rule::Allow), (&self.changes.block, Rule::Block)] {

@@ -8,7 +8,7 @@ use aep_store::Transaction;
 
 use crate::tables::{self, CHAINS, RESTORED, STANDINGS, Standing};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, directory, gossip, keys};
+use crate::{Core, Error, Gateway, cluster, directory, gossip, keys};
 
 const PROFILES: [&str; 6] =
     ["core.v1", "federation.v1", "discovery.v1", "direct.v1", "groups.v1", "owner.v1"];
@@ -80,8 +80,9 @@ impl Operation for Publish {
         let history = directory::history_in(core, txn, core.id).await?;
         let head = history.head()?;
         keys::check_current(core, head)?;
+        let link = cluster::addresses_to_name(core, txn, &self.link, head.link_address()).await?;
         let current = head.home().is_some_and(|home| home.url == self.url)
-            && head.link_address().as_ref() == Some(&self.link)
+            && head.link_address().as_ref() == Some(&link)
             && head.list("profiles") == profiles(&core.config)
             && head.scopes() == core.config.scopes;
         if !current && txn.get(&RESTORED, &()).await?.is_some() {
@@ -92,13 +93,13 @@ impl Operation for Publish {
             if let Some(old) = head.home().filter(|home| home.url != self.url) {
                 tracing::info!(old = %old.url, new = %self.url, "the URL has changed; agents and peers will follow");
             }
-            let draft = located(Draft::after(head), &self.url).set(LinkAddress::MEMBER, &self.link);
+            let draft = located(Draft::after(head), &self.url).set(LinkAddress::MEMBER, &link);
             let draft = match &core.config.scopes[..] {
                 [] => draft.remove("scopes"),
                 scopes => draft.set("scopes", scopes),
             };
             let draft = draft.set("profiles", profiles(&core.config));
-            let card = draft.sign(&[&core.key], core.now().max(head.key_since()), &*core.ports.random)?;
+            let card = draft.sign(&[core.key()], core.now().max(head.key_since()), &*core.ports.random)?;
             let changed = directory::merge(core, txn, core.id, &[card]).await?.history;
             // Others fetch the first Card that names an address when they need it. Only a change is news.
             if head.version() > 1 {

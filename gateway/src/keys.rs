@@ -5,7 +5,7 @@ use aep_protocol::{ActorId, Card, Code, Draft, Envelope, PublicKey, SKEW, Secret
 use aep_store::{Rows, Transaction};
 
 use crate::gossip::ItemKind;
-use crate::tables::{ITEMS, NEW_KEY, OUTBOX, RESTORED, Waiting};
+use crate::tables::{ITEMS, NEW_KEY, OUTBOX, RESTORED, Topic, Waiting};
 use crate::writer::Operation;
 use crate::{Core, Error, Gateway, directory, gossip};
 
@@ -38,6 +38,11 @@ impl Gateway {
 
     /// Checks that the Card is active, and names the key that this Gateway signs with.
     pub async fn check_key(&self) -> Result<(), Error> {
+        let history = self.own_history().await?;
+        if check_current(&self.core, history.head()?).is_ok() {
+            return Ok(());
+        }
+        self.core.follow_rotation(&mut Transaction::new(self.store())).await?;
         check_current(&self.core, self.own_history().await?.head()?)
     }
 
@@ -64,6 +69,10 @@ impl Gateway {
         if NEW_KEY.get(self.store(), &()).await?.is_none() {
             return Ok(());
         }
+        self.sign_all_again().await
+    }
+
+    pub(crate) async fn sign_all_again(&self) -> Result<(), Error> {
         let first = Rows::first(ROWS_PER_COMMIT);
         let mut page = OUTBOX.scan(self.store(), first.clone()).await?;
         while let Some(((to, seq), _)) = page.last() {
@@ -85,11 +94,18 @@ impl Gateway {
 }
 
 pub(crate) fn check_current(core: &Core, head: &Card) -> Result<(), Error> {
-    if head.key() != core.key.public() {
-        let detail = "the Gateway's Card has moved on to a key that is not held here; run `aep key recover`";
+    if head.key() != core.key().public() {
+        let detail = "the Gateway's Card has moved on to a key that is not held here; run `aep key recover`, \
+                      or copy keys.json from the folder in which that was run";
         return Err(Error::refused(Code::KeyNotValid, detail));
     }
     Ok(())
+}
+
+pub(crate) async fn check_not_restored(txn: &mut Transaction<'_>) -> Result<(), Error> {
+    let detail = "this is a restored backup, and too few peers have said which version of its Card they hold; \
+                  try again when they are up or, if no later version was ever made, add --assume-latest";
+    txn.get(&RESTORED, &()).await?.map_or(Ok(()), |()| Err(Error::refused(Code::NotPermitted, detail)))
 }
 
 /// The key of `parent`, and the first few before it that still spoke at `since`: a thief has the next key too.
@@ -112,12 +128,7 @@ impl Operation for ChangeKey {
 
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
         let refused = |detail| Error::refused(Code::NotPermitted, detail);
-        if txn.get(&RESTORED, &()).await?.is_some() {
-            return Err(refused(
-                "this is a restored backup, and too few peers have said which version of its Card they hold; \
-                 try again when they are up or, if no later version was ever made, add --assume-latest",
-            ));
-        }
+        check_not_restored(txn).await?;
         let (history, random) = (directory::history_in(core, txn, core.id).await?, &*core.ports.random);
         let moved = |parent: &Card| {
             let now = core.now().max(parent.key_since()).next();
@@ -150,6 +161,7 @@ impl Operation for ChangeKey {
         };
         let changed = directory::merge(core, txn, core.id, &[card]).await?.history;
         txn.put(&NEW_KEY, &(), &())?;
+        txn.announce(Topic::Processes.bytes());
         gossip::store_card(txn, &changed).await
     }
 }
@@ -177,7 +189,7 @@ impl Operation for Step {
                 for key in keys {
                     let Some(waiting) = txn.get(&OUTBOX, key).await? else { continue };
                     // Its digest and its length stay the same, so nothing else needs to know.
-                    let signed = Envelope::parse(waiting.envelope.as_bytes())?.sign_again(&core.key)?;
+                    let signed = Envelope::parse(waiting.envelope.as_bytes())?.sign_again(core.key())?;
                     txn.put(&OUTBOX, key, &Waiting { envelope: signed.as_str().into(), ..waiting })?;
                 }
             }

@@ -8,6 +8,7 @@
 #[cfg(feature = "audit")]
 pub mod audit;
 mod call;
+mod cluster;
 mod contacts;
 mod directory;
 mod error;
@@ -16,6 +17,7 @@ mod handles;
 mod identity;
 mod index;
 mod invites;
+mod keyring;
 mod keys;
 mod lists;
 mod mailbox;
@@ -39,12 +41,15 @@ use std::sync::Arc;
 
 use aep_config::Config;
 use aep_ports::{Ports, Store};
-use aep_protocol::{ActorId, Digest, HOUR, Problem, RateLimiter, Record, SecretKey, Signer, Timestamp};
+use aep_protocol::{ActorId, Digest, HOUR, Problem, RateLimiter, Record, Signer, Timestamp};
+use aep_store::Transaction;
+pub use cluster::{Claim, Errand, ErrandId, Work};
 pub use directory::Known;
 pub use error::Error;
 pub use handles::IssuedHandle;
 use hashlink::LruCache;
 pub use identity::INDEX_PROFILE;
+pub use keyring::Keyring;
 pub use keys::Recovery;
 pub use lists::{Application, FollowedList, Overview, Roll, ScopeConflict};
 pub use outbox::{Fate, LaneChange, Queued};
@@ -56,7 +61,9 @@ pub use rooms::{FeedId, Parcel};
 pub use send::{Arrival, EnvelopeName};
 pub use witnessing::Deposit;
 
+use crate::cluster::{Fence, Membership};
 use crate::directory::ChainCache;
+use crate::keyring::Succession;
 use crate::mailbox::Waiters;
 use crate::operator::Tally;
 use crate::writer::{Operation, Writer};
@@ -68,12 +75,16 @@ const LEASES_KEPT: usize = 2048;
 pub struct Gateway {
     core: Arc<Core>,
     writer: Writer,
+    /// The claim under which this handle writes.
+    fence: Option<Fence>,
 }
 
 /// What operations need besides their transaction.
 struct Core {
     id: ActorId,
-    key: SecretKey,
+    keyring: Keyring,
+    keys: Succession,
+    membership: Membership,
     config: Config,
     ports: Ports,
     chains: ChainCache,
@@ -115,14 +126,16 @@ impl Gateway {
         ports: Ports,
         config: Config,
         id: ActorId,
-        key: SecretKey,
+        keyring: Keyring,
     ) -> Result<(Self, impl Future<Output = ()> + Send + use<>), Error> {
         migrations::migrate(&*ports.store).await?;
         let (chains, roll, sender_rates, gateway_rates, room_rates) = Default::default();
         let leases = Mutex::new(LruCache::new(LEASES_KEPT));
         let core = Arc::new(Core {
             id,
-            key,
+            keys: Succession::starting_with(&keyring),
+            keyring,
+            membership: Membership::default(),
             config,
             ports,
             chains,
@@ -137,7 +150,8 @@ impl Gateway {
             tally: Mutex::default(),
         });
         let (writer, writing) = Writer::new(core.clone());
-        let gateway = Self { core, writer };
+        let gateway = Self { core, writer, fence: None };
+        gateway.core.follow_rotation(&mut Transaction::new(gateway.store())).await?;
         gateway.own_history().await?;
         Ok((gateway, writing))
     }
@@ -166,7 +180,7 @@ impl Gateway {
     }
 
     async fn write<O: Operation>(&self, operation: O) -> Result<O::Output, Error> {
-        self.writer.submit(operation).await
+        self.writer.submit(operation, self.fence).await
     }
 }
 
@@ -185,6 +199,6 @@ impl Core {
     }
 
     fn signer(&self) -> Signer<'_> {
-        Signer::new(self.id, &self.key, self.now(), &*self.ports.random)
+        Signer::new(self.id, self.key(), self.now(), &*self.ports.random)
     }
 }

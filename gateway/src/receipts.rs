@@ -38,6 +38,7 @@ impl Receipts {
 
     /// Signs the receipts and sends them on their way, in the commit that made them true.
     pub(crate) async fn post(self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        mailbox::foresee(txn, self.0.keys().map(|heading| heading.sender));
         for (Heading { sender, recipient, rejected_with }, entries) in self.0 {
             let status =
                 if rejected_with.is_some() { ReceiptStatus::Rejected } else { ReceiptStatus::Delivered };

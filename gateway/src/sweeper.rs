@@ -6,9 +6,12 @@ use aep_protocol::{Code, Digest, MINUTE, Timestamp};
 use aep_store::{Rows, Transaction};
 
 use crate::receipts::Receipts;
-use crate::tables::{CHORES, Chore, ChoreKey, INVITES, NONCES, REJECTIONS, SEEN, SeenKey, Topic, by_id};
+use crate::tables::{
+    CHORES, Chore, ChoreKey, ENTRIES, INVITES, LANES, MAILBOXES, NONCES, OUTBOX, REJECTIONS, SEEN, SeenKey,
+    Topic, by_id,
+};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, gossip, handles, lists, mailbox, outbox, rooms, strangers};
+use crate::{Core, Error, Gateway, cluster, gossip, handles, lists, mailbox, outbox, rooms, strangers};
 
 const CHORES_PER_COMMIT: usize = 512;
 /// Chores that fall due within this of each other share a commit.
@@ -76,11 +79,41 @@ impl Gateway {
 
 struct Sweep(Vec<ChoreKey>);
 
+impl Sweep {
+    /// What the chores of mail read, in three round trips for all.
+    async fn read_ahead(&self, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        txn.foresee(&CHORES, self.0.iter().copied());
+        let mut entries = Vec::new();
+        for key in &self.0 {
+            match txn.get(&CHORES, key).await? {
+                Some(Chore::PurgeEntry { to, cursor }) => entries.push((to, cursor)),
+                Some(Chore::ExpireQueued { seen, seq }) => {
+                    txn.foresee(&OUTBOX, [(seen.1, seq)]);
+                    txn.foresee(&LANES, [seen.1]);
+                    txn.foresee(&SEEN, [by_id(seen)]);
+                }
+                Some(Chore::ForgetSeen(seen)) => txn.foresee(&SEEN, [by_id(seen)]),
+                _ => {}
+            }
+        }
+        txn.foresee(&ENTRIES, entries.iter().copied());
+        txn.foresee(&MAILBOXES, entries.iter().map(|(to, _)| *to));
+        for key in entries {
+            let entry = txn.get(&ENTRIES, &key).await?;
+            txn.foresee(&SEEN, entry.map(|entry| entry.label.by_id()));
+        }
+        Ok(())
+    }
+}
+
 impl Operation for Sweep {
     type Output = ();
 
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
         let mut receipts = Receipts::default();
+        if core.ports.store.is_shared() {
+            self.read_ahead(txn).await?;
+        }
         for key @ (_, subject, _) in &self.0 {
             let Some(chore) = txn.get(&CHORES, key).await? else { continue };
             txn.delete(&CHORES, key);
@@ -104,6 +137,7 @@ impl Operation for Sweep {
                 Chore::Room(chore) => rooms::do_chore(core, txn, chore).await?,
                 Chore::ForgetStranger(actor) => strangers::forget(core, txn, actor).await?,
                 Chore::ForgetRejection(key) => txn.delete(&REJECTIONS, &key),
+                Chore::ForgetErrand(id) => cluster::forget_errand(txn, id),
             }
         }
         receipts.post(core, txn).await

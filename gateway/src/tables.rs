@@ -1,4 +1,4 @@
-//! What a Gateway stores, besides the tables of `rooms`. A change to any type here is a new [`FORMAT`].
+//! What a Gateway stores, besides the tables of `rooms` and `cluster`. A change to any type here is a new [`FORMAT`].
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,6 +37,8 @@ pub(crate) const STRANGER_COUNT: Table<(), u64> = Table::new("stranger_count");
 pub(crate) const RESTORED: Table<(), ()> = Table::new("restored");
 /// Set while some of what waits to go out bears a former key of this Gateway.
 pub(crate) const NEW_KEY: Table<(), ()> = Table::new("new_key");
+/// From which the key and the next one are derived, once the Gateway has rotated while it ran.
+pub(crate) const KEY_SALTS: Table<(), Vec<[u8; 32]>> = Table::new("key_salts");
 
 /// Deduplication.
 pub(crate) const SEEN: Table<ById, Seen> = Table::new("seen_by_id");
@@ -315,6 +317,7 @@ pub(crate) enum Chore {
     Room(crate::rooms::Chore),
     ForgetStranger(ActorId),
     ForgetRejection(ById),
+    ForgetErrand(crate::ErrandId),
 }
 
 impl Label {
@@ -372,6 +375,13 @@ pub(crate) enum Topic {
     Rooms,
     /// One room has a new entry.
     Room(ActorId),
+    /// A process has gone, or the key has changed.
+    Processes,
+    /// Who holds some work.
+    Claim((u8, ActorId)),
+    Errands(ActorId),
+    ErrandAnswer(u64),
+    Knocks,
 }
 
 impl Topic {
@@ -388,6 +398,11 @@ impl Topic {
             Self::EarlyChore => vec![b'c'],
             Self::Rooms => vec![b'R'],
             Self::Room(room) => (b'r', room).to_bytes(),
+            Self::Processes => vec![b'P'],
+            Self::Claim(work) => (b'C', work).to_bytes(),
+            Self::Errands(peer) => (b'E', peer).to_bytes(),
+            Self::ErrandAnswer(number) => (b'A', number).to_bytes(),
+            Self::Knocks => vec![b'K'],
         }
     }
 }

@@ -2,16 +2,20 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use aep_config::Config;
 use aep_federation::{LinkSettings, PeerLink};
 use aep_gateway::Gateway;
-use aep_ports::{Ports, Reach};
-use aep_system::{HttpServer, Serving};
+use aep_ports::{Link, Ports, Reach};
+use aep_protocol::{LinkAddress, json};
+use aep_system::{HttpServer, Serving, private_file};
 use futures::future::join_all;
 use rustix::process::{Resource, getrlimit};
 use tokio::net::TcpListener;
+use tokio::time::timeout;
 
+use crate::error::at;
 use crate::keys::Keys;
 use crate::monitor::Monitor;
 use crate::resolver::Resolver;
@@ -21,6 +25,7 @@ use crate::{Error, Folder, Node, admin, front};
 
 /// The descriptors that callers cannot take from the store and the peers.
 const SPARE_FILES: u64 = 512;
+const FAREWELL: Duration = Duration::from_secs(2);
 
 /// A Gateway that serves HTTP, its peers and its admin listener. Dropping it is a crash, which loses nothing.
 pub struct Daemon {
@@ -34,7 +39,7 @@ impl Daemon {
     /// Starts the Gateway in `folder`. It refuses a folder that is in use, or of a newer format.
     pub async fn start(folder: &Folder) -> Result<Self, Error> {
         let config = folder.config()?;
-        let (mut ports, store) = folder.ports(folder.lock().await?, &config)?;
+        let (mut ports, store) = folder.ports(folder.lock().await?, &config).await?;
         let keys = folder.keys()?.settled(folder, &ports, &config).await?;
         if config.index {
             ports.search = Some(Arc::new(Tantivy::new()?));
@@ -44,9 +49,9 @@ impl Daemon {
         if let Some((address, tls)) = config.https.zip(tls.as_ref()) {
             sockets.push((bind("https", address)?, Some(tls.server.clone())));
         }
-        let link = Arc::new(listen_for_peers(&ports, &config, &keys).await?);
+        let link = Arc::new(listen_for_peers(folder, &ports, &config, &keys).await?);
         let serving = serving(&config, sockets.len());
-        let mut node = Node::start(ports, link.clone(), config, keys.gateway, keys.key).await?;
+        let mut node = Node::start(ports, link.clone(), config, keys.gateway, keys.ring()).await?;
         let monitor = Arc::new(Monitor::new(&node, store, tls.as_ref().map(|tls| tls.expiry.clone())));
         node.tasks.spawn(monitor.clone().keep_history());
         tls.map(|tls| node.tasks.spawn(tls.renewing));
@@ -78,6 +83,8 @@ impl Daemon {
         join_all(self.servers.into_iter().map(HttpServer::stop)).await;
         self.node.tasks.shutdown().await;
         self.link.close().await;
+        // If this fails, the others take over a few seconds later.
+        _ = timeout(FAREWELL, self.node.gateway().leave()).await;
         outcome
     }
 }
@@ -98,11 +105,21 @@ fn serving(config: &Config, sockets: usize) -> Serving {
     serving
 }
 
-async fn listen_for_peers(ports: &Ports, config: &Config, keys: &Keys) -> Result<PeerLink, Error> {
+async fn listen_for_peers(
+    folder: &Folder,
+    ports: &Ports,
+    config: &Config,
+    keys: &Keys,
+) -> Result<PeerLink, Error> {
     let reach = if config.allow_private_addresses { Reach::Any } else { Reach::Public };
-    let (gateway, _) = Gateway::open(ports.clone(), config.clone(), keys.gateway, keys.key.clone()).await?;
+    let (gateway, _) = Gateway::open(ports.clone(), config.clone(), keys.gateway, keys.ring()).await?;
     let mut settings = LinkSettings::new(config.p2p, reach);
     settings.last = gateway.own_history().await?.head().ok().and_then(|head| head.link_address());
+    if gateway.is_shared() {
+        // The Card names the other processes' ports too.
+        let last = std::fs::read(folder.link_file()).ok().and_then(|text| serde_json::from_slice(&text).ok());
+        settings.last = last.map(|addresses| LinkAddress::new(String::new(), addresses));
+    }
     (settings.tcp_port, settings.behind_nat, settings.relay) =
         (config.p2p_tcp_port, config.behind_nat, config.relay);
     settings.dns = Resolver::for_hosts(config).map_err(Error::Dns)?;
@@ -111,10 +128,15 @@ async fn listen_for_peers(ports: &Ports, config: &Config, keys: &Keys) -> Result
         None if config.p2p.ip().is_unspecified() => (Some(config.public_url()?.host().into()), None),
         None => (None, None),
     };
-    PeerLink::listen(&keys.link, settings).await.map_err(|(cause, tcp_port)| match tcp_port {
+    let link = PeerLink::listen(&keys.link, settings).await.map_err(|(cause, tcp_port)| match tcp_port {
         Some(port) => {
             Error::Listen { setting: "p2p_tcp_port", address: (config.p2p.ip(), port).into(), cause }
         }
         None => Error::Listen { setting: "p2p", address: config.p2p, cause },
-    })
+    })?;
+    if gateway.is_shared() {
+        let (path, text) = (folder.link_file(), json::encode(&link.address().addresses));
+        private_file::replace(&path, text).map_err(at(&path))?;
+    }
+    Ok(link)
 }

@@ -2,7 +2,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use aep_config::ConfigError;
+use aep_config::{ConfigError, StoreLocation};
 use aep_ports::StoreError;
 
 /// Why a Gateway could not be made, started or administered.
@@ -25,6 +25,14 @@ pub enum Error {
         path: PathBuf,
         /// Why not.
         cause: io::Error,
+    },
+    /// The store that the settings name cannot be used, or moved.
+    #[error("the store {location}: {cause}")]
+    Store {
+        /// Which.
+        location: StoreLocation,
+        /// Why not.
+        cause: String,
     },
     /// The folder has no keys.
     #[error("{} holds no Gateway; make one with `aep init`", .0.display())]
@@ -56,7 +64,7 @@ pub enum Error {
     /// The running Gateway's admin channel did not answer.
     #[error("the folder is in use, and its Gateway does not answer: {0}")]
     AdminUnreachable(String),
-    /// The command changes the Gateway's keys, which a running one would not notice.
+    /// The command changes the Gateway's keys or its store, which a running one would not notice.
     #[error("the Gateway in {} is running; stop it, run this again, and start it", .0.display())]
     Running(PathBuf),
     /// What this process wrote, the folder's owner could not read.

@@ -2,7 +2,6 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,11 +11,12 @@ use aep_direct::QuicDialler;
 use aep_gateway::Gateway;
 use aep_ports::Ports;
 use aep_protocol::ActorId;
-use aep_store::{DiskLimits, FjallStore};
+use aep_store::Tenancy;
 use aep_system::{RecoveryFile, SystemHttp, private_file};
 use tokio::time::{Instant, sleep};
 
 use crate::Error;
+use crate::engine::Engine;
 use crate::error::at;
 use crate::keys::Keys;
 use crate::resolver::Resolver;
@@ -34,7 +34,7 @@ pub struct Folder {
 }
 
 /// Held by the one process that has the store open. The system lets go of it when that process ends.
-pub(crate) struct Lock(File);
+pub(crate) struct Lock(pub(crate) File);
 
 impl Folder {
     /// The folder at `path`, which need not exist yet.
@@ -42,7 +42,7 @@ impl Folder {
         Self { path: path.into(), variables: Vec::new() }
     }
 
-    /// Lets those of `variables` that start with `AEP_` override the settings.
+    /// Lets those of `variables` that start with `AEP_` override the settings, and `PGPASSWORD` open a database.
     pub fn with_variables(self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
         Self { variables: variables.into_iter().collect(), ..self }
     }
@@ -66,12 +66,17 @@ impl Folder {
         if self.recovery_file().exists() {
             return Err(Error::Occupied(self.recovery_file()));
         }
-        private_file::create_folder(&self.store_folder()).map_err(at(&self.store_folder()))?;
-        let (ports, _) = self.ports(lock, config)?;
-        let genesis = Gateway::create(&ports, &url).await?;
+        let engine = self.create_store(lock, config).await?;
+        let genesis = Gateway::create(&aep_system::ports(engine.store()), &url).await?;
         let gateway = genesis.history.actor();
         let recovery = RecoveryFile::new(gateway, genesis.recovery);
         recovery.create(&self.recovery_file()).map_err(at(&self.recovery_file()))?;
+        let mut config = config.clone();
+        if let Engine::Postgres(store) = &engine {
+            store.set_tenant(gateway, Tenancy::Living).await?;
+            // Processes with other `http` addresses must agree on it.
+            config.url = Some(url);
+        }
         private_file::create(&self.config_file(), config.to_toml()).map_err(at(&self.config_file()))?;
         // Last, since this file is what makes the folder a Gateway.
         Keys::new(gateway, genesis.key, genesis.next).save(self)?;
@@ -126,16 +131,14 @@ impl Folder {
         }
     }
 
-    pub(crate) fn ports(&self, Lock(lock): Lock, config: &Config) -> Result<(Ports, Arc<FjallStore>), Error> {
-        // Opening would make an empty store, and hide that the real one is missing.
-        let (store, mut limits) = (self.store_folder(), DiskLimits::default());
-        if std::fs::metadata(&store).map_err(at(&store))?.uid() != rustix::process::geteuid().as_raw() {
-            return Err(Error::OtherUsers(self.path.clone()));
-        }
-        (limits.quota, limits.reserve) = (config.disk_quota, config.disk_reserve);
-        let store = Arc::new(FjallStore::open_within(&store, limits)?.holding(lock));
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.iter().rfind(|(each, _)| each == name).map(|(_, value)| value.as_str())
+    }
+
+    pub(crate) async fn ports(&self, lock: Lock, config: &Config) -> Result<(Ports, Engine), Error> {
+        let store = self.open_store(lock, config).await?;
         let (mut ports, dns) =
-            (aep_system::ports(store.clone()), Resolver::for_hosts(config).map_err(Error::Dns)?);
+            (aep_system::ports(store.store()), Resolver::for_hosts(config).map_err(Error::Dns)?);
         ports.http = Arc::new(SystemHttp::with_dns(dns.clone()));
         ports.quic = Some(Arc::new(QuicDialler::with_dns(dns)));
         Ok((ports, store))
@@ -164,6 +167,11 @@ impl Folder {
 
     pub(crate) fn admin_file(&self) -> PathBuf {
         self.path.join("admin.json")
+    }
+
+    /// Where this process last listened for peers, on a shared store.
+    pub(crate) fn link_file(&self) -> PathBuf {
+        self.path.join("link.json")
     }
 
     pub(crate) fn keys_file(&self) -> PathBuf {

@@ -6,16 +6,17 @@
 use std::io;
 use std::path::Path;
 
-use aep_config::Config;
+use aep_config::{Config, StoreLocation};
 use aep_federation::fetch_own_chain;
-use aep_gateway::{Gateway, Recovery};
+use aep_gateway::{Gateway, Keyring, Recovery};
 use aep_ports::Ports;
 use aep_protocol::{ActorId, Card, Code, Problem, SecretKey, Timestamp};
 use aep_system::{RecoveryFile, SystemRandom, private_file};
 use serde::{Deserialize, Serialize};
 
+use crate::admin::Order;
 use crate::error::at;
-use crate::{Error, Folder};
+use crate::{Admin, Error, Folder};
 
 /// Of the folder's layout and of `keys.json`. The store has a version of its own.
 const FORMAT: u32 = 1;
@@ -24,10 +25,11 @@ const FORMAT: u32 = 1;
 pub(crate) struct Keys {
     format: u32,
     pub(crate) gateway: ActorId,
-    pub(crate) key: SecretKey,
+    key: SecretKey,
     /// The key that the Card commits to for its next rotation.
     next: SecretKey,
     /// Behind the peer id. It is not the Card's key, so that it signs nothing but handshakes.
+    /// A Gateway on a shared store derives later keys from it.
     pub(crate) link: SecretKey,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     staged: Option<Box<Keys>>,
@@ -48,22 +50,32 @@ impl Keys {
         Self { format: FORMAT, gateway, key, next, link: fresh(), staged: None }
     }
 
+    pub(crate) fn ring(&self) -> Keyring {
+        Keyring::new(self.key.clone(), self.next.clone(), self.link.clone())
+    }
+
     pub(crate) fn save(&self, folder: &Folder) -> Result<(), Error> {
         let path = folder.keys_file();
         let text = serde_json::to_string_pretty(self).map_err(at(&path))?;
         private_file::replace(&path, text + "\n").map_err(at(&path))
     }
 
-    /// The keys that the Card names, if a change was cut short.
+    /// The keys that the Card names, if a change was cut short, or was made while the store was shared.
     pub(crate) async fn settled(
         mut self,
         folder: &Folder,
         ports: &Ports,
         config: &Config,
     ) -> Result<Self, Error> {
-        let Some(staged) = self.staged.take() else { return Ok(self) };
-        let (gateway, _) =
-            Gateway::open(ports.clone(), config.clone(), self.gateway, self.key.clone()).await?;
+        let (gateway, _) = Gateway::open(ports.clone(), config.clone(), self.gateway, self.ring()).await?;
+        let Some(staged) = self.staged.take() else {
+            let current = gateway.current_keys().await?.filter(|(key, _)| key.public() != self.key.public());
+            if let Some(current) = current.filter(|_| !gateway.is_shared()) {
+                (self.key, self.next) = current;
+                self.save(folder)?;
+            }
+            return Ok(self);
+        };
         let is_named =
             gateway.own_history().await?.cards().iter().any(|card| card.key() == staged.key.public());
         let keys = if is_named { *staged } else { self };
@@ -79,7 +91,7 @@ impl Folder {
         }
         let path = self.keys_file();
         let text = match std::fs::read_to_string(&path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound && self.store_folder().exists() => {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && self.has_lost_keys() => {
                 let remedy = "it is missing; put it back, or make new keys with `aep key recover`";
                 return Err(at(&path)(io::Error::new(cause.kind(), remedy)));
             }
@@ -96,8 +108,20 @@ impl Folder {
         }
     }
 
-    /// Moves a stopped Gateway to the key that its Card has committed to. Peers learn of it once it starts.
+    fn has_lost_keys(&self) -> bool {
+        self.store_folder().exists()
+            || self.settings().is_ok_and(|config| config.store != StoreLocation::Embedded)
+    }
+
+    /// Moves the Gateway to the key that its Card has committed to. On the embedded store it must be stopped.
     pub async fn rotate_key(&self, choices: &KeyChange) -> Result<Card, Error> {
+        if self.config()?.store != StoreLocation::Embedded {
+            let admin = Admin::new(self.clone());
+            if choices.assume_latest {
+                admin.assume_latest().await?;
+            }
+            return admin.order(Order::RotateKey).await;
+        }
         self.with_stopped(self.keys()?, choices, async |gateway, keys| {
             let new = Keys { key: keys.next.clone(), next: fresh(), ..keys.clone() };
             self.change(gateway, keys, new, None).await
@@ -153,9 +177,9 @@ impl Folder {
         work: impl AsyncFnOnce(&Gateway, Keys) -> Result<Card, Error>,
     ) -> Result<Card, Error> {
         let (config, running) = (self.settings()?, |_| Error::Running(self.path().into()));
-        let (ports, _) = self.ports(self.lock().await.map_err(running)?, &config)?;
+        let (ports, _) = self.ports(self.lock().await.map_err(running)?, &config).await?;
         let keys = keys.settled(self, &ports, &config).await?;
-        let (gateway, writing) = Gateway::open(ports, config, keys.gateway, keys.key.clone()).await?;
+        let (gateway, writing) = Gateway::open(ports, config, keys.gateway, keys.ring()).await?;
         let working = async {
             if !fetch_own_chain(&gateway, None).await? && choices.assume_latest {
                 gateway.assume_latest().await?;

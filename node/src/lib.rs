@@ -8,11 +8,13 @@ mod backup;
 mod console;
 mod daemon;
 mod doctor;
+mod engine;
 mod error;
 mod folder;
 mod front;
 mod http;
 mod keys;
+mod migrate;
 mod monitor;
 mod resolver;
 mod search;
@@ -25,11 +27,11 @@ pub use admin::{Admin, Candidate, Lists, Locator, Publisher};
 use aep_config::Config;
 use aep_federation::{Federation, fetch_own_chain};
 pub use aep_federation::{PeerStatus, Sessions};
-use aep_gateway::Gateway;
 pub use aep_gateway::operator::{Census, QueuedMail, Resident, Selection, Tally, Trace, Whereabouts};
 pub use aep_gateway::{Application, FollowedList, IssuedHandle, Overview, ScopeConflict};
+use aep_gateway::{Gateway, Keyring, Work};
 use aep_ports::{Link, Ports};
-use aep_protocol::{ActorId, GatewayUrl, LinkAddress, SecretKey};
+use aep_protocol::{ActorId, GatewayUrl, LinkAddress};
 pub use aep_store::DiskUse;
 pub use backup::{Backup, Restoring};
 pub use daemon::Daemon;
@@ -38,7 +40,8 @@ pub use error::Error;
 pub use folder::Folder;
 pub use http::openapi;
 pub use keys::KeyChange;
-pub use monitor::Status;
+pub use migrate::{Moved, Phase};
+pub use monitor::{DatabaseUse, Status};
 use tokio::task::JoinSet;
 
 /// A running Gateway. It owns all its tasks, so dropping it is a crash.
@@ -49,28 +52,34 @@ pub struct Node {
 
 impl Node {
     /// Starts the Gateway that [`Gateway::create`] made in `ports.store`, and publishes where it is now.
+    ///
+    /// On a shared store it is one of the Gateway's processes.
     pub async fn start(
         ports: Ports,
         link: Arc<dyn Link>,
         config: Config,
         id: ActorId,
-        key: SecretKey,
+        keys: Keyring,
     ) -> Result<Self, Error> {
         let url = config.public_url()?;
         let mut tasks = JoinSet::new();
-        let (gateway, writing) = Gateway::open(ports, config, id, key).await?;
+        let (gateway, writing) = Gateway::open(ports, config, id, keys).await?;
         tasks.spawn(writing);
         let address = link.address();
-        gateway.publish_addresses(url.clone(), address.clone()).await?;
+        if gateway.is_shared() {
+            tasks.spawn(gateway.join(url.clone(), address.clone()).await?);
+        } else {
+            gateway.publish_addresses(url.clone(), address.clone()).await?;
+        }
         gateway.sign_again().await?;
         let (federation, federating) = Federation::open(gateway.clone(), link).await?;
         tasks.spawn(federating);
         if gateway.is_restored().await? {
             tasks.spawn(catch_up(gateway.clone(), federation.clone(), url, address));
         }
-        tasks.spawn(gateway.clone().sweep());
+        tasks.spawn(gateway.clone().hold(Work::Sweeping, Gateway::sweep));
         tasks.spawn(gateway.clone().keep_index());
-        tasks.spawn(aep_direct::push_mail(gateway.clone()));
+        tasks.spawn(gateway.clone().hold(Work::Pushes, aep_direct::push_mail));
         Ok(Self { api: http::Api::new(gateway, federation), tasks })
     }
 

@@ -19,6 +19,9 @@ pub trait Link: Send + Sync {
     /// Dials a peer, unless it is connected already.
     async fn connect(&self, to: &LinkAddress) -> Result<(), LinkError>;
 
+    /// Ends the connection to a peer, which may open another.
+    fn disconnect(&self, peer_id: &str);
+
     /// The name of the transport, such as `quic`, by which a peer is connected now.
     fn transport(&self, peer_id: &str) -> Option<&'static str>;
 

@@ -20,13 +20,37 @@ pub trait Store: Reader {
     fn is_full(&self) -> bool {
         false
     }
+
+    /// Whether other processes may serve from it too, and a read takes a round trip.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    /// Holds back other processes' commits until the [`Turn`] is dropped, or for a few seconds at most.
+    ///
+    /// It only keeps a slow transaction from losing every race. Preconditions still decide.
+    async fn take_turn(&self) -> Result<Turn, StoreError> {
+        Ok(Box::new(()))
+    }
 }
+
+/// What [`Store::take_turn`] gives.
+pub type Turn = Box<dyn Send + Sync>;
 
 /// Reading, from a store or from a snapshot of one.
 #[async_trait]
 pub trait Reader: Send + Sync {
     /// The value at `key`.
     async fn get(&self, table: TableId, key: &[u8]) -> Result<Option<Bytes>, StoreError>;
+
+    /// The values at all these places, in one round trip where there are any.
+    async fn get_many(&self, places: &[(TableId, Vec<u8>)]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        let mut values = Vec::with_capacity(places.len());
+        for (table, key) in places {
+            values.push(self.get(*table, key).await?);
+        }
+        Ok(values)
+    }
 
     /// Keys and values in the order of the keys.
     async fn scan(&self, table: TableId, scan: &Scan) -> Result<Vec<(Vec<u8>, Bytes)>, StoreError>;

@@ -1,16 +1,20 @@
 //! Typed tables and optimistic transactions over the [`Store`](aep_ports::Store) port, and its engines.
 
+mod copy;
 mod engine;
 mod format;
 mod key;
 mod table;
 mod transaction;
 
+pub use copy::{Catalogue, RawRow, Tally, compare, mirror};
 pub use engine::MemoryStore;
 #[cfg(feature = "sqlite")]
 pub use engine::SqliteStore;
+#[cfg(feature = "postgres")]
+pub use engine::{Database, Export, PostgresStore, Tenancy};
 #[cfg(feature = "fjall")]
-pub use engine::{DiskLimits, DiskUse, FjallStore, RawRow};
+pub use engine::{DiskLimits, DiskUse, FjallStore};
 pub use format::{Migration, Progress, check_format, migrate};
 pub use key::Key;
 pub use table::{Rows, Table};

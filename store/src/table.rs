@@ -39,6 +39,17 @@ impl<K: Key, V: Serialize + DeserializeOwned> Table<K, V> {
         from.get(self.id, &key.to_bytes()).await
     }
 
+    /// The values at `keys`, in one round trip.
+    pub async fn get_many(
+        &self,
+        from: &dyn Reader,
+        keys: impl IntoIterator<Item = K>,
+    ) -> Result<Vec<Option<V>>, StoreError> {
+        let places = Vec::from_iter(keys.into_iter().map(|key| (self.id, key.to_bytes())));
+        let values = from.get_many(&places).await?.into_iter();
+        values.map(|value| value.map(|bytes| self.decode(&bytes)).transpose()).collect()
+    }
+
     /// Rows in the order of their keys.
     pub async fn scan(&self, from: &dyn Reader, rows: Rows) -> Result<Vec<(K, V)>, StoreError> {
         self.decode_rows(from.scan(self.id, &rows.0).await?)

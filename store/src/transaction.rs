@@ -36,6 +36,9 @@ pub struct Transaction<'a> {
     store: &'a dyn Store,
     reads: Cells,
     writes: Cells,
+    /// What is likely to be read, and what was fetched for that reason. It is no precondition until it is read.
+    foreseen: BTreeSet<Place>,
+    fetched: Cells,
     /// What each write since the last checkpoint replaced in `writes`.
     undo: Vec<(Place, Option<Option<Bytes>>)>,
     topics: BTreeSet<Vec<u8>>,
@@ -49,6 +52,8 @@ impl<'a> Transaction<'a> {
             store,
             reads: Cells::new(),
             writes: Cells::new(),
+            foreseen: BTreeSet::new(),
+            fetched: Cells::new(),
             undo: Vec::new(),
             topics: BTreeSet::new(),
             conflicts: 0,
@@ -74,11 +79,33 @@ impl<'a> Transaction<'a> {
         Ok(match self.writes.get(&place).or_else(|| self.reads.get(&place)) {
             Some(known) => known.clone(),
             None => {
-                let stored = self.store.get(table.id, &place.1).await?;
+                let stored = self.fetch(&place).await?;
                 self.reads.insert(place, stored.clone());
                 stored
             }
         })
+    }
+
+    /// Says that these rows are likely to be read. On a shared store, they come along with the next that is.
+    pub fn foresee<K: Key, V>(&mut self, table: &Table<K, V>, keys: impl IntoIterator<Item = K>) {
+        if self.store.is_shared() {
+            self.foreseen.extend(keys.into_iter().map(|key| (table.id, key.to_bytes())));
+        }
+    }
+
+    async fn fetch(&mut self, place: &Place) -> Result<Option<Bytes>, StoreError> {
+        if let Some(value) = self.fetched.remove(place) {
+            return Ok(value);
+        }
+        if self.foreseen.is_empty() {
+            return self.store.get(place.0, &place.1).await;
+        }
+        self.foreseen.insert(place.clone());
+        let is_new = |place: &Place| !self.reads.contains_key(place) && !self.fetched.contains_key(place);
+        let places = Vec::from_iter(take(&mut self.foreseen).into_iter().filter(is_new));
+        let values = self.store.get_many(&places).await?;
+        self.fetched.extend(places.into_iter().zip(values));
+        Ok(self.fetched.remove(place).flatten())
     }
 
     /// Rows as this transaction has left them.
@@ -158,6 +185,7 @@ impl<'a> Transaction<'a> {
             cells.into_iter().map(|((table, key), value)| Cell { table, key, value }).collect()
         };
         self.checkpoint();
+        self.fetched.clear();
         let mut batch = Batch::default();
         batch.preconditions = cells(take(&mut self.reads));
         batch.writes = cells(take(&mut self.writes));
@@ -173,9 +201,12 @@ impl<'a> Transaction<'a> {
         if batch.writes.is_empty() {
             return Ok(true);
         }
+        let read = batch.preconditions.iter().take(if self.store.is_shared() { usize::MAX } else { 0 });
+        let read = Vec::from_iter(read.map(|cell| (cell.table, cell.key.clone())));
         match self.store.commit(batch).await {
             Err(StoreError::Conflict) if self.conflicts < MAX_CONFLICTS => {
                 self.conflicts += 1;
+                self.foreseen.extend(read);
                 Ok(false)
             }
             outcome => outcome.map(|()| true),

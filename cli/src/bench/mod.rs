@@ -1,5 +1,6 @@
 //! Loading a real Gateway process, with every check and the fsync left on.
 
+mod database;
 mod load;
 mod mail;
 mod rooms;
@@ -8,12 +9,13 @@ mod search;
 
 use std::path::{Path, PathBuf};
 
-use aep_config::Config;
+use aep_config::{Config, StoreLocation};
 use anyhow::Result;
 use clap::{Args, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
+use self::database::Comparison;
 use self::load::Figures;
 use self::mail::{ENVELOPE_BYTES, Population};
 use self::round_trips::RoundTrips;
@@ -45,6 +47,9 @@ pub(crate) struct Bench {
     /// Measure rooms in place of mail: of this many members, of a tenth as many, and of a hundredth
     #[arg(long, value_name = "MEMBERS", num_args = 0..=1, default_missing_value = "1000", conflicts_with = "search", value_parser = value_parser!(u16).range(2..=1990))]
     rooms: Option<u16>,
+    /// Measure on PostgreSQL, in a temporary schema of the database at this URL, and compare with the embedded store
+    #[arg(long, value_name = "URL", conflicts_with_all = ["search", "rooms"])]
+    store: Option<String>,
     /// Where to put the Gateway's temporary folder. A RAM disk would make the fsync free
     #[arg(long, value_name = "FOLDER", default_value_os_t = std::env::temp_dir())]
     scratch: PathBuf,
@@ -64,6 +69,8 @@ struct Report {
     unbatched: Figures,
     one_sender: Figures,
     round_trip: RoundTrips,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    postgres: Option<Comparison>,
 }
 
 impl Bench {
@@ -85,14 +92,27 @@ impl Bench {
                     .await?;
             return if self.json { Ok(output::json(&report)?) } else { report.show() };
         }
-        let report = in_scratch(&self.scratch, async |scratch| self.measure(scratch).await).await?;
+        let measure = async |store| in_scratch(&self.scratch, async |it| self.measure(it, store).await).await;
+        let report = match self.store.as_deref().map(crate::gateway::location).transpose()? {
+            Some(StoreLocation::Postgres(url)) => database::in_schema(&url, measure).await?,
+            _ => measure(StoreLocation::Embedded).await?,
+        };
         if self.json { Ok(output::json(&report)?) } else { report.show() }
     }
 
-    async fn measure(&self, scratch: &Path) -> Result<Report> {
-        let mut config = Config::local();
-        (config.mailbox_messages, config.mailbox_bytes) = (1 << 32, 1 << 40);
-        let mut gateway = TrialGateway::launch(scratch.join("gateway"), config).await?;
+    /// The rate of batched sends on the embedded store.
+    async fn baseline(&self, scratch: &Path, progress: &ProgressBar) -> Result<f64> {
+        let mut gateway =
+            TrialGateway::launch(scratch.join("embedded"), settings(StoreLocation::Embedded)).await?;
+        let (senders, batch) = (self.senders.into(), self.batch.into());
+        let population = Population::register(&gateway, senders).await?;
+        let requests = population.sign(senders, self.envelopes as usize, batch, progress).await?;
+        let figures = load::apply(&gateway, requests, batch, progress).await?;
+        gateway.kill().await.map(|()| figures.accepted_per_s)
+    }
+
+    async fn measure(&self, scratch: &Path, store: StoreLocation) -> Result<Report> {
+        let mut gateway = TrialGateway::launch(scratch.join("gateway"), settings(store)).await?;
         let (senders, envelopes) = (self.senders.into(), self.envelopes as usize);
         let population = Population::register(&gateway, senders).await?;
         let progress =
@@ -103,6 +123,12 @@ impl Bench {
         };
         let verify_before = mail::verify_us()?;
         let batched = run(senders, envelopes, self.batch.into()).await?;
+        let postgres = match gateway.admin.status().await?.database {
+            Some(database) => {
+                Some(Comparison::of(&batched, &database, self.baseline(scratch, &progress).await?))
+            }
+            None => None,
+        };
         // The lower of two, so that a disturbed measurement does not flatter the ratio.
         let verify_us = verify_before.min(mail::verify_us()?);
         let unbatched = run(senders, envelopes.div_ceil(UNBATCHED_SHARE), 1).await?;
@@ -120,8 +146,15 @@ impl Bench {
             unbatched,
             one_sender,
             round_trip,
+            postgres,
         })
     }
+}
+
+fn settings(store: StoreLocation) -> Config {
+    let mut config = Config::local();
+    (config.mailbox_messages, config.mailbox_bytes, config.store) = (1 << 32, 1 << 40, store);
+    config
 }
 
 impl Report {
@@ -149,6 +182,7 @@ impl Report {
         say!(
             "One strict signature check takes {verify_us:.1} µs. A batched envelope costs the Gateway {ratio:.2} times that."
         )?;
+        self.postgres.iter().try_for_each(Comparison::show)?;
         say!()?;
         let RoundTrips { direct_ms, mailbox_ms, mailbox_per_direct, rounds } = &self.round_trip;
         say!(

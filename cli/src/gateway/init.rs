@@ -1,7 +1,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use aep_config::{AcmeServer, Config, parse_listen_address};
+use aep_config::{AcmeServer, Config, StoreLocation, parse_listen_address};
 use aep_protocol::{GatewayUrl, Scope};
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
@@ -62,6 +62,12 @@ pub(crate) struct Init {
     /// Run an index, which answers searches
     #[arg(long)]
     index: bool,
+    /// `embedded`, or the postgres:// URL of an empty database, which several processes can share
+    #[arg(long, default_value = "embedded")]
+    store: String,
+    /// The file whose first line is that database's password [default: the variable PGPASSWORD]
+    #[arg(long, value_name = "FILE")]
+    store_password_file: Option<PathBuf>,
     /// For trials: open registration, private addresses allowed, no rate limit
     #[arg(long)]
     local: bool,
@@ -88,6 +94,9 @@ impl Init {
         say!("Made the Gateway {gateway}")?;
         say!("  URL           {url}")?;
         say!("  Settings      {}", settings.display())?;
+        if config.store != StoreLocation::Embedded {
+            say!("  Store         {}", config.store)?;
+        }
         say!("  Recovery key  {}", recovery.display())?;
         say!()?;
         say!(
@@ -136,6 +145,8 @@ impl Init {
         let absolute = |path: &PathBuf| std::path::absolute(path).with_context(|| path.display().to_string());
         config.tls_certificate = self.tls_certificate.as_ref().map(absolute).transpose()?;
         config.tls_key = self.tls_key.as_ref().map(absolute).transpose()?;
+        config.store = super::location(&self.store)?;
+        config.store_password_file = self.store_password_file.as_ref().map(absolute).transpose()?;
         let port = self.url.as_ref().filter(|url| url.is_https()).map_or(443, GatewayUrl::port);
         let has_certificate = self.acme.is_some() || self.tls_key.is_some();
         config.https = self.https.or(has_certificate.then_some((Ipv4Addr::UNSPECIFIED, port).into()));

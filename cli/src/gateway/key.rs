@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use aep_config::StoreLocation;
 use aep_node::KeyChange;
 use aep_ports::Clock;
 use aep_protocol::Timestamp;
@@ -14,7 +15,7 @@ use crate::output::{self, say};
 
 #[derive(Subcommand)]
 #[command(
-    after_help = "Stop the Gateway first. It keeps its identifier, and agents and peers follow once it starts.
+    after_help = "Stop the Gateway first, except for a rotation on PostgreSQL. It keeps its identifier, and agents and peers follow.
 An agent uses `aep agent rotate` and `aep agent recover`."
 )]
 pub(crate) enum Key {
@@ -68,6 +69,14 @@ impl Key {
             say!(
                 "{file} holds a new recovery key. Take it off this machine, and destroy every copy of the old one."
             )?;
+        }
+        if folder.config()?.store != StoreLocation::Embedded {
+            if let Self::Rotate(_) = self {
+                return Ok(say!(
+                    "Every process signs with it from now on. Take a new backup: older ones lack it."
+                )?);
+            }
+            say!("The other processes stop. Copy keys.json from this folder to theirs.")?;
         }
         Ok(say!("Start the Gateway, and take a new backup: older ones have the old keys.")?)
     }

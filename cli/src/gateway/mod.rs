@@ -16,10 +16,12 @@ mod queue;
 mod resident;
 mod serve;
 mod status;
+mod store;
 mod trace;
 
 use std::path::PathBuf;
 
+use aep_config::VARIABLE_PREFIX;
 use aep_node::{Admin, Folder};
 pub(crate) use backup::{Backup, Restore};
 pub(crate) use blocks::Blocks;
@@ -36,6 +38,7 @@ pub(crate) use queue::Queue;
 pub(crate) use resident::Residents;
 pub(crate) use serve::{Serve, raise_file_limit, stop_signal};
 pub(crate) use status::{Console, Status};
+pub(crate) use store::{Store, location};
 pub(crate) use trace::Trace;
 
 #[derive(Args)]
@@ -47,9 +50,15 @@ pub(crate) struct Dir {
 
 impl Dir {
     fn folder(&self) -> Folder {
+        self.folder_with(Vec::new())
+    }
+
+    /// With settings that override even the variables.
+    fn folder_with(&self, settings: Vec<(&str, String)>) -> Folder {
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        Folder::new(&self.dir)
-            .with_variables(std::env::vars_os().map(|(name, value)| (text(name), text(value))))
+        let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
+        let settings = settings.into_iter().map(|(name, value)| (format!("{VARIABLE_PREFIX}{name}"), value));
+        Folder::new(&self.dir).with_variables(variables.chain(settings))
     }
 
     fn admin(&self) -> Admin {

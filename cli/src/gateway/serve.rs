@@ -1,5 +1,7 @@
+use std::net::SocketAddr;
 use std::time::Duration;
 
+use aep_config::parse_listen_address;
 use aep_node::Daemon;
 use anyhow::Result;
 use clap::Args;
@@ -13,11 +15,24 @@ use crate::log;
 #[derive(Args)]
 #[command(
     after_help = "The settings are in the folder's aep.toml. A variable overrides one: AEP_LOG=debug overrides `log`.
-SIGTERM or Ctrl-C stops the Gateway cleanly. A kill loses nothing either."
+SIGTERM or Ctrl-C stops the Gateway cleanly. A kill loses nothing either.
+On PostgreSQL, processes that are started from copies of one folder are one Gateway."
 )]
 pub(crate) struct Serve {
     #[command(flatten)]
     dir: Dir,
+    /// Where to listen for HTTP [default: as in the settings]
+    #[arg(long, value_name = "IP:PORT", value_parser = parse_listen_address)]
+    http: Option<SocketAddr>,
+    /// Where to listen for QUIC, on UDP [default: as in the settings]
+    #[arg(long, value_name = "IP:PORT", value_parser = parse_listen_address)]
+    p2p: Option<SocketAddr>,
+    /// The TCP port for peers whose UDP is blocked [default: as in the settings; with --p2p, any free port]
+    #[arg(long, value_name = "PORT")]
+    p2p_tcp_port: Option<u16>,
+    /// Where to serve the console and metrics [default: as in the settings; with --http, any free port]
+    #[arg(long, value_name = "IP:PORT", value_parser = parse_listen_address)]
+    admin: Option<SocketAddr>,
     /// For a restored Gateway whose peers cannot say so: its Card has not changed since the backup. If it has,
     /// the next change freezes it until `aep key recover`
     #[arg(long)]
@@ -26,7 +41,16 @@ pub(crate) struct Serve {
 
 impl Serve {
     pub(crate) async fn run(self) -> Result<()> {
-        let folder = self.dir.folder();
+        // Whoever chooses ports may run several processes here, which fixed ones would make collide.
+        let any_port = SocketAddr::from(([127, 0, 0, 1], 0));
+        let addresses =
+            [("HTTP", self.http), ("P2P", self.p2p), ("ADMIN", self.admin.or(self.http.and(Some(any_port))))];
+        let mut settings =
+            Vec::from_iter(addresses.into_iter().filter_map(|(name, at)| Some((name, at?.to_string()))));
+        settings.extend(
+            self.p2p_tcp_port.or(self.p2p.and(Some(0))).map(|port| ("P2P_TCP_PORT", port.to_string())),
+        );
+        let folder = self.dir.folder_with(settings);
         let config = folder.config()?;
         log::with_times(config.log, config.log_format);
         if self.assume_latest {
@@ -37,7 +61,7 @@ impl Serve {
         let daemon = Daemon::start(&folder).await?;
         let own = daemon.node().gateway().own_history().await?;
         let p2p = own.head()?.link_address().map(|link| link.addresses.join(",")).unwrap_or_default();
-        tracing::info!(gateway = %own.actor(), url = %config.public_url()?, http = %config.http, https = config.https.map(tracing::field::display), %p2p, "serving");
+        tracing::info!(gateway = %own.actor(), url = %config.public_url()?, http = %config.http, https = config.https.map(tracing::field::display), %p2p, store = %config.store, "serving");
         if folder.recovery_file().exists() && !config.allow_private_addresses {
             tracing::warn!(file = %folder.recovery_file().display(), "the recovery key is still here; move it off this machine");
         }

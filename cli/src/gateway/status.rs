@@ -25,14 +25,22 @@ impl Status {
         if self.common.json {
             return Ok(output::json(&status)?);
         }
-        let aep_node::Status { census, traffic, disk, .. } = &status;
+        let aep_node::Status { census, traffic, disk, database, .. } = &status;
         let by_session = status.peers.iter().map(|(session, peers)| match session.as_str() {
             "none" => format!(", {peers} without a session"),
             _ => format!(", {peers} on {session}"),
         });
-        let quota = disk
-            .quota_bytes
-            .map(|quota| format!(", {} of a quota of {}", ByteSize(disk.counted_bytes), ByteSize(quota)));
+        let on_disk = disk.as_ref().map(|disk| {
+            let quota = disk
+                .quota_bytes
+                .map(|quota| format!(", {} of a quota of {}", ByteSize(disk.counted_bytes), ByteSize(quota)));
+            format!(
+                "{}{}; {} free",
+                ByteSize(disk.store_bytes),
+                quota.unwrap_or_default(),
+                ByteSize(disk.free_bytes)
+            )
+        });
         let residents = [(census.agents, "agent"), (census.rooms, "room"), (census.handles, "handle")];
         let suspended =
             Some(census.suspended).filter(|agents| *agents > 0).map(|agents| format!("; {agents} suspended"));
@@ -86,17 +94,19 @@ impl Status {
                     .running
                     .then(|| format!("{}, {} waiting for mail", status.connections, traffic.waiting_syncs)),
             ),
+            ("Storage", on_disk),
             (
                 "Storage",
-                Some(format!(
-                    "{}{}; {} free",
-                    ByteSize(disk.store_bytes),
-                    quota.unwrap_or_default(),
-                    ByteSize(disk.free_bytes)
-                )),
+                database.as_ref().map(|it| format!("{} in {}", ByteSize(it.store_bytes), it.location)),
             ),
+            ("Processes", database.as_ref().map(|it| format!("{} serving", it.processes))),
             ("Certificate", status.certificate_expires_at.map(|at| format!("until {at}"))),
-            ("Problem", disk.full.then(|| "space is short, so new mail is refused".into())),
+            (
+                "Problem",
+                disk.as_ref()
+                    .filter(|disk| disk.full)
+                    .map(|_| "space is short, so new mail is refused".into()),
+            ),
             ("Problem", status.key_problem.clone()),
             (
                 "Problem",

@@ -47,8 +47,13 @@ fn every_format_of_a_gateway_opens_with_its_mail_lists_handles_and_rooms() {
         let mut ports = aep_system::ports(Arc::new(FjallStore::open(&desk.path("north/store")).unwrap()));
         ports.clock = Arc::new(Then(read(&facts["at"])));
         block_on(async {
-            let opened =
-                Gateway::open(ports, Config::local(), read(&keys["gateway"]), read(&keys["key"])).await;
+            let opened = Gateway::open(
+                ports,
+                Config::local(),
+                read(&keys["gateway"]),
+                read::<aep_protocol::SecretKey>(&keys["key"]).into(),
+            )
+            .await;
             let gateway = opened.unwrap().0;
             for (name, state) in [
                 ("read", Whereabouts::Acknowledged),

@@ -21,6 +21,7 @@ pub(crate) struct Gateway<'a> {
     pub(crate) dir: &'static str,
     pub(crate) url: String,
     pub(crate) variables: Vec<(&'static str, &'static str)>,
+    flags: String,
     process: Option<Child>,
 }
 
@@ -80,7 +81,8 @@ impl Desk {
 
     pub(crate) fn init_at(&self, dir: &'static str, address: &str, flags: &str) -> Gateway<'_> {
         self.ok(&format!("init --dir {dir} --http {address} {flags}"));
-        Gateway { desk: self, dir, url: format!("http://{address}"), variables: Vec::new(), process: None }
+        let (url, (variables, flags)) = (format!("http://{address}"), Default::default());
+        Gateway { desk: self, dir, url, variables, flags, process: None }
     }
 
     pub(crate) fn gateway(&self, dir: &'static str) -> Gateway<'_> {
@@ -127,9 +129,24 @@ impl Desk {
 }
 
 impl Gateway<'_> {
+    /// Another process of it, in a copy of its folder.
+    pub(crate) fn copy(&self, dir: &'static str) -> Self {
+        assert!(
+            Command::new("cp")
+                .arg("-r")
+                .args([self.dir, dir].map(|it| self.desk.path(it)))
+                .status()
+                .unwrap()
+                .success()
+        );
+        let address = free_address();
+        let (url, flags) = (format!("http://{address}"), format!("--http {address} --p2p {address}"));
+        Self { desk: self.desk, dir, url, variables: Vec::new(), flags, process: None }
+    }
+
     pub(crate) fn serve(&mut self) {
         let log = format!("{}.log", self.dir);
-        let mut command = self.desk.command(&format!("serve --dir {}", self.dir));
+        let mut command = self.desk.command(&format!("serve --dir {} {}", self.dir, self.flags));
         command.envs(self.variables.clone()).stderr(File::create(self.desk.path(&log)).unwrap());
         let process = self.process.insert(command.spawn().unwrap());
         eventually(|| {

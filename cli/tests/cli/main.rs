@@ -18,6 +18,7 @@ mod https;
 mod keeping;
 mod load;
 mod operators;
+mod postgres;
 mod rooms;
 mod sealed;
 mod seeing;

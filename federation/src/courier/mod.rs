@@ -77,7 +77,9 @@ impl Federation {
                 }
             };
             for (peer, _) in &queues {
-                served.entry(*peer).or_insert_with(|| couriers.spawn(self.clone().serve_queue(*peer)).id());
+                let peer = *peer;
+                let serve = || self.clone().on_duty(self.peer(peer), move |this| this.serve_queue(peer));
+                served.entry(peer).or_insert_with(|| couriers.spawn(serve()).id());
             }
             // A busy queue empties and fills all the time, and each time every queue is read.
             sleep(Duration::from_micros(50) * queues.len() as u32).await;

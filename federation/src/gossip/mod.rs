@@ -16,7 +16,7 @@ use std::sync::Arc;
 use aep_protocol::ActorId;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use self::overlay::Overlay;
@@ -58,31 +58,31 @@ impl Gossip {
 }
 
 impl Federation {
-    /// Runs a task for each tie, and one for each seat of each list.
+    /// Runs a task for each tie, and one for each seat of the own list, which goes to a peer with a session here.
     pub(crate) async fn run_gossip(self, NewTies(mut ties): NewTies) {
-        let (lists, mut tasks) = (self.gateway.watch_peers(), JoinSet::new());
-        let mut seats = BTreeMap::<ActorId, [AbortHandle; SEATS]>::new();
+        let mut tasks = JoinSet::new();
+        (0..SEATS).for_each(|seat| drop(tasks.spawn(self.clone().fill_seat(self.gateway.id(), seat))));
+        while let Some(tie) = ties.recv().await {
+            while tasks.try_join_next().is_some() {}
+            tasks.spawn(self.clone().serve_tie(tie));
+        }
+    }
+
+    /// Runs a task for each seat of each followed list.
+    pub(crate) async fn fill_followed_seats(self) {
+        let (lists, mut seats) = (self.gateway.watch_peers(), BTreeMap::<ActorId, JoinSet<()>>::new());
         loop {
             let Ok(roll) = self.gateway.roll().await else {
                 sleep(STORE_RETRY).await;
                 continue;
             };
-            let publishers: Vec<_> = roll.publishers().chain([self.gateway.id()]).collect();
-            let unfollowed = seats.extract_if(.., |publisher, _| !publishers.contains(publisher));
-            unfollowed.flat_map(|(_, tasks)| tasks).for_each(|task| task.abort());
+            let publishers = Vec::from_iter(roll.publishers());
+            seats.retain(|publisher, _| publishers.contains(publisher));
             for publisher in publishers {
-                let fill =
-                    || std::array::from_fn(|seat| tasks.spawn(self.clone().fill_seat(publisher, seat)));
+                let fill = || (0..SEATS).map(|seat| self.clone().fill_seat(publisher, seat)).collect();
                 seats.entry(publisher).or_insert_with(fill);
             }
-            loop {
-                tokio::select! {
-                    biased;
-                    Some(tie) = ties.recv() => drop(tasks.spawn(self.clone().serve_tie(tie))),
-                    Some(_) = tasks.join_next() => {}
-                    () = lists.changed() => break,
-                }
-            }
+            lists.changed().await;
         }
     }
 }

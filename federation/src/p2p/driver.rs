@@ -67,6 +67,8 @@ impl Driver {
     }
 
     fn admit(&mut self) {
+        let dropped = std::mem::take(&mut *self.shared.to_drop.lock());
+        dropped.into_iter().for_each(|peer| _ = self.swarm.disconnect_peer_id(peer));
         let Some(admitted) = self.shared.to_admit.lock().take() else { return };
         let list = &mut self.swarm.behaviour_mut().admitted;
         self.admitted.difference(&admitted).for_each(|peer| _ = list.disallow_peer(*peer));

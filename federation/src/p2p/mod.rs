@@ -80,6 +80,8 @@ struct Shared {
     connections: Mutex<Connections>,
     /// The peers to admit from now on, until the driver takes them.
     to_admit: Mutex<Option<BTreeSet<PeerId>>>,
+    /// The peers to hang up on, until the driver takes them.
+    to_drop: Mutex<BTreeSet<PeerId>>,
     admission_changed: Notify,
 }
 
@@ -205,6 +207,11 @@ impl Link for PeerLink {
             Err(second) => return Err(LinkError::Failed(format!("{first}; {second}"))),
         }
         Ok(())
+    }
+
+    fn disconnect(&self, peer_id: &str) {
+        self.shared.to_drop.lock().extend(peer_id.parse::<PeerId>());
+        self.shared.admission_changed.notify_one();
     }
 
     fn transport(&self, peer_id: &str) -> Option<&'static str> {

@@ -88,7 +88,7 @@ async fn sign(
     held: Option<&Stored>,
 ) -> Result<(), Error> {
     let (seq, at) = held.map(|held| (held.headline.seq, held.headline.at.next())).unwrap_or_default();
-    let signer = Signer::new(core.id, &core.key, core.now().max(at), &*core.ports.random);
+    let signer = Signer::new(core.id, core.key(), core.now().max(at), &*core.ports.random);
     let (card, cards) = public.unzip();
     let entry = IndexEntry::sign(&signer, actor, as_of.max(Timestamp::from_millis(seq)), card)?;
     keep(core, txn, &entry, cards.unwrap_or_default()).await

@@ -118,6 +118,7 @@ impl Operation for Receive {
 
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
         let Self(gateway, Request { url, scopes, received_at }) = self;
+        crate::cluster::guard_scan(core, txn, core.id).await?;
         let received_at = match txn.get(&APPLICATIONS, gateway).await? {
             Some(earlier) => earlier.received_at,
             None if txn.scan(&APPLICATIONS, Rows::first(MAX_WAITING)).await?.len() == MAX_WAITING => {

@@ -80,7 +80,7 @@ impl Operation for Sign {
             Some(signed) if signed.roll >= self.roll => return Ok(()),
             other => other.unwrap_or_default(),
         };
-        let fingerprint = Some(Digest::of_bytes(json::encode(&(core.key.public(), &self.list)).as_bytes()));
+        let fingerprint = Some(Digest::of_bytes(json::encode(&(core.key().public(), &self.list)).as_bytes()));
         if signed.fingerprint != fingerprint {
             let mut list = self.list.clone();
             // Like a cursor, `seq` follows the clock, so a restored backup uses none twice.

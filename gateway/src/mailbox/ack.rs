@@ -43,6 +43,11 @@ impl Operation for Step {
     /// `None` for a bad cursor. As an error it would leave the nonce unspent, for a replay once mail has come.
     type Output = Option<u64>;
 
+    fn foresee(&self, txn: &mut Transaction<'_>) {
+        self.spend.iter().for_each(|spend| spend.foresee(txn));
+        txn.foresee(&MAILBOXES, [self.actor]);
+    }
+
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<Option<u64>, Error> {
         let Self { actor, cursor, .. } = *self;
         if let Some(spend) = &self.spend {

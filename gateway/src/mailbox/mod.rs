@@ -11,10 +11,18 @@ use aep_protocol::{ActorId, Code, Digest, Problem, Timestamp};
 use aep_store::{Key, Transaction};
 pub(crate) use waiters::Waiters;
 
-use crate::tables::{Chore, ENTRIES, ENVELOPES, Entry, Label, MAILBOXES, Topic};
+use crate::tables::{Chore, ENTRIES, ENVELOPES, Entry, LANES, Label, MAILBOXES, PUSHES, STANDINGS, Topic};
 use crate::{Core, Error, pushes, sweeper};
 
 const RETRY_WHEN_FULL: Duration = Duration::from_secs(5);
+
+/// Names the rows that mail to these recipients reads, wherever they live.
+pub(crate) fn foresee(txn: &mut Transaction<'_>, recipients: impl Iterator<Item = ActorId> + Clone) {
+    txn.foresee(&STANDINGS, recipients.clone());
+    txn.foresee(&LANES, recipients.clone());
+    txn.foresee(&MAILBOXES, recipients.clone());
+    txn.foresee(&PUSHES, recipients);
+}
 
 /// Only unread mail counts, so that a recipient makes room by reading.
 pub(crate) async fn has_room(core: &Core, txn: &mut Transaction<'_>, label: &Label) -> Result<bool, Error> {

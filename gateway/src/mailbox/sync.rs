@@ -50,22 +50,27 @@ impl Gateway {
         let (view, now) = (self.store().snapshot().await?, self.now());
         let mailbox = MAILBOXES.get(&*view, &actor).await?.unwrap_or_default();
         let mut after = after.unwrap_or(mailbox.acked);
-        let (mut entries, mut bytes) = (Vec::new(), FRAMING_BYTES);
+        let (mut found, mut bytes, mut has_more) = (Vec::new(), FRAMING_BYTES, false);
         // It takes more than one scan only to pass expired entries that the sweeper has yet to reach.
-        while after < mailbox.last {
+        while after < mailbox.last && !has_more {
             let rows =
                 ENTRIES.scan(&*view, Rows::first(limit + 1).under(&actor).from(&(actor, after + 1))).await?;
             after = rows.last().map_or(mailbox.last, |((_, cursor), _)| *cursor);
             for ((_, cursor), entry) in rows.into_iter().filter(|(_, entry)| now < entry.gone_at) {
                 bytes += entry.label.bytes as usize + FRAMING_BYTES;
-                if entries.len() == limit || bytes > max_bytes {
-                    return Ok(Page::new(entries, mailbox.acked, true));
+                has_more = found.len() == limit || bytes > max_bytes;
+                if has_more {
+                    break;
                 }
-                let stored = ENVELOPES.get(&*view, &(entry.appended_at, entry.label.digest)).await?;
-                let envelope = RawValue::from_string(stored.unwrap_or_default()).map_err(Error::damaged)?;
-                entries.push(Entry::new(cursor, entry.appended_at, envelope));
+                found.push((cursor, (entry.appended_at, entry.label.digest)));
             }
         }
-        Ok(Page::new(entries, mailbox.acked, false))
+        let (cursors, keys): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        let (stored, mut entries) = (ENVELOPES.get_many(&*view, keys.clone()).await?, Vec::new());
+        for ((cursor, (appended_at, _)), text) in cursors.into_iter().zip(keys).zip(stored) {
+            let envelope = RawValue::from_string(text.unwrap_or_default()).map_err(Error::damaged)?;
+            entries.push(Entry::new(cursor, appended_at, envelope));
+        }
+        Ok(Page::new(entries, mailbox.acked, has_more))
     }
 }

@@ -7,7 +7,7 @@ use aep_store::{Key, Rows, Transaction};
 
 use super::{remove, schedule_hand_over};
 use crate::receipts::Receipts;
-use crate::tables::{Chore, LANES, Label, OUTBOX, REJECTIONS, SEEN, STANDINGS};
+use crate::tables::{Chore, LANES, Label, OUTBOX, QUEUES, REJECTIONS, SEEN, SENDER_USAGE, STANDINGS};
 use crate::writer::Operation;
 use crate::{Core, Error, Gateway, contacts, directory, mailbox, sweeper};
 
@@ -45,8 +45,20 @@ struct Settle {
 impl Operation for Settle {
     type Output = ();
 
+    fn foresee(&self, txn: &mut Transaction<'_>) {
+        txn.foresee(&OUTBOX, self.fates.iter().map(|(to, seq, _)| (*to, *seq)));
+        txn.foresee(&LANES, self.fates.iter().map(|(to, ..)| *to));
+        txn.foresee(&QUEUES, [self.peer]);
+    }
+
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
         let mut receipts = Receipts::default();
+        if core.ports.store.is_shared() {
+            for (to, seq, _) in &self.fates {
+                let sender = txn.get(&OUTBOX, &(*to, *seq)).await?.map(|waiting| waiting.label.from);
+                txn.foresee(&SENDER_USAGE, sender);
+            }
+        }
         for &(to, seq, fate) in &self.fates {
             match fate {
                 Fate::Taken => _ = remove(txn, to, seq).await?,

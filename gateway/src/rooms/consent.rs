@@ -7,7 +7,7 @@ use aep_store::{Rows, Transaction};
 
 use super::tables::CONSENTS;
 use crate::call::Spend;
-use crate::tables::{Label, MAILBOXES, STANDINGS, Waiting};
+use crate::tables::{Label, STANDINGS, Waiting};
 use crate::writer::Operation;
 use crate::{Core, Error, Gateway, directory, mailbox};
 
@@ -73,9 +73,7 @@ impl Operation for Choose {
         if !self.choice.consent {
             txn.delete(&CONSENTS, &key);
         } else if txn.get(&CONSENTS, &key).await?.is_none() {
-            // Writing this row makes the scan safe from another process.
-            let mailbox = txn.get(&MAILBOXES, &self.agent).await?.unwrap_or_default();
-            txn.put(&MAILBOXES, &self.agent, &mailbox)?;
+            crate::cluster::guard_scan(core, txn, self.agent).await?;
             if txn.scan(&CONSENTS, Rows::first(MAX_CONSENTS).under(&self.agent)).await?.len() == MAX_CONSENTS
             {
                 let detail = format!("an agent is in at most {MAX_CONSENTS} rooms; leave one");
@@ -97,6 +95,12 @@ struct Deliver {
 
 impl Operation for Deliver {
     type Output = Unwanted;
+
+    fn foresee(&self, txn: &mut Transaction<'_>) {
+        let readers = self.readers.iter().map(|reader| reader.actor);
+        txn.foresee(&CONSENTS, readers.clone().map(|reader| (reader, self.room)));
+        mailbox::foresee(txn, readers);
+    }
 
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<Unwanted, Error> {
         let (mut unwanted, mut willing) = (Unwanted::default(), Vec::new());

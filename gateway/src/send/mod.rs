@@ -137,16 +137,15 @@ impl Gateway {
         over_http: bool,
     ) -> Result<(), Error> {
         let own_rate = Some(self.config().sender_messages_per_minute).filter(|rate| over_http && *rate > 0);
-        for candidate in candidates.iter_mut().flatten().filter(|candidate| candidate.verdict.is_ok()) {
-            let label = &candidate.waiting.label;
-            let quota = senders.get(&label.from).and_then(|sender| sender.quota);
+        let quota_of = |it: &Candidate| senders.get(&it.waiting.label.from).and_then(|sender| sender.quota);
+        let is_counted =
+            |it: &&mut Candidate| it.verdict.is_ok() && (own_rate.is_some() || quota_of(it).is_some());
+        let counted = Vec::from_iter(candidates.iter_mut().flatten().filter(is_counted));
+        let ids = Vec::from_iter(counted.iter().map(|candidate| candidate.waiting.label.by_id()));
+        for (candidate, seen) in counted.into_iter().zip(SEEN.get_many(self.store(), ids).await?) {
+            let (label, quota) = (&candidate.waiting.label, quota_of(candidate));
             // Anyone who has seen an envelope can send it again, which must not use up its sender's rate.
-            if (own_rate.is_some() || quota.is_some())
-                && SEEN
-                    .get(self.store(), &label.by_id())
-                    .await?
-                    .is_none_or(|seen| seen.digest != label.digest)
-            {
+            if seen.is_none_or(|seen| seen.digest != label.digest) {
                 let own = own_rate.map(|rate| (&self.core.sender_rates, label.from, rate));
                 let shared = quota.map(|(gateway, rate)| (&self.core.gateway_rates, gateway, rate));
                 candidate.verdict = own.into_iter().chain(shared).try_for_each(|(rates, payer, rate)| {

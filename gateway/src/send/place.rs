@@ -1,6 +1,6 @@
 //! Deduplicating each envelope, and putting it in a mailbox or the outbox.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use aep_protocol::api::{SendStatus, Taken};
@@ -9,7 +9,9 @@ use aep_store::Transaction;
 
 use super::Arrival;
 use super::senders::Sender;
-use crate::tables::{LANES, Label, OUTBOX, SEEN, STANDINGS, Seen, Waiting};
+use crate::tables::{
+    CONTACT_RULES, LANES, Label, OUTBOX, SEEN, SENDER_USAGE, STANDINGS, STRANGERS, Seen, Waiting,
+};
 use crate::writer::Operation;
 use crate::{Core, Error, contacts, directory, mailbox, outbox, strangers};
 
@@ -42,6 +44,16 @@ type Held = BTreeMap<(ActorId, Option<ActorId>), Problem>;
 
 impl Operation for Place {
     type Output = Vec<Result<Taken, Problem>>;
+
+    fn foresee(&self, txn: &mut Transaction<'_>) {
+        let labels = self.candidates.iter().flatten().map(|candidate| &candidate.waiting.label);
+        txn.foresee(&SEEN, labels.clone().map(Label::by_id));
+        let pairs = BTreeSet::from_iter(labels.map(|label| (label.to, label.from)));
+        mailbox::foresee(txn, pairs.iter().map(|(to, _)| *to));
+        txn.foresee(&CONTACT_RULES, pairs);
+        txn.foresee(&SENDER_USAGE, self.senders.keys().copied());
+        txn.foresee(&STRANGERS, self.senders.keys().copied());
+    }
 
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<Self::Output, Error> {
         for (&actor, sender) in

@@ -111,7 +111,8 @@ impl Admin {
 
     /// All rows of the store, as of one moment.
     pub(crate) async fn rows(&self) -> Result<RowSource, Error> {
-        let stopped = async |lock| Ok(RowSource::Stopped(self.folder.ports(lock, &self.folder.config()?)?.1));
+        let stopped =
+            async |lock| Ok(RowSource::Stopped(self.folder.open_store(lock, &self.folder.config()?).await?));
         let running = async || {
             let Door { address, token, .. } = self.door()?;
             let download =
@@ -143,9 +144,9 @@ impl Admin {
 
     async fn order_stopped(&self, lock: Lock, order: Order) -> Result<Value, Error> {
         let config = self.folder.config()?;
-        let (ports, store) = self.folder.ports(lock, &config)?;
+        let (ports, store) = self.folder.ports(lock, &config).await?;
         let keys = self.folder.keys()?.settled(&self.folder, &ports, &config).await?;
-        let (gateway, writing) = Gateway::open(ports, config, keys.gateway, keys.key).await?;
+        let (gateway, writing) = Gateway::open(ports, config, keys.gateway, keys.ring()).await?;
         tokio::select! {
             biased;
             result = order.carry_out(Scene { gateway: &gateway, store: &store, monitor: None }) => Ok(result?),

@@ -10,13 +10,13 @@ use aep_gateway::{Error, Gateway, Overview};
 use aep_ports::Clock;
 use aep_protocol::api::Description;
 use aep_protocol::{ActorId, Card, GatewayUrl, Handle, History, Id, Kind, Problem, Record, Scope};
-use aep_store::FjallStore;
 use aep_system::SystemClock;
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::engine::Engine;
 use crate::monitor::{Monitor, Status};
 use crate::resolver::Resolver;
 
@@ -46,6 +46,7 @@ pub(crate) enum Order {
     History,
     Describe,
     AssumeLatest,
+    RotateKey,
     Examine { gateways: Vec<ActorId> },
     Queues,
     Queued { selection: Selection, limit: usize },
@@ -61,7 +62,7 @@ pub(crate) enum Order {
 #[derive(Clone, Copy)]
 pub(super) struct Scene<'a> {
     pub(super) gateway: &'a Gateway,
-    pub(super) store: &'a FjallStore,
+    pub(super) store: &'a Engine,
     pub(super) monitor: Option<&'a Monitor>,
 }
 
@@ -167,6 +168,10 @@ impl Order {
             Self::History => json!(monitor.map(Monitor::history)),
             Self::Describe => json!(gateway.describe().await?),
             Self::AssumeLatest => json!(gateway.assume_latest().await?),
+            Self::RotateKey => {
+                gateway.rotate_key().await?;
+                json!(gateway.own_history().await?.head()?)
+            }
             Self::Examine { gateways } => {
                 let mut peers = live(PeerStatus::stored(gateway).await?);
                 peers.retain(|peer| gateways.contains(&peer.gateway));
@@ -181,7 +186,8 @@ impl Order {
                     || Problem::unavailable("the Gateway is not running; it tries everything as it starts");
                 let (federation, mut queues) = (federation.ok_or_else(stopped)?, gateway.queues().await?);
                 queues.retain(|(other, _)| only.is_none_or(|only| only == *other));
-                queues.iter().map(|(other, _)| *other).chain(only).for_each(|other| federation.retry(other));
+                let others = queues.iter().map(|(other, _)| *other).chain(only);
+                try_join_all(others.map(|other| federation.retry(other))).await?;
                 json!(queues.iter().map(|(_, envelopes)| envelopes).sum::<u64>())
             }
             Self::Drop { selection } => json!(gateway.drop_queued(&selection).await?),

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use aep_config::{Config, StoreLocation};
 use aep_gateway::Gateway;
 use aep_ports::Clock;
 use aep_protocol::SKEW;
@@ -91,7 +92,10 @@ impl Restoring {
             });
         FjallStore::import(&staged, rows)?;
         Gateway::mark_restored(&FjallStore::open(&staged)?).await?;
-        for (path, content) in files {
+        for (path, mut content) in files {
+            if path == folder.config_file() {
+                content = on_embedded_store(content).map_err(at(&self.path))?;
+            }
             path.parent().map_or(Ok(()), private_file::create_folder).map_err(at(&path))?;
             private_file::replace(&path, content).map_err(at(&path))?;
         }
@@ -111,6 +115,15 @@ impl Restoring {
             opened.map_err(|_| io::Error::other("the passphrase is wrong, or the file is damaged"))?,
         ))
     }
+}
+
+/// The rows are restored into the folder, wherever they were. The database of then is left alone.
+fn on_embedded_store(settings: Vec<u8>) -> io::Result<Vec<u8>> {
+    let text = String::from_utf8(settings).map_err(io::Error::other)?;
+    if Config::load(&text, []).is_ok_and(|config| config.store != StoreLocation::Embedded) {
+        return Config::default().with_store_in(&text).map(String::into_bytes).map_err(io::Error::other);
+    }
+    Ok(text.into_bytes())
 }
 
 impl Read for Counted<'_> {

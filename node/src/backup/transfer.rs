@@ -1,21 +1,20 @@
 //! Getting the rows: from a stopped Gateway's store, or from a running one over its admin listener.
 
 use std::io::{self, BufWriter, Read, Write};
-use std::sync::Arc;
 
 use aep_ports::Bytes;
-use aep_store::FjallStore;
 use aep_system::Download;
 use futures::Stream;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use super::archive::{Part, Reader};
+use crate::engine::Engine;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
 pub(crate) enum RowSource {
-    Stopped(Arc<FjallStore>),
+    Stopped(Engine),
     Running(Download),
 }
 
@@ -27,7 +26,18 @@ impl RowSource {
     /// It blocks, on a thread of the runtime's.
     pub(super) fn read(self) -> io::Result<Box<dyn Iterator<Item = io::Result<Part>>>> {
         Ok(match self {
-            Self::Stopped(store) => {
+            Self::Stopped(Engine::Postgres(store)) => {
+                let mut export = Handle::current().block_on(store.export()).map_err(io::Error::other)?;
+                let pages = std::iter::from_fn(move || {
+                    let _holds_the_lock = &store;
+                    Handle::current().block_on(export.next_page()).transpose()
+                });
+                Box::new(pages.flat_map(|page| match page {
+                    Ok(rows) => Vec::from_iter(rows.into_iter().map(|row| Ok(Part::Row(row)))),
+                    Err(cause) => vec![Err(io::Error::other(cause))],
+                }))
+            }
+            Self::Stopped(Engine::Embedded(store)) => {
                 let rows = store.export().map_err(io::Error::other)?;
                 // The store holds the folder's lock, and so must last as long as the reading.
                 Box::new(
@@ -43,7 +53,7 @@ impl RowSource {
 }
 
 /// An archive of rows alone. It reads only as fast as it is taken.
-pub(crate) fn stream_rows(store: Arc<FjallStore>) -> impl Stream<Item = io::Result<Bytes>> {
+pub(crate) fn stream_rows(store: Engine) -> impl Stream<Item = io::Result<Bytes>> {
     let (sender, mut chunks) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
         let output = BufWriter::with_capacity(CHUNK_BYTES, Sending(sender.clone()));

@@ -90,26 +90,27 @@ const tabs = {
 
 /** @type {(status: any, peers: Peer[]) => void} */
 function showStatus(status, peers) {
-  const { disk, certificate_expires_at: expiry } = status;
+  const { disk, database, certificate_expires_at: expiry } = status;
   view.url = status.url ?? "";
   document.title = `${view.url} · aep`;
   show("url", view.url);
   show("identity", identifier(status.gateway), ` · version ${status.version} · up since ${new Date(status.started_at).toLocaleString("en-GB")}`);
   const alerts = [
     status.key_problem,
-    disk.full && "The disk or the quota is nearly used up, so new mail is refused. Agents can still read theirs.",
+    disk?.full && "The disk or the quota is nearly used up, so new mail is refused. Agents can still read theirs.",
     status.restored && "This is a restored backup, and its peers have yet to confirm its Card.",
     expiry && expiry < Date.now() + 14 * 864e5 && `The certificate ends on ${new Date(expiry).toLocaleDateString()}.`,
   ];
   show("alerts", ...alerts.filter(Boolean).map((text) => html("p", { class: "bad" }, text)));
-  const room = disk.quota_bytes ? `${Math.round((100 * disk.counted_bytes) / disk.quota_bytes)}% of the quota` : `${size(disk.free_bytes)} free`;
+  const room = () =>
+    disk.quota_bytes ? `${Math.round((100 * disk.counted_bytes) / disk.quota_bytes)}% of the quota` : `${size(disk.free_bytes)} free`;
   const figures = [
     ["Peers", `${peers.filter((peer) => peer.connected).length} of ${peers.length}`, "have a session"],
     ["Agents", count(status.agents), `${count(status.traffic.waiting_syncs)} listening now`],
     ["Rooms", count(status.rooms), "hosted here"],
     ["Unread", count(status.unread), size(status.unread_bytes)],
     ["Backlog", count(status.queued), size(status.queued_bytes)],
-    ["Storage", size(disk.store_bytes), room],
+    ["Storage", size((disk ?? database).store_bytes), disk ? room() : `PostgreSQL, ${database.processes} serving`],
   ];
   const quiet = { class: "quiet" };
   show("figures", ...figures.map(([name, value, note]) => html("div", { class: "figure" }, name, html("strong", {}, value), html("span", quiet, note))));

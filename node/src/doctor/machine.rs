@@ -8,7 +8,7 @@ use aep_store::DiskUse;
 use bytesize::ByteSize;
 
 use super::{Finding, fail, ok, skip, warn};
-use crate::{Error, Folder, Status};
+use crate::{DatabaseUse, Error, Folder, Status};
 
 pub(super) fn settings(read: &Result<(GatewayUrl, Config), Error>) -> Finding {
     let (url, config) = match read {
@@ -95,6 +95,16 @@ pub(super) fn card(status: &Status, url: &GatewayUrl) -> Finding {
     } else {
         warn(format!("it does not name {url} yet"), "Restart the Gateway, which publishes the change.")
     }
+}
+
+pub(super) fn database(DatabaseUse { location, store_bytes, processes, durable }: &DatabaseUse) -> Finding {
+    if !durable {
+        return fail(
+            "PostgreSQL does not wait for its disk, so a power cut loses mail",
+            "Set `fsync = on` there.",
+        );
+    }
+    ok(format!("the store takes {} in {location}; processes serving: {processes}", ByteSize(*store_bytes)))
 }
 
 pub(super) fn disk(disk: &DiskUse) -> Finding {

@@ -90,7 +90,7 @@ impl Admin {
             Ok(status) => status,
             Err(cause) => {
                 checks.push(
-                    fail(cause, "Check the disk and the log; if the store is damaged, restore a backup.")
+                    fail(cause, "Check the disk or the database, and the log; if the store is damaged, restore a backup.")
                         .of("store"),
                 );
                 return Ok(checks);
@@ -105,7 +105,10 @@ impl Admin {
         checks.extend([
             machine::running(&status).of("running"),
             machine::card(&status, &url).of("card"),
-            machine::disk(&status.disk).of("disk"),
+            match &status.database {
+                Some(database) => machine::database(database).of("database"),
+                None => machine::disk(&status.disk.clone().unwrap_or_default()).of("disk"),
+            },
             reach::dns(&config, &url).await.of("dns"),
             reach::certificate(folder, &config, &url, &status).await.of("certificate"),
             reach::own_url(&config, &url, &status, &examined).await.of("url"),

@@ -50,6 +50,7 @@ pub(crate) async fn time_call(State(monitor): State<Arc<Monitor>>, request: Requ
 pub(crate) async fn scrape(State(monitor): State<Arc<Monitor>>) -> Response {
     let mut registry = Registry::with_prefix("aep");
     let (ready, disk) = (monitor.unready().await.is_none(), monitor.store.disk_use());
+    let disk = disk.as_ref();
     registry.register("http_requests", "Calls that were answered", monitor.calls.answers.clone());
     registry.register(
         "http_request_duration_seconds",
@@ -60,11 +61,15 @@ pub(crate) async fn scrape(State(monitor): State<Arc<Monitor>>) -> Response {
         ("ready", "Whether /readyz answers 200", Some(ready.into())),
         ("start_time_seconds", "When the process started", Some(seconds(monitor.started_at))),
         ("http_connections", "Open connections", Some(monitor.connections())),
-        ("store_bytes", "What the store's files take", Some(disk.store_bytes)),
-        ("store_counted_bytes", "What of that counts against disk_quota", Some(disk.counted_bytes)),
-        ("store_quota_bytes", "The setting disk_quota", disk.quota_bytes),
-        ("disk_free_bytes", "Free space on the store's disk", Some(disk.free_bytes)),
-        ("disk_full", "Whether new mail is refused for lack of space", Some(disk.full.into())),
+        ("store_bytes", "What the store's files take", disk.map(|disk| disk.store_bytes)),
+        (
+            "store_counted_bytes",
+            "What of that counts against disk_quota",
+            disk.map(|disk| disk.counted_bytes),
+        ),
+        ("store_quota_bytes", "The setting disk_quota", disk.and_then(|disk| disk.quota_bytes)),
+        ("disk_free_bytes", "Free space on the store's disk", disk.map(|disk| disk.free_bytes)),
+        ("disk_full", "Whether new mail is refused for lack of space", disk.map(|disk| disk.full.into())),
     ];
     register_gauges(&mut registry, gauges);
     if let Ok(status) = Status::of(&monitor.gateway, &monitor.store, Some(&monitor)).await {
@@ -79,9 +84,11 @@ pub(crate) async fn scrape(State(monitor): State<Arc<Monitor>>) -> Response {
 
 fn register_status(
     registry: &mut Registry,
-    Status { census, traffic, peers, certificate_expires_at, .. }: Status,
+    Status { census, traffic, peers, certificate_expires_at, database, .. }: Status,
 ) {
     let gauges = [
+        ("store_bytes", "What the store's tables take", database.as_ref().map(|it| it.store_bytes)),
+        ("processes", "Processes that serve from the database", database.map(|it| it.processes)),
         ("agents", "Agents that live here", Some(census.agents)),
         ("suspended_agents", "Agents that may not send", Some(census.suspended)),
         ("rooms", "Rooms that are hosted here", Some(census.rooms)),

@@ -10,20 +10,20 @@ use std::sync::{Arc, OnceLock};
 use aep_federation::Federation;
 use aep_gateway::Gateway;
 use aep_protocol::Timestamp;
-use aep_store::FjallStore;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
 pub(crate) use metrics::{scrape, time_call};
-pub use status::Status;
+pub use status::{DatabaseUse, Status};
 
 use crate::Node;
+use crate::engine::Engine;
 use crate::tls::Expiry;
 
 pub(crate) struct Monitor {
     pub(crate) gateway: Gateway,
     pub(crate) federation: Federation,
-    pub(crate) store: Arc<FjallStore>,
+    pub(crate) store: Engine,
     started_at: Timestamp,
     certificate: Option<Expiry>,
     connections: OnceLock<Vec<Arc<AtomicUsize>>>,
@@ -32,7 +32,7 @@ pub(crate) struct Monitor {
 }
 
 impl Monitor {
-    pub(crate) fn new(node: &Node, store: Arc<FjallStore>, certificate: Option<Expiry>) -> Self {
+    pub(crate) fn new(node: &Node, store: Engine, certificate: Option<Expiry>) -> Self {
         let (gateway, federation) = (node.gateway().clone(), node.federation().clone());
         let (started_at, (connections, calls, history)) = (gateway.ports().clock.now(), Default::default());
         Self { gateway, federation, store, started_at, certificate, connections, calls, history }
@@ -50,6 +50,7 @@ impl Monitor {
     async fn unready(&self) -> Option<&'static str> {
         match self.gateway.check_key().await {
             Err(aep_gateway::Error::Refused(_)) => Some("its Card does not name its key"),
+            Err(_) if self.gateway.is_shared() => Some("its database is away"),
             Err(_) => Some("its store cannot be read"),
             Ok(()) => self
                 .certificate

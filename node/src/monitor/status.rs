@@ -4,10 +4,11 @@ use aep_federation::PeerStatus;
 use aep_gateway::operator::{Census, Tally};
 use aep_gateway::{Error, Gateway};
 use aep_protocol::{ActorId, GatewayUrl, Timestamp};
-use aep_store::{DiskUse, FjallStore};
+use aep_store::DiskUse;
 use serde::{Deserialize, Serialize};
 
 use super::Monitor;
+use crate::engine::Engine;
 
 /// A Gateway at a glance.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,8 +33,10 @@ pub struct Status {
     pub traffic: Tally,
     /// Its open HTTP connections.
     pub connections: u64,
-    /// Its store and its disk.
-    pub disk: DiskUse,
+    /// Its store and its disk, if the store is embedded.
+    pub disk: Option<DiskUse>,
+    /// Its store, if that is in PostgreSQL. `traffic` and `connections` are then this process's alone.
+    pub database: Option<DatabaseUse>,
     /// When the certificate that it serves expires.
     pub certificate_expires_at: Option<Timestamp>,
     /// Why it cannot sign, if its Card is frozen or has moved on to another key.
@@ -42,10 +45,24 @@ pub struct Status {
     pub restored: bool,
 }
 
+/// A store in PostgreSQL.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DatabaseUse {
+    /// Its URL, with no user or password.
+    pub location: String,
+    /// What its tables and indexes take.
+    pub store_bytes: u64,
+    /// How many processes serve from it.
+    pub processes: u64,
+    /// Whether the server waits for its disk.
+    pub durable: bool,
+}
+
 impl Status {
     pub(crate) async fn of(
         gateway: &Gateway,
-        store: &FjallStore,
+        store: &Engine,
         monitor: Option<&Monitor>,
     ) -> Result<Self, Error> {
         let (listed, mut peers) = (PeerStatus::stored(gateway).await?, BTreeMap::new());
@@ -53,6 +70,15 @@ impl Status {
             *peers.entry(peer.transport.filter(|_| peer.connected).unwrap_or("none".into())).or_default() +=
                 1;
         }
+        let database = match store {
+            Engine::Embedded(_) => None,
+            Engine::Postgres(store) => Some(DatabaseUse {
+                location: gateway.config().store.to_string(),
+                store_bytes: store.bytes().await?,
+                processes: gateway.processes().await?,
+                durable: store.is_durable().await?,
+            }),
+        };
         Ok(Self {
             gateway: gateway.id(),
             url: gateway.own_history().await?.home().map(|home| home.url.clone()),
@@ -64,6 +90,7 @@ impl Status {
             traffic: gateway.tally(),
             connections: monitor.map_or(0, Monitor::connections),
             disk: store.disk_use(),
+            database,
             certificate_expires_at: monitor.and_then(|monitor| *monitor.certificate.as_ref()?.lock()),
             key_problem: gateway.check_key().await.err().map(|cause| cause.to_string()),
             restored: gateway.is_restored().await?,

@@ -101,6 +101,11 @@ impl Card {
         self.content().key_since
     }
 
+    /// The commitment to the next key.
+    pub fn next(&self) -> Option<Digest> {
+        self.content().next
+    }
+
     /// The commitment to the recovery key.
     pub fn recovery(&self) -> Option<Digest> {
         self.content().recovery

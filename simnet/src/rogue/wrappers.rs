@@ -160,6 +160,10 @@ impl Link for MaskedLink {
         self.inner.connect(to).await
     }
 
+    fn disconnect(&self, peer_id: &str) {
+        self.inner.disconnect(peer_id);
+    }
+
     fn transport(&self, peer_id: &str) -> Option<&'static str> {
         self.inner.transport(peer_id)
     }

@@ -136,8 +136,13 @@ impl Director {
                 self.hosts[gateway].replace_disk(disk);
                 self.ledger.lock().restored(gateway, held);
             } else if let Harm::Change(change) = incident.harm {
-                self.hosts[gateway].crash();
+                if needs_a_stop(&self.hosts[gateway], change) {
+                    self.hosts[gateway].crash();
+                }
                 self.troubles[gateway].changes.push((number, change));
+            } else if let Harm::Process { stalls: false, draw } = incident.harm {
+                let host = &mut self.hosts[gateway];
+                host.crash_process(draw % host.processes());
             } else if matches!(incident.harm, Harm::Crash) {
                 self.hosts[gateway].crash();
             }
@@ -178,9 +183,13 @@ impl Director {
     async fn tend(&mut self, gateway: usize) -> Result<(), Error> {
         let (host, mut list) = (&mut self.hosts[gateway], self.cast.operators[gateway].list.clone());
         let (mut condition, mut down) = (Condition::Sound, false);
+        let (mut crashed, mut stalled) = (BTreeSet::new(), BTreeSet::new());
         for incident in self.troubles[gateway].present.iter().map(|number| &self.incidents[*number]) {
             match incident.harm {
-                Harm::Crash | Harm::Restore(_) | Harm::Change(_) => down = true,
+                Harm::Crash | Harm::Restore(_) => down = true,
+                Harm::Change(change) => down |= needs_a_stop(host, change),
+                Harm::Process { stalls: true, draw } => _ = stalled.insert(draw % host.processes()),
+                Harm::Process { stalls: false, draw } => _ = crashed.insert(draw % host.processes()),
                 Harm::LowDisk => condition = Condition::Short,
                 Harm::FullDisk => condition = Condition::Full,
                 Harm::FailingDisk(chance) => condition = Condition::Failing(chance, self.dice.clone()),
@@ -189,21 +198,29 @@ impl Director {
             }
         }
         host.disk().set_condition(condition);
+        (0..host.processes()).for_each(|process| host.stall_process(process, stalled.contains(&process)));
         if down {
             return Ok(());
         }
-        while let Some(&(number, change)) = self.troubles[gateway].changes.last() {
-            match change {
-                Change::Rotate => host.change_key(false).await?,
-                Change::Recover => host.change_key(true).await?,
-                Change::Rename => {
+        let changes = &mut self.troubles[gateway].changes;
+        while let Some(last) = changes.iter().rposition(|(_, change)| needs_a_stop(host, *change)) {
+            match changes[last] {
+                (_, Change::Rotate) => host.change_key(false).await?,
+                (_, Change::Recover) => host.change_key(true).await?,
+                (number, Change::Rename) => {
                     host.rename(&format!("{}-renamed-{number}", self.cast.gateway_name(gateway)), true)?
                 }
             }
-            self.troubles[gateway].changes.pop();
+            changes.remove(last);
         }
-        if host.node().is_err() {
-            host.start().await?;
+        for process in (0..host.processes()).filter(|it| !crashed.contains(it) && !stalled.contains(it)) {
+            if host.process(process).is_err() {
+                host.start_process(process).await?;
+            }
+        }
+        while !changes.is_empty() {
+            host.change_key(false).await?;
+            changes.pop();
         }
         super::setup::set_list(host, list.iter().map(|peer| &self.cast.operators[*peer])).await
     }
@@ -227,4 +244,9 @@ impl Director {
         let event = Event::new(event).saying(format!("{} of {}{amount}", incident.kind, names.join(", ")));
         self.ledger.lock().log_fault(event, incident.gateways.iter().copied().collect());
     }
+}
+
+/// Several processes rotate their key as they run.
+fn needs_a_stop(host: &Host, change: Change) -> bool {
+    host.processes() == 1 || !matches!(change, Change::Rotate)
 }

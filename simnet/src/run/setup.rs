@@ -41,9 +41,12 @@ pub(super) async fn prepare(simulation: Simulation, world: World) -> Result<Perf
         plan.topology.draw(plan.gateways.len(), &world.dice("topology")).into_iter().enumerate()
     {
         let (name, gateway) = (&plan.gateway_names.names[site], &plan.gateways[site]);
-        let mut host = Host::create(&world, name, gateway.config.clone()).await?;
+        let mut host = Host::create(&world, name, gateway.config.clone(), gateway.processes).await?;
         let (vice, behaviour) = conduct.remove(&site).unzip();
         if let Some(behaviour) = behaviour {
+            if gateway.processes > 1 {
+                return Err(format!("{name} has several `processes`, and so cannot be dishonest").into());
+            }
             let mask = Mask { rogue: Rogue::new(&host, world.dice(&format!("rogue {name}"))), behaviour };
             host.wear(Arc::new(mask.clone()));
             masks.push(mask);

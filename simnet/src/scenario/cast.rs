@@ -14,12 +14,14 @@ use super::names::{Group, Register};
 use super::values::{Names, Period, Rate, Share, Spans, Word};
 
 /// They are about sockets, people and logs, which a simulation does not have.
-const NOT_SIMULATED: [&str; 9] = [
+const NOT_SIMULATED: [&str; 11] = [
     "url",
     "http",
     "p2p",
     "p2p_public",
     "admin",
+    "store",
+    "store_password_file",
     "registration",
     "allow_private_addresses",
     "dns_server",
@@ -32,6 +34,7 @@ pub(super) struct GatewayTable {
     name: Spanned<Word>,
     count: Option<Spanned<usize>>,
     region: Option<Spanned<Word>>,
+    processes: Option<Spanned<usize>>,
     #[serde(default)]
     dial_out_only: bool,
     #[serde(default)]
@@ -43,6 +46,7 @@ pub(crate) struct GatewayPlan {
     /// Its region or, without one, the name of its table.
     pub(crate) family: String,
     pub(crate) dial_out_only: bool,
+    pub(crate) processes: usize,
     pub(crate) config: Config,
 }
 
@@ -133,10 +137,16 @@ impl GatewayTable {
                 Mistake::at(&name, format!("`{name}`: {}", error.message().replace("field", "setting")))
             })?;
         }
+        if let Some(given) = &self.processes {
+            require((1..=8).contains(given.get_ref()), given, "expected 1 to 8 processes")?;
+        }
+        let processes = value(&self.processes).unwrap_or(1);
         config.registration = Registration::Open;
         let family = self.region.unwrap_or(self.name).into_inner().0;
-        plans
-            .resize(members.end, Arc::new(GatewayPlan { family, dial_out_only: self.dial_out_only, config }));
+        plans.resize(
+            members.end,
+            Arc::new(GatewayPlan { family, dial_out_only: self.dial_out_only, processes, config }),
+        );
         Ok(())
     }
 }

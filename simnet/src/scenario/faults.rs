@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::cast::GatewayPlan;
 use super::mistake::{Checked, Mistake, given, only, require, value};
 use super::names::{Group, Register};
 use super::values::{Names, Offsets, Period, Share, Span, Spans, Word};
@@ -53,6 +54,11 @@ pub(crate) enum Harm<Age = Duration, Millis = i64> {
         one_way: bool,
     },
     Crash,
+    /// Which of the Gateway's processes is `draw`, modulo their number.
+    Process {
+        stalls: bool,
+        draw: usize,
+    },
     Hang,
     BlockUdp,
     LoseAnswers(f64),
@@ -87,7 +93,12 @@ pub(crate) struct Incident {
 }
 
 impl FaultTable {
-    pub(super) fn plan(self, gateways: &Register, duration: Duration) -> Checked<FaultPlan> {
+    pub(super) fn plan(
+        self,
+        gateways: &Register,
+        plans: &[Arc<GatewayPlan>],
+        duration: Duration,
+    ) -> Checked<FaultPlan> {
         let needs = |setting| Mistake::at(&self.kind, format!("this fault needs `{setting}`"));
         let chance = |default| value(&self.chance).map_or(default, |share| share.0);
         let one_way = value(&self.one_way).unwrap_or(false);
@@ -103,6 +114,8 @@ impl FaultTable {
                     .ok_or_else(|| needs("every` and `for"))?,
                 &[],
             ),
+            "crash-process" => ("crash-process", Harm::Process { stalls: false, draw: 0 }, &[]),
+            "stall-process" => ("stall-process", Harm::Process { stalls: true, draw: 0 }, &[]),
             "hang" => ("hang", Harm::Hang, &[]),
             "block-udp" => ("block-udp", Harm::BlockUdp, &[]),
             "lose-answers" => ("lose-answers", Harm::LoseAnswers(chance(0.5)), &["chance"]),
@@ -117,12 +130,19 @@ impl FaultTable {
             "delist" => ("delist", Harm::Delist, &["others"]),
             _ => {
                 let expected = "expected partition, crash, churn, hang, block-udp, lose-answers, low-disk, \
-                                full-disk, failing-disk, restore, skew, delist, rotate-key, recover-key or rename";
+                                full-disk, failing-disk, restore, skew, delist, rotate-key, recover-key, rename, \
+                                crash-process or stall-process";
                 return Err(Mistake::at(&self.kind, expected));
             }
         };
         only(&format!("`{kind}`"), meaningful, given!(self; others, one_way, chance, age, by))?;
         let among: Vec<_> = gateways.select(self.gateways.as_ref())?.iter().copied().collect();
+        require(
+            !matches!(harm, Harm::Process { .. })
+                || among.iter().all(|gateway| plans[*gateway].processes > 1),
+            &self.kind,
+            "this fault needs Gateways with several `processes`; name them in `gateways`",
+        )?;
         let every = value(&self.every).map(|every| every.0);
         let pick =
             value(&self.pick).unwrap_or(if every.is_some() && kind != "churn" { 1 } else { among.len() });
@@ -189,6 +209,8 @@ impl FaultPlan {
         let harm = match self.harm {
             Harm::Partition { one_way } => Harm::Partition { one_way },
             Harm::Crash => Harm::Crash,
+            // Each number of processes up to 8 divides this.
+            Harm::Process { stalls, .. } => Harm::Process { stalls, draw: dice.below(840) },
             Harm::Hang => Harm::Hang,
             Harm::BlockUdp => Harm::BlockUdp,
             Harm::LoseAnswers(chance) => Harm::LoseAnswers(chance),

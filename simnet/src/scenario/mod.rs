@@ -52,7 +52,7 @@ macro_rules! built_in {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),+] };
 }
 
-const BUILT_IN: [(&str, &str); 18] = built_in!(
+const BUILT_IN: [(&str, &str); 19] = built_in!(
     "partition",
     "chaos",
     "rogue",
@@ -66,6 +66,7 @@ const BUILT_IN: [(&str, &str); 18] = built_in!(
     "lookup",
     "stale-card",
     "upkeep",
+    "cluster",
     "direct",
     "rooms",
     "big-room",
@@ -248,7 +249,7 @@ impl Plan {
             faults: file
                 .faults
                 .into_iter()
-                .map(|table| table.plan(&gateway_names, duration))
+                .map(|table| table.plan(&gateway_names, &gateways, duration))
                 .collect::<Checked<_>>()?,
             dishonest: file
                 .dishonest

@@ -1,7 +1,8 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use aep_config::Config;
-use aep_gateway::{Gateway, Recovery};
+use aep_gateway::{Gateway, Keyring, Recovery};
 use aep_node::Node;
 use aep_ports::{Clock, Http, Link, Ports, Reach};
 use aep_protocol::{ActorId, Card, GatewayUrl, Genesis, Record, SecretKey};
@@ -13,10 +14,11 @@ use super::http::{Served, SimHttp};
 use super::link::SimLink;
 use super::network::{Latch, Server};
 use super::search::WordSearch;
+use super::shared_disk::{Lines, SharedDisk};
 use super::{Disk, Network, World};
 use crate::{Dice, Error};
 
-/// A simulated machine with one Gateway.
+/// A simulated Gateway: one process on its disk, or several that share it.
 pub struct Host {
     network: Network,
     site: usize,
@@ -25,12 +27,14 @@ pub struct Host {
     key: SecretKey,
     next: SecretKey,
     recovery: SecretKey,
+    secret: SecretKey,
     config: Config,
     clock: Arc<VirtualClock>,
     random: Arc<Dice>,
     disk: Arc<Disk>,
     disguise: Option<Arc<dyn Disguise>>,
-    running: Option<(Node, Arc<dyn Link>)>,
+    lines: Arc<Lines>,
+    running: BTreeMap<usize, (Node, Arc<dyn Link>)>,
 }
 
 /// What an operator puts around an unchanged node, each time that it starts.
@@ -42,7 +46,12 @@ pub(crate) trait Disguise: Send + Sync {
 
 impl Host {
     /// Makes a Gateway's identity and store, and does not start it.
-    pub(crate) async fn create(world: &World, name: &str, mut config: Config) -> Result<Self, Error> {
+    pub(crate) async fn create(
+        world: &World,
+        name: &str,
+        mut config: Config,
+        processes: usize,
+    ) -> Result<Self, Error> {
         let (url, disk): (GatewayUrl, _) = (format!("http://{name}").parse()?, Arc::new(Disk::default()));
         config.url = Some(url.clone());
         let (network, site) = (world.network.clone(), world.network.add_site(name));
@@ -60,12 +69,14 @@ impl Host {
             key,
             next,
             recovery,
+            secret: SecretKey::generate(&world.dice(&format!("secret of {name}"))),
             config,
             clock,
             random,
             disk,
             disguise: None,
-            running: None,
+            lines: Arc::new(Lines::new(processes)),
+            running: BTreeMap::new(),
         })
     }
 
@@ -84,7 +95,17 @@ impl Host {
         &self.disk
     }
 
-    /// The running node.
+    /// How many processes it has.
+    pub fn processes(&self) -> usize {
+        self.lines.processes()
+    }
+
+    /// The node of one process, counted from 0.
+    pub fn process(&self, process: usize) -> Result<&Node, Error> {
+        Ok(&self.running.get(&process).ok_or("that process is not running")?.0)
+    }
+
+    /// The running node, or the first that is not stalled.
     pub fn node(&self) -> Result<&Node, Error> {
         Ok(&self.running()?.0)
     }
@@ -126,30 +147,53 @@ impl Host {
 
     /// Stops the node at once. Commits that are under way are lost, and nobody is told.
     pub fn crash(&mut self) {
-        self.running = None;
-        self.network.detach(self.site);
-        let server = self.network.state().sites[self.site].server.take();
+        (0..self.processes()).for_each(|process| self.crash_process(process));
+    }
+
+    /// Stops one of its processes so.
+    pub fn crash_process(&mut self, process: usize) {
+        self.running.remove(&process);
+        self.network.detach((self.site, process));
+        let server = self.network.state().sites[self.site].servers.remove(&process);
         server.iter().for_each(|server| server.crashed.set());
         self.disguise.iter().for_each(|disguise| disguise.crashed());
+    }
+
+    /// Holds up all that one of several processes asks of the store, or lets it go on. Its network keeps working.
+    pub fn stall_process(&self, process: usize, is_stalled: bool) {
+        self.lines.set_stalled(process, is_stalled);
     }
 
     /// Starts the node from what its disk holds. A running one crashes first.
     pub async fn start(&mut self) -> Result<(), Error> {
         self.crash();
+        for process in 0..self.processes() {
+            self.start_process(process).await?;
+        }
+        Ok(())
+    }
+
+    /// Starts one of its processes so.
+    pub async fn start_process(&mut self, process: usize) -> Result<(), Error> {
+        self.crash_process(process);
         let reach = if self.config.allow_private_addresses { Reach::Any } else { Reach::Public };
-        let mut link: Arc<dyn Link> = Arc::new(SimLink::attach(&self.network, self.site, reach));
+        let mut link: Arc<dyn Link> = Arc::new(SimLink::attach(&self.network, (self.site, process), reach));
         let mut ports = self.ports();
+        if self.processes() > 1 {
+            ports.store =
+                Arc::new(SharedDisk { disk: self.disk.clone(), lines: self.lines.clone(), process });
+        }
         ports.quic = Some(Arc::new(SimQuic::new(&self.network)));
         ports.search = Some(Arc::new(WordSearch::default()));
         if let Some(disguise) = &self.disguise {
             (ports, link) = disguise.around_ports(ports, link);
         }
-        let started = Node::start(ports, link.clone(), self.config.clone(), self.id, self.key.clone()).await;
-        let node = started.inspect_err(|_| self.crash())?;
+        let started = Node::start(ports, link.clone(), self.config.clone(), self.id, self.keyring()).await;
+        let node = started.inspect_err(|_| self.crash_process(process))?;
         let served: Arc<dyn Http> = Arc::new(Served(node.router()));
         let http = self.disguise.iter().fold(served, |served, disguise| disguise.around_server(served));
-        self.network.state().sites[self.site].server = Some(Server { http, crashed: Latch::new() });
-        self.running = Some((node, link));
+        self.network.state().sites[self.site].servers.insert(process, Server { http, crashed: Latch::new() });
+        self.running.insert(process, (node, link));
         Ok(())
     }
 
@@ -169,14 +213,18 @@ impl Host {
         Ok(())
     }
 
-    /// Crashes, and rotates its key or, with `recovers`, replaces it by the recovery key.
+    /// Crashes, and rotates its key or, with `recovers`, replaces it by the recovery key. Several processes rotate
+    /// as they run.
     pub async fn change_key(&mut self, recovers: bool) -> Result<(), Error> {
+        if !recovers && self.processes() > 1 {
+            return Ok(self.node()?.gateway().rotate_key().await?);
+        }
         self.crash();
         let [fresh, next, next_recovery] = std::array::from_fn(|_| SecretKey::generate(&*self.random));
         let recovery = Recovery { key: self.recovery.clone(), next: next_recovery.public(), stolen_at: None };
         let (key, recovery) = if recovers { (fresh, Some(recovery)) } else { (self.next.clone(), None) };
         let (gateway, writing) =
-            Gateway::open(self.ports(), self.config.clone(), self.id, self.key.clone()).await?;
+            Gateway::open(self.ports(), self.config.clone(), self.id, self.keyring()).await?;
         tokio::select! {
             biased;
             changed = gateway.change_key(key.clone(), next.public(), recovery) => changed?,
@@ -187,6 +235,10 @@ impl Host {
             self.recovery = next_recovery;
         }
         Ok(())
+    }
+
+    fn keyring(&self) -> Keyring {
+        Keyring::new(self.key.clone(), self.next.clone(), self.secret.clone())
     }
 
     fn ports(&self) -> Ports {
@@ -220,11 +272,12 @@ impl Host {
 
     /// Why the node has stopped by itself, which only a bug in it causes.
     pub(crate) fn failure(&mut self) -> Option<aep_node::Error> {
-        self.running.as_mut()?.0.failed().now_or_never()
+        self.running.values_mut().find_map(|(node, _)| node.failed().now_or_never())
     }
 
     fn running(&self) -> Result<&(Node, Arc<dyn Link>), Error> {
-        Ok(self.running.as_ref().ok_or_else(|| format!("{} is not running", self.url.host()))?)
+        let able = self.running.iter().find(|(process, _)| !self.lines.is_stalled(**process));
+        Ok(able.map(|(_, running)| running).ok_or_else(|| format!("{} is not running", self.url.host()))?)
     }
 }
 

@@ -98,7 +98,7 @@ impl SimHttp {
                 site.received.http_requests += 1;
                 site.received.bytes += bytes as u64;
             }
-            (!hung).then(|| site.server.clone())
+            (!hung).then(|| self.network.any(site.servers.values().cloned().collect()))
         };
         let answer = match server {
             None => std::future::pending().await,

@@ -1,6 +1,6 @@
 //! The Link port, with QUIC's timing: a dead peer is noticed late, and a dial to it fails slowly.
 //!
-//! A host's name is its peer id and its address.
+//! A host's name is its peer id, and the address of its first process.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -20,58 +20,71 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const HANDSHAKE_BYTES: usize = 1200;
 const MAX_EVENTS: usize = 1024;
 
+/// A site, and one of its processes.
+type End = (usize, usize);
+
 pub(super) struct SimLink {
     network: Network,
     site: usize,
+    process: usize,
     reach: Reach,
     events: Mutex<mpsc::Receiver<LinkEvent>>,
 }
 
-/// A running host's end of the network.
+/// A running process's end of the network.
 pub(super) struct Endpoint {
     admitted: BTreeSet<usize>,
+    /// One to each site, since its processes have one peer id.
     connections: BTreeMap<usize, Connection>,
     events: mpsc::Sender<LinkEvent>,
 }
 
 #[derive(Clone)]
 struct Connection {
+    ends: [End; 2],
     /// One end has crashed, and the other does not know yet.
     orphaned: Latch,
     closed: Latch,
 }
 
 impl SimLink {
-    pub(super) fn attach(network: &Network, site: usize, reach: Reach) -> Self {
+    pub(super) fn attach(network: &Network, (site, process): End, reach: Reach) -> Self {
         let (events, received) = mpsc::channel(MAX_EVENTS);
         let endpoint = Endpoint { admitted: BTreeSet::new(), connections: BTreeMap::new(), events };
-        network.state().sites[site].endpoint = Some(endpoint);
-        Self { network: network.clone(), site, reach, events: received.into() }
+        network.state().sites[site].endpoints.insert(process, endpoint);
+        Self { network: network.clone(), site, process, reach, events: received.into() }
+    }
+
+    fn end(&self) -> End {
+        (self.site, self.process)
     }
 
     fn connection(&self, peer_id: &str) -> Option<(usize, Connection)> {
         let peer = self.network.site(peer_id)?;
-        Some((peer, self.network.state().endpoint(self.site)?.connections.get(&peer)?.clone()))
+        Some((peer, self.network.state().endpoint(self.end())?.connections.get(&peer)?.clone()))
     }
 
     /// `None` if the handshake gets no answer.
-    fn shake_hands(&self, peer: usize) -> Option<Result<(), LinkError>> {
-        let (mut state, own) = (self.network.state(), self.site);
-        if state.sites[peer].dial_out_only || state.is_blocked(peer, own, Quic) {
+    fn shake_hands(&self, site: usize, to: &LinkAddress) -> Option<Result<(), LinkError>> {
+        let (mut state, own) = (self.network.state(), self.end());
+        if state.sites[site].dial_out_only || state.is_blocked(site, own.0, Quic) {
             return None;
         }
-        if !state.endpoint(peer)?.admitted.contains(&own) || !state.endpoint(own)?.admitted.contains(&peer) {
+        let running = state.sites[site].endpoints.keys().copied();
+        let named = running.filter(|process| to.addresses.contains(&address(&to.peer_id, *process)));
+        let peer = (site, self.network.any(named.collect())?);
+        if !state.endpoint(peer)?.admitted.contains(&own.0) || !state.endpoint(own)?.admitted.contains(&site)
+        {
             return Some(Err(LinkError::Failed("the peer closed the connection".into())));
         }
-        match state.endpoint(peer)?.connections.get(&own) {
-            Some(crossed) if !crossed.orphaned.is_set() => return Some(Ok(())),
-            stale => stale.iter().for_each(|stale| stale.closed.set()),
+        let held = state.endpoint(peer)?.connections.get(&own.0);
+        if held.is_some_and(|crossed| !crossed.orphaned.is_set() && crossed.ends.contains(&own)) {
+            return Some(Ok(()));
         }
-        let connection = Connection { orphaned: Latch::new(), closed: Latch::new() };
-        for (one, other) in [(own, peer), (peer, own)] {
-            let replaced = state.endpoint(one)?.connections.insert(other, connection.clone());
-            replaced.iter().for_each(|stale| stale.closed.set());
-        }
+        let connection = Connection { ends: [own, peer], orphaned: Latch::new(), closed: Latch::new() };
+        let replaced = [(own, peer), (peer, own)]
+            .map(|(one, other)| state.endpoint(one)?.connections.insert(other.0, connection.clone()));
+        replaced.iter().flatten().for_each(|stale| state.close(stale));
         Some(Ok(()))
     }
 
@@ -93,7 +106,8 @@ impl SimLink {
             state.sites[peer].received.bytes += frame.len() as u64;
             let (peer_id, reply) =
                 (state.sites[self.site].name.clone(), Box::new(|frame| _ = answer.send(frame)));
-            _ = state.endpoint(peer)?.events.try_send(LinkEvent::Request { peer_id, frame, reply });
+            let far_end = connection.ends.into_iter().find(|end| *end != self.end())?;
+            _ = state.endpoint(far_end)?.events.try_send(LinkEvent::Request { peer_id, frame, reply });
         }
         let answer = answered.await.ok();
         self.network.carry(Some((peer, self.site)), answer.as_ref().map_or(0, Bytes::len), Quic).await;
@@ -104,12 +118,14 @@ impl SimLink {
 }
 
 impl Network {
-    /// Takes a crashed host's endpoint away. Its peers notice after a while.
-    pub(super) fn detach(&self, site: usize) {
-        let Some(Endpoint { connections, .. }) = self.state().sites[site].endpoint.take() else { return };
+    /// Takes a crashed process's endpoint away. Its peers notice after a while.
+    pub(super) fn detach(&self, (site, process): End) {
+        let Some(Endpoint { connections, .. }) = self.state().sites[site].endpoints.remove(&process) else {
+            return;
+        };
         connections.values().for_each(|connection| connection.orphaned.set());
         self.after(IDLE_TIMEOUT, move |state| {
-            connections.iter().for_each(|(peer, connection)| state.close(site, *peer, connection));
+            connections.values().for_each(|connection| state.close(connection));
         });
     }
 
@@ -118,38 +134,39 @@ impl Network {
         self.after(IDLE_TIMEOUT, move |state| {
             let Some(obstacle) = state.obstacles.get(&obstacle).cloned() else { return };
             for &site in obstacle.breaks_connections_of().into_iter().flat_map(|sites| sites.iter()) {
-                state.close_where(site, |peer| {
-                    obstacle.blocks(site, peer, Quic) || obstacle.blocks(peer, site, Quic)
-                });
+                for process in Vec::from_iter(state.sites[site].endpoints.keys().copied()) {
+                    state.close_where((site, process), |peer| {
+                        obstacle.blocks(site, peer, Quic) || obstacle.blocks(peer, site, Quic)
+                    });
+                }
             }
         });
     }
 
     /// How many connections a host believes that it has.
     pub(crate) fn connections(&self, site: usize) -> usize {
-        self.state().endpoint(site).map_or(0, |endpoint| endpoint.connections.len())
+        self.state().sites[site].endpoints.values().map(|endpoint| endpoint.connections.len()).sum()
     }
 }
 
 impl State {
-    fn endpoint(&mut self, site: usize) -> Option<&mut Endpoint> {
-        self.sites[site].endpoint.as_mut()
+    fn endpoint(&mut self, (site, process): End) -> Option<&mut Endpoint> {
+        self.sites[site].endpoints.get_mut(&process)
     }
 
-    fn close_where(&mut self, site: usize, chosen: impl Fn(usize) -> bool) {
-        let connections = self.endpoint(site).into_iter().flat_map(|endpoint| &endpoint.connections);
-        let doomed = connections.filter(|(peer, _)| chosen(**peer)).map(|(peer, each)| (*peer, each.clone()));
-        for (peer, connection) in doomed.collect::<Vec<_>>() {
-            self.close(site, peer, &connection);
-        }
+    fn close_where(&mut self, end: End, chosen: impl Fn(usize) -> bool) {
+        let connections = self.endpoint(end).into_iter().flat_map(|endpoint| &endpoint.connections);
+        let doomed = connections.filter(|(peer, _)| chosen(**peer)).map(|(_, each)| each.clone());
+        doomed.collect::<Vec<_>>().iter().for_each(|connection| self.close(connection));
     }
 
-    fn close(&mut self, one: usize, other: usize, connection: &Connection) {
+    fn close(&mut self, connection: &Connection) {
         connection.closed.set();
-        for (site, peer) in [(one, other), (other, one)] {
+        let [one, other] = connection.ends;
+        for (end, (peer, _)) in [(one, other), (other, one)] {
             let peer_id = self.sites[peer].name.clone();
             // A newer connection may have taken its place.
-            if let Some(endpoint) = self.endpoint(site)
+            if let Some(endpoint) = self.endpoint(end)
                 && endpoint.connections.get(&peer).is_some_and(|current| current.closed.is_set())
             {
                 endpoint.connections.remove(&peer);
@@ -159,18 +176,22 @@ impl State {
     }
 }
 
+fn address(host: &str, process: usize) -> String {
+    if process == 0 { host.into() } else { format!("{host}:{process}") }
+}
+
 #[async_trait]
 impl Link for SimLink {
     fn address(&self) -> LinkAddress {
         let name = self.network.state().sites[self.site].name.clone();
-        LinkAddress::new(name.clone(), vec![name])
+        LinkAddress::new(name.clone(), vec![address(&name, self.process)])
     }
 
     fn admit(&self, peer_ids: BTreeSet<String>) {
         let admitted: BTreeSet<_> = peer_ids.iter().filter_map(|name| self.network.site(name)).collect();
         let mut state = self.network.state();
-        state.close_where(self.site, |peer| !admitted.contains(&peer));
-        if let Some(endpoint) = state.endpoint(self.site) {
+        state.close_where(self.end(), |peer| !admitted.contains(&peer));
+        if let Some(endpoint) = state.endpoint(self.end()) {
             endpoint.admitted = admitted;
         }
     }
@@ -186,13 +207,17 @@ impl Link for SimLink {
         let mut underway = Underway::start(&self.network, (Some(self.site), peer), (true, "dial"), 0);
         let handshake = async {
             self.network.carry(Some((self.site, peer)), HANDSHAKE_BYTES, Quic).await;
-            let Some(outcome) = self.shake_hands(peer) else { return std::future::pending().await };
+            let Some(outcome) = self.shake_hands(peer, to) else { return std::future::pending().await };
             self.network.carry(Some((peer, self.site)), HANDSHAKE_BYTES, Quic).await;
             underway.exchange.answer = Some((0, outcome.is_ok()));
             outcome
         };
         let outcome = timeout(HANDSHAKE_TIMEOUT, handshake).await;
         outcome.unwrap_or_else(|_| Err(LinkError::Failed("the handshake timed out".into())))
+    }
+
+    fn disconnect(&self, peer_id: &str) {
+        self.connection(peer_id).inspect(|(_, connection)| self.network.state().close(connection));
     }
 
     fn transport(&self, peer_id: &str) -> Option<&'static str> {

@@ -27,6 +27,7 @@ mod network;
 mod obstacle;
 mod path;
 mod search;
+mod shared_disk;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -106,10 +107,20 @@ impl World {
 
     /// Starts a Gateway with open registration, and otherwise the default settings as `adjust` leaves them.
     pub async fn gateway(&self, name: &str, adjust: impl FnOnce(&mut Config)) -> Result<Host, Error> {
+        self.cluster(name, 1, adjust).await
+    }
+
+    /// As [`gateway`](Self::gateway), in this many processes that share its store.
+    pub async fn cluster(
+        &self,
+        name: &str,
+        processes: usize,
+        adjust: impl FnOnce(&mut Config),
+    ) -> Result<Host, Error> {
         let mut config = Config::default();
         config.registration = Registration::Open;
         adjust(&mut config);
-        let mut host = Host::create(self, name, config).await?;
+        let mut host = Host::create(self, name, config, processes).await?;
         host.start().await?;
         Ok(host)
     }

@@ -42,13 +42,13 @@ pub(super) struct State {
     timers: JoinSet<()>,
 }
 
-/// A host's place on the network. It has a server and an endpoint while it runs.
+/// A host's place on the network. Each of its processes has a server and an endpoint while it runs.
 #[derive(Default)]
 pub(super) struct Site {
     pub(super) name: String,
     pub(super) dial_out_only: bool,
-    pub(super) server: Option<Server>,
-    pub(super) endpoint: Option<Endpoint>,
+    pub(super) servers: BTreeMap<usize, Server>,
+    pub(super) endpoints: BTreeMap<usize, Endpoint>,
     pub(super) received: Traffic,
 }
 
@@ -89,6 +89,11 @@ impl Network {
     /// The host can be reached over HTTP only.
     pub fn block_udp(&self, host: &str) {
         self.obstruct(Obstacle::NoUdp(self.named(host)));
+    }
+
+    /// No other Gateway can open a connection to the host.
+    pub fn firewall(&self, host: &str) {
+        self.let_dial_out_only(self.add_site(host));
     }
 
     /// Nothing passes between two hosts.
@@ -208,6 +213,14 @@ impl Network {
             while blocked() {
                 self.0.cleared.notified().await;
             }
+        }
+    }
+
+    /// One of `choices` at random, as a load balancer or a race of dials gives.
+    pub(super) fn any<T>(&self, mut choices: Vec<T>) -> Option<T> {
+        match choices.len() {
+            0 | 1 => choices.pop(),
+            count => Some(choices.swap_remove(self.0.dice.below(count))),
         }
     }
 

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::notices::Notices;
 use super::{Row, collect_rows};
+use crate::Catalogue;
 
 /// A store that lasts as long as the process: for tests, and as the disk of a simulated node.
 #[derive(Default)]
@@ -53,6 +54,13 @@ impl Reader for MemoryStore {
         let onward = (Bound::Included(&scan.from[..]), Bound::Unbounded);
         let rows = tables.get(&table).into_iter().flat_map(|rows| rows.range::<[u8], _>(onward));
         collect_rows(rows.map(|(key, value)| Ok((key.clone(), value.clone()))), scan)
+    }
+}
+
+#[async_trait]
+impl Catalogue for MemoryStore {
+    async fn tables(&self) -> Result<Vec<TableId>, StoreError> {
+        Ok(self.tables.lock().iter().filter(|(_, rows)| !rows.is_empty()).map(|(table, _)| *table).collect())
     }
 }
 

@@ -4,16 +4,20 @@
 mod fjall;
 mod memory;
 mod notices;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
 use aep_ports::{Bytes, Scan, StoreError};
 pub use memory::MemoryStore;
+#[cfg(feature = "postgres")]
+pub use postgres::{Database, Export, PostgresStore, Tenancy};
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 
 #[cfg(feature = "fjall")]
-pub use self::fjall::{DiskLimits, DiskUse, FjallStore, RawRow};
+pub use self::fjall::{DiskLimits, DiskUse, FjallStore};
 
 type Row = (Vec<u8>, Bytes);
 
@@ -37,7 +41,22 @@ pub(crate) fn collect_rows(
     Ok(taken)
 }
 
-#[cfg(any(feature = "fjall", feature = "sqlite"))]
+#[cfg(any(feature = "fjall", feature = "postgres", feature = "sqlite"))]
 fn failed(cause: impl std::fmt::Display) -> StoreError {
     StoreError::Failed(cause.to_string())
+}
+
+/// The table of a key that is stored behind its table's name and a zero byte.
+#[cfg(any(feature = "fjall", feature = "postgres"))]
+fn table_of(place: &[u8], bulky: bool) -> Result<aep_ports::TableId, StoreError> {
+    // A table's name lasts as long as the process, so each is kept once.
+    static NAMES: parking_lot::Mutex<Vec<&str>> = parking_lot::Mutex::new(Vec::new());
+    let name = place.split(|byte| *byte == 0).next().and_then(|name| str::from_utf8(name).ok());
+    let name = name.ok_or_else(|| StoreError::Damaged("the name of a table".into()))?;
+    let mut names = NAMES.lock();
+    let known = names.iter().position(|known| *known == name).unwrap_or_else(|| {
+        names.push(String::from(name).leak());
+        names.len() - 1
+    });
+    Ok(aep_ports::TableId { name: names[known], bulky })
 }

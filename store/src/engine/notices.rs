@@ -36,7 +36,7 @@ impl Notices {
     }
 
     /// Wakes every watcher, for when it is not known what has changed.
-    #[cfg(feature = "fjall")]
+    #[cfg(any(feature = "fjall", feature = "postgres"))]
     pub(super) fn announce_all(&self) {
         self.0.lock().seats.values().for_each(|bell| bell.notify_one());
     }

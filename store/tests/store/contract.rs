@@ -3,17 +3,17 @@
 use std::path::Path;
 use std::time::Duration;
 
-use aep_ports::{Store, StoreError};
+use aep_ports::{Batch, Cell, Store, StoreError, TableId};
 use aep_store::{FjallStore, MemoryStore, Rows, SqliteStore, Table, Transaction, check_format};
 use futures::future::join_all;
 use tokio::time::timeout;
 
-const NUMBERS: Table<(u64, u64), u64> = Table::new("numbers");
+pub(crate) const NUMBERS: Table<(u64, u64), u64> = Table::new("numbers");
 /// Its name starts with the other's, which must not mix them up.
 const NUMBERS_TOO: Table<(u64, u64), u64> = Table::new("numbers_too");
-const TEXTS: Table<u64, String> = Table::bulky("texts");
+pub(crate) const TEXTS: Table<u64, String> = Table::bulky("texts");
 
-async fn put(store: &dyn Store, table: &Table<(u64, u64), u64>, rows: &[((u64, u64), u64)]) {
+pub(crate) async fn put(store: &dyn Store, table: &Table<(u64, u64), u64>, rows: &[((u64, u64), u64)]) {
     let mut txn = Transaction::new(store);
     rows.iter().for_each(|(key, value)| txn.put(table, key, value).unwrap());
     assert!(txn.commit().await.unwrap());
@@ -96,6 +96,56 @@ async fn a_newer_format_is_refused(store: &dyn Store) {
     assert!(matches!(check_format(store, 1).await, Err(StoreError::NewerFormat { found: 2, supported: 1 })));
 }
 
+async fn many_rows_are_read_at_once_and_in_order(store: &dyn Store) {
+    put(store, &NUMBERS, &[((0, 1), 1), ((0, 3), 3)]).await;
+    let (keys, expected) = ([(0, 3), (0, 2), (0, 1), (0, 3)], [Some(3), None, Some(1), Some(3)]);
+    assert_eq!(NUMBERS.get_many(store, keys).await.unwrap(), expected);
+    assert_eq!(NUMBERS.get_many(&*store.snapshot().await.unwrap(), keys).await.unwrap(), expected);
+    let singly = join_all(keys.iter().map(|key| NUMBERS.get(store, key))).await;
+    assert_eq!(Vec::from_iter(singly.into_iter().flatten()), expected);
+}
+
+async fn a_foreseen_row_is_a_precondition_only_once_it_is_read(store: &dyn Store) {
+    for is_read in [false, true] {
+        let mut txn = Transaction::new(store);
+        txn.foresee(&NUMBERS, [(0, 0), (0, 1)]);
+        txn.get(&NUMBERS, &(0, 0)).await.unwrap();
+        if is_read {
+            assert_eq!(txn.get(&NUMBERS, &(0, 1)).await.unwrap(), Some(0));
+        }
+        put(store, &NUMBERS, &[((0, 1), is_read.into())]).await;
+        txn.put(&TEXTS, &0, &String::new()).unwrap();
+        assert_eq!(txn.commit().await.unwrap(), !is_read);
+    }
+}
+
+async fn of_two_that_each_need_the_others_row_absent_one_commits(store: &dyn Store) {
+    let claim = async |round, side: u64| {
+        let mut txn = Transaction::new(store);
+        let is_free = txn.get(&NUMBERS, &(round, 1 - side)).await.unwrap().is_none();
+        txn.put(&NUMBERS, &(round, side), &0).unwrap();
+        is_free && txn.commit().await.unwrap()
+    };
+    for round in 0..50 {
+        let (one, other) = tokio::join!(claim(round, 0), claim(round, 1));
+        assert!(one != other, "round {round}");
+    }
+}
+
+async fn the_last_write_to_a_key_counts_and_an_empty_value_is_a_value(store: &dyn Store) {
+    let table = TableId { name: "raw", bulky: true };
+    let cell =
+        |key: u8, value: Option<&'static [u8]>| Cell { table, key: vec![key], value: value.map(Into::into) };
+    let mut batch = Batch::default();
+    batch.writes = vec![cell(0, None), cell(0, Some(b"")), cell(1, Some(b"one")), cell(1, None)];
+    store.commit(batch).await.unwrap();
+    let mut batch = Batch::default();
+    (batch.preconditions, batch.writes) = (vec![cell(0, None)], vec![cell(1, Some(b"two"))]);
+    assert!(matches!(store.commit(batch).await, Err(StoreError::Conflict)));
+    let found = store.get_many(&[(table, vec![0]), (table, vec![1])]).await.unwrap();
+    assert_eq!(found, [Some("".into()), None]);
+}
+
 fn memory(_: &Path) -> MemoryStore {
     MemoryStore::default()
 }
@@ -112,6 +162,12 @@ macro_rules! on_every_engine {
     ($($promise:ident),+) => {
         $(mod $promise {
             on_every_engine!($promise on memory, fjall, sqlite);
+
+            #[tokio::test]
+            #[ignore = "it needs a server: see checks/postgres"]
+            async fn postgres() {
+                super::$promise(&crate::postgres::fresh(stringify!($promise)).await.0).await;
+            }
         })+
     };
     ($promise:ident on $($engine:ident),+) => {
@@ -130,7 +186,11 @@ on_every_engine!(
     a_snapshot_stands_still,
     a_transaction_sees_its_own_writes_and_can_take_some_back,
     a_watcher_hears_of_a_commit_made_before_it_waits,
-    a_newer_format_is_refused
+    a_newer_format_is_refused,
+    many_rows_are_read_at_once_and_in_order,
+    a_foreseen_row_is_a_precondition_only_once_it_is_read,
+    of_two_that_each_need_the_others_row_absent_one_commits,
+    the_last_write_to_a_key_counts_and_an_empty_value_is_a_value
 );
 
 #[tokio::test]

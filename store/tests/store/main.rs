@@ -2,4 +2,6 @@
 #![expect(clippy::unwrap_used, reason = "helpers of tests")]
 
 mod contract;
+mod copy;
 mod migrations;
+mod postgres;

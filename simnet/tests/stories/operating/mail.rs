@@ -54,7 +54,7 @@ fn dropped_mail_gets_a_receipt_and_the_rest_goes_at_once_when_it_is_retried() {
         assert_eq!(gateway(&north).queued_mail(&Selection::default(), 10).await?.len(), 2);
 
         south.disk().set_short(false);
-        north.node()?.federation().retry(south.id());
+        north.node()?.federation().retry(south.id()).await?;
         sleep(SECOND).await;
         assert_eq!(bob.mail().await?, bytes_of(&sent));
         Ok(())

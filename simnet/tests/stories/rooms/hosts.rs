@@ -242,3 +242,28 @@ fn a_hand_over_that_is_half_done_allows_no_rival_change() {
         Ok(())
     });
 }
+
+#[test]
+fn changes_that_race_through_different_processes_of_the_host_get_one_epoch_each() {
+    story(async |world| {
+        let host = world.cluster("cluster", 3, |_| {}).await?;
+        let mut members = Vec::new();
+        for _ in 0..8 {
+            members.push(Member::at(&world, &host).await?);
+        }
+        let room = members[0].found(&host, &Vec::from_iter(&members[1..])).await?;
+        futures::future::try_join_all(members[2..].iter().map(|member| member.rooms.leave(room))).await?;
+        let guest = Member::at(&world, &host).await?;
+        let guests = [guest.id];
+        let (invited, said) =
+            tokio::join!(members[0].rooms.invite(room, &guests), members[1].say(room, "still here"));
+        invited?;
+        said?;
+        assert_eq!(members[0].reads(room).await?, ["still here"]);
+        members[1].reads(room).await?;
+        for member in &members[..2] {
+            assert_eq!(member.rooms.overview(room).await?.roster.seats.len(), 3);
+        }
+        Ok(())
+    });
+}

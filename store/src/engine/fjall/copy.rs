@@ -2,26 +2,31 @@
 
 use std::path::Path;
 
-use aep_ports::StoreError;
+use aep_ports::{StoreError, TableId};
+use async_trait::async_trait;
 use fjall::Readable;
-use serde::{Deserialize, Serialize};
 
 use super::FjallStore;
 use super::disk::{Disk, Staged, fjall_failed};
+use crate::engine::table_of;
+use crate::{Catalogue, RawRow};
 
 const BYTES_PER_COMMIT: usize = 4 << 20;
 
-/// A row as any engine would store it.
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RawRow {
-    /// The name of its table.
-    pub table: String,
-    /// Whether that table is bulky.
-    pub bulky: bool,
-    /// Its key.
-    pub key: Vec<u8>,
-    /// Its value.
-    pub value: Vec<u8>,
+#[async_trait]
+impl Catalogue for FjallStore {
+    async fn tables(&self) -> Result<Vec<TableId>, StoreError> {
+        let (view, mut tables) = (self.shared.view()?, Vec::new());
+        for bulky in [false, true] {
+            let mut from = Vec::new();
+            while let Some(row) = view.snapshot.range(view.disk.keyspace(bulky), from..).next() {
+                let table = table_of(&row.key().map_err(fjall_failed)?, bulky)?;
+                from = [table.name.as_bytes(), &[1]].concat();
+                tables.push(table);
+            }
+        }
+        Ok(tables)
+    }
 }
 
 impl FjallStore {

@@ -13,7 +13,6 @@ use std::thread::JoinHandle;
 
 use aep_ports::{Batch, Bytes, Reader, Scan, Store, StoreError, TableId, Watch};
 use async_trait::async_trait;
-pub use copy::RawRow;
 use fjall::Snapshot;
 use parking_lot::RwLock;
 pub use space::{DiskLimits, DiskUse};

@@ -1,0 +1,313 @@
+//! Several processes of one Gateway on PostgreSQL. `checks/postgres` starts a server, names it in `TEST_POSTGRES`,
+//! and puts `database start|stop` on the path.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use aep_client::Binding;
+use aep_protocol::{ActorId, Card, Code, Envelope, Id, Receipt};
+use futures::future::{join, join_all};
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::harness::{Desk, Gateway, block_on, eventually, free_address};
+use crate::http::exchange;
+use crate::load::Actor;
+
+/// A paused process answers nothing, and a load balancer would give up on it too.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+fn store(schema: &str) -> String {
+    format!("{}?schema={schema}", std::env::var("TEST_POSTGRES").unwrap())
+}
+
+fn database(action: &str) {
+    assert!(std::process::Command::new("database").arg(action).status().unwrap().success());
+}
+
+fn cluster<'a>(desk: &'a Desk, schema: &str) -> [Gateway<'a>; 3] {
+    let first = desk.init("one", &format!("--local --scope acme.agent --store {}", store(schema)));
+    let mut processes = [first.copy("two"), first.copy("three"), first];
+    processes.rotate_right(1);
+    processes.iter_mut().for_each(Gateway::serve);
+    processes
+}
+
+/// An Actor that turns to the next process for each call.
+struct Roamer {
+    actor: Actor,
+    doors: Vec<Binding>,
+    turn: AtomicUsize,
+}
+
+impl Roamer {
+    fn at(processes: &[Gateway<'_>]) -> Self {
+        let doors = processes.iter().map(|process| process.binding().timeout(PATIENCE)).collect();
+        Self { actor: Actor::at(&processes[0]), doors, turn: 0.into() }
+    }
+
+    fn door(&self) -> &Binding {
+        &self.doors[self.turn.fetch_add(1, Relaxed) % self.doors.len()]
+    }
+
+    /// It never repeats what was answered, and gives the ids in order.
+    async fn flood(&self, to: ActorId, stop: &AtomicBool) -> Vec<Id> {
+        let mut sent = Vec::new();
+        while !stop.load(Relaxed) {
+            let batch = Vec::from_iter((0..4).map(|_| self.actor.envelope(to, "load")));
+            let is_taken = |results: Vec<Result<_, _>>| results.iter().all(Result::is_ok);
+            while !self.door().send_batch::<_, Card>(&batch, &[]).await.is_ok_and(is_taken) {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+            sent.extend(batch.iter().map(|envelope| envelope.header().id.clone()));
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        sent
+    }
+
+    /// It never looks behind its cursor, so an entry that appeared there later would be missed.
+    async fn follow(&self, from: ActorId, counted: &AtomicUsize, stop: &AtomicBool) -> Vec<Envelope> {
+        let (mut read, mut after) = (Vec::new(), 0);
+        loop {
+            let is_last_round = stop.load(Relaxed);
+            let call = self.actor.call("sync", json!({"after": after, "wait_ms": 500}));
+            let Ok(page) = self.door().sync(&call).await else {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            for entry in &page.entries {
+                let envelope = Envelope::parse(entry.envelope.get().as_bytes()).unwrap();
+                counted.fetch_add((envelope.header().from == from).into(), Relaxed);
+                read.push(envelope);
+                after = entry.cursor;
+            }
+            let acked = self.door().ack(&self.actor.call("ack", json!({"cursor": after}))).await;
+            if is_last_round && page.entries.is_empty() && acked.is_ok() {
+                return read;
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "it needs a server: see checks/postgres"]
+fn through_kills_pauses_and_a_restart_of_the_database_nothing_is_lost_doubled_or_reordered() {
+    let desk = Desk::new();
+    let (mut processes, south) = (cluster(&desk, "load"), [desk.gateway("south")]);
+    processes[1].list(&south[0]);
+    south[0].list(&processes[0]);
+    eventually(|| processes.iter().all(|process| process.peers()[0]["transport"] == "quic"));
+    let readers = [Roamer::at(&processes), Roamer::at(&south)];
+    // Two send out, two send in, and two send within.
+    let senders = [(0, 1), (0, 1), (1, 0), (1, 0), (0, 0), (0, 0)]
+        .map(|(home, to)| (Roamer::at([&processes[..], &south][home]), to));
+    let (crossed, [stop_sending, stop_reading]) =
+        ([0, 0].map(AtomicUsize::new), [false; 2].map(AtomicBool::new));
+    let has_drained = |gateway: &Gateway<'_>| gateway.status()["queued"] == 0;
+
+    let (sent, read) = std::thread::scope(|scope| {
+        let load = scope.spawn(|| {
+            let floods = senders.iter().map(|(each, to)| each.flood(readers[*to].actor.id(), &stop_sending));
+            let follows = [(0, 2), (1, 0)].map(|(side, from)| {
+                readers[side].follow(senders[from].0.actor.id(), &crossed[side], &stop_reading)
+            });
+            block_on(join(join_all(floods), join_all(follows)))
+        });
+        let _stop_on_failure = [StopOnDrop(&stop_sending), StopOnDrop(&stop_reading)];
+        let mail_crosses_after = |event: &str| {
+            let began = Instant::now();
+            // What was under way may still arrive.
+            std::thread::sleep(Duration::from_millis(500));
+            for count in &crossed {
+                let enough = count.load(Relaxed) + 8;
+                eventually(|| count.load(Relaxed) >= enough);
+            }
+            println!("mail crosses both ways {:.1} s after {event}", began.elapsed().as_secs_f64());
+        };
+        mail_crosses_after("the start");
+        for victim in &mut processes {
+            victim.stop(Signal::KILL);
+            mail_crosses_after("a kill");
+            victim.serve();
+        }
+        for (victim, witness) in [(0, 1), (1, 2), (2, 0)] {
+            let are_serving = |count: u64| processes[witness].status()["database"]["processes"] == count;
+            eventually(|| are_serving(3));
+            processes[victim].signal(Signal::STOP);
+            mail_crosses_after("a pause");
+            eventually(|| are_serving(2));
+            processes[victim].signal(Signal::CONT);
+        }
+        database("stop");
+        for process in &processes {
+            let [ready, call] =
+                ["GET /readyz", "GET /.well-known/aep"].map(|it| exchange(&process.url, it, "", b""));
+            assert!(
+                ready.0.contains(" 503 ") && ready.1.contains("database is away") && call.0.contains(" 503 ")
+            );
+        }
+        database("start");
+        mail_crosses_after("the database's return");
+        eventually(|| {
+            processes.iter().all(|process| exchange(&process.url, "GET /readyz", "", b"").0.contains(" 200 "))
+        });
+        stop_sending.store(true, Relaxed);
+        std::thread::sleep(2 * PATIENCE);
+        eventually(|| has_drained(&processes[0]) && has_drained(&south[0]));
+        stop_reading.store(true, Relaxed);
+        load.join().unwrap()
+    });
+
+    eventually(|| has_drained(&processes[0]) && has_drained(&south[0]));
+    println!("{} envelopes", read.concat().len());
+    assert_eq!(read.concat().len(), sent.concat().len());
+    for ((sender, to), sent) in senders.iter().zip(sent) {
+        let from_sender =
+            read[*to].iter().map(Envelope::header).filter(|header| header.from == sender.actor.id());
+        assert!(from_sender.map(|header| &header.id).eq(&sent));
+        let receipts = block_on(sender.actor.anew().mailbox());
+        let receipts =
+            receipts.iter().map(|each| Receipt::from_record(&each.record().unwrap().unwrap()).unwrap());
+        let named = Vec::from_iter(receipts.flat_map(|receipt| receipt.envelopes).map(|entry| entry.id));
+        assert_eq!((named.len(), BTreeSet::from_iter(named)), (sent.len(), BTreeSet::from_iter(sent)));
+    }
+}
+
+struct StopOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+#[test]
+#[ignore = "it needs a server: see checks/postgres"]
+fn what_is_done_through_one_process_holds_at_all() {
+    let desk = Desk::new();
+    let mut processes = cluster(&desk, "exact");
+    let [alice, bob] = [(); 2].map(|()| Actor::at(&processes[0]));
+    let rivals = processes.each_ref().map(Actor::at);
+    block_on(async {
+        let doors = processes.each_ref().map(Gateway::binding);
+        let wait = bob.call("sync", json!({"wait_ms": 30_000}));
+        let envelope = [alice.envelope(bob.id(), "once")];
+        let sends = async {
+            eventually_waits(&processes[2]).await;
+            join_all(doors[..2].iter().map(|door| door.send_batch::<_, Card>(&envelope, &[]))).await
+        };
+        let (page, sends) = join(doors[2].sync(&wait), sends).await;
+        let firsts = sends.into_iter().flatten().flatten().flatten().filter(|taken| !taken.duplicate);
+        assert_eq!((page.unwrap().entries.len(), firsts.count()), (1, 1));
+
+        let call = bob.call("sync", json!({}));
+        let answers = join_all(doors.iter().map(|door| door.sync(&call))).await;
+        let replays =
+            answers.into_iter().filter_map(Result::err).filter(|it| it.code() == Some(Code::Replayed));
+        assert_eq!(replays.count(), 2);
+
+        let claims =
+            rivals.each_ref().map(|it| it.call("claim-handle", json!({"handle": "@one.acme.agent"})));
+        let answers = join_all(doors.iter().zip(&claims).map(|(door, call)| door.claim_handle(call))).await;
+        assert_eq!(answers.iter().flatten().count(), 1);
+    });
+    desk.ok(&format!("resident suspend --dir two {}", alice.id()));
+    let refused =
+        block_on(processes[2].binding().send_batch::<_, Card>(&[alice.envelope(bob.id(), "no")], &[]));
+    assert_eq!(refused.unwrap().remove(0).unwrap_err().code, Code::NotPermitted);
+
+    // A restart makes no version of the Card, and a process that was down for two rotations finds the key.
+    let version = |desk: &Desk| desk.json("key rotate --dir two")["version"].as_u64().unwrap();
+    let before = version(&desk);
+    assert!(processes[2].stop(Signal::TERM).success());
+    assert_eq!(processes[0].status()["database"]["processes"], 2);
+    assert_eq!([version(&desk), version(&desk)], [before + 1, before + 2]);
+    processes[2].serve();
+    assert_eq!(desk.json("key rotate --dir three")["version"], before + 3);
+    let (_, dave) = (desk.agent("carol", &processes[0]), desk.agent("dave", &processes[0]));
+    desk.ok(&format!("send --home carol {dave} hello"));
+    assert_eq!(desk.inbox("dave", ""), ["hello"]);
+    assert_eq!(desk.json("sent --home carol")[0]["status"], "delivered");
+    assert!(processes.iter().all(|process| process.status()["key_problem"].is_null()));
+
+    // A recovery shuts out every folder that lacks its keys.
+    processes[0].stop(Signal::TERM);
+    desk.ok("key recover --dir one one/recovery.key");
+    eventually(|| processes[1..].iter().all(|process| process.log().contains("copy keys.json")));
+    processes[1].stop(Signal::KILL);
+    std::fs::copy(desk.path("one/keys.json"), desk.path("two/keys.json")).unwrap();
+    processes[1].serve();
+}
+
+async fn eventually_waits(process: &Gateway<'_>) {
+    while process.status()["traffic"]["waiting_syncs"] == 0 {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+#[test]
+#[ignore = "it needs a server: see checks/postgres"]
+fn a_gateway_moves_there_and_back_with_its_mail_and_a_move_can_be_killed() {
+    let (desk, there) = (Desk::new(), store("moved"));
+    let mut gateway = desk.gateway("north");
+    let (_, bob) = (desk.agent("alice", &gateway), desk.agent("bob", &gateway));
+    let [sender, reader] = [(); 2].map(|()| Actor::at(&gateway));
+    let filler = "x".repeat(100_000);
+    block_on(async {
+        for _ in 0..40 {
+            sender.insist(&Vec::from_iter((0..5).map(|_| sender.envelope(reader.id(), &filler)))).await;
+        }
+    });
+    desk.ok(&format!("send --home alice {bob} before"));
+    let migrate = format!("store migrate --dir north --to {there}");
+    desk.refuses(&migrate, "is running");
+    gateway.stop(Signal::TERM);
+    let mut killed = desk.command(&migrate).spawn().unwrap();
+    let query = ["-XAtqc", "SELECT FROM moved.aep_bulk LIMIT 1", &std::env::var("TEST_POSTGRES").unwrap()];
+    eventually(|| !std::process::Command::new("psql").args(query).output().unwrap().stdout.is_empty());
+    killed.kill().and_then(|()| killed.wait()).unwrap();
+
+    // The old store counts until the end, and what changes in it meanwhile is carried over too.
+    gateway.serve();
+    assert!(gateway.status()["database"].is_null());
+    desk.ok(&format!("send --home alice {bob} between"));
+    gateway.stop(Signal::TERM);
+    let moved = desk.json(&migrate);
+    assert!(moved["written"].as_u64() < moved["rows"].as_u64() && desk.path("north/store.old-1").exists());
+    desk.refuses(&format!("init --dir other --local --store {there}"), "holds the Gateway");
+    let mut second = gateway.copy("second");
+    second.serve();
+    desk.refuses("store migrate --dir north --to embedded", "other processes have it open");
+    gateway.serve();
+    desk.ok(&format!("send --home alice {bob} there"));
+    _ = [0, 1].map(|_| desk.ok("key rotate --dir second"));
+    desk.ok("backup --dir north copy.aep");
+    _ = [&mut gateway, &mut second].map(|process| process.stop(Signal::TERM));
+
+    desk.ok("store migrate --dir north --to EMBEDDED");
+    desk.refuses("serve --dir second", "moved out");
+    desk.ok("key rotate --dir north");
+    gateway.serve();
+    assert_eq!(desk.inbox("bob", ""), ["before", "between", "there"]);
+    assert_eq!(block_on(reader.anew().mailbox()).len(), 200);
+    desk.ok("restore --dir restored copy.aep");
+    let status = desk.json("status --dir restored");
+    assert!(status["database"].is_null() && status["key_problem"].is_null() && status["unread"] == 203);
+}
+
+#[test]
+fn a_database_that_cannot_be_used_is_named_without_its_password() {
+    let desk = Desk::new();
+    let closed = format!("postgres://aep:hunter2@{}/aep", free_address());
+    for (store, cause) in
+        [(closed.as_str(), "refused"), ("mysql://aep:hunter2@db/aep", "a store is `embedded`")]
+    {
+        let output = desk.command(&format!("init --dir north --local --store {store}")).output().unwrap();
+        let error = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && error.contains(cause) && !error.contains("hunter2"), "{error}");
+    }
+    desk.ok("init --dir north --local");
+    desk.refuses(&format!("store migrate --dir north --to {closed}"), "refused");
+    assert!(desk.json("status --dir north")["database"].is_null());
+}

@@ -1,0 +1,110 @@
+//! Where a Gateway's store is.
+
+use std::fmt;
+use std::str::FromStr;
+
+use toml_edit::{DocumentMut, value};
+
+use crate::{Config, ConfigError};
+
+/// A store's engine and place. It is shown without a password.
+#[derive(Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StoreLocation {
+    /// In the Gateway's folder, for one process.
+    #[default]
+    Embedded,
+    /// In the PostgreSQL database at this URL, which may hold a password.
+    Postgres(String),
+}
+
+impl StoreLocation {
+    /// As it is written in `aep.toml`.
+    pub(crate) fn in_full(&self) -> &str {
+        match self {
+            Self::Embedded => "embedded",
+            Self::Postgres(url) => url,
+        }
+    }
+}
+
+impl FromStr for StoreLocation {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, &'static str> {
+        let (scheme, rest) = text.trim().split_once("://").unwrap_or((text.trim(), ""));
+        match scheme.to_lowercase().as_str() {
+            "embedded" if rest.is_empty() => Ok(Self::Embedded),
+            "postgres" | "postgresql" if !rest.is_empty() => Ok(Self::Postgres(format!("postgres://{rest}"))),
+            _ => Err("a store is `embedded`, or a URL such as postgres://aep@db.internal/aep"),
+        }
+    }
+}
+
+impl fmt::Display for StoreLocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(url) = self.in_full().strip_prefix("postgres://") else {
+            return f.write_str(self.in_full());
+        };
+        // A password may hold a ? or an @ that nobody has escaped.
+        let place =
+            url.split("password=").next().and_then(|start| start.rsplit('@').next()?.split('?').next());
+        write!(f, "postgres://{}", place.unwrap_or_default())
+    }
+}
+
+impl fmt::Debug for StoreLocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Config {
+    /// The text of an `aep.toml` with the store of these settings, and otherwise as it was.
+    pub fn with_store_in(&self, text: &str) -> Result<String, ConfigError> {
+        let mut file: DocumentMut =
+            text.parse().map_err(|_| ConfigError::Conflict("it is not valid TOML"))?;
+        file["store"] = value(self.store.in_full());
+        if let Some(path) = &self.store_password_file {
+            file["store_password_file"] = value(path.display().to_string());
+        }
+        if let (Some(url), false) = (&self.url, file.contains_key("url")) {
+            file["url"] = value(url.to_string());
+        }
+        Ok(file.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_password_is_shown() {
+        for url in ["aep:hunter2@db/aep", "aep:hun?t@er2@db/aep?sslmode=require", "db/aep?password=hun@ter2"]
+        {
+            let line = format!("store = ' PostgreSQL://{url}'");
+            let config = Config::load(&line, []).unwrap();
+            assert_eq!(format!("{:?}", config.store), "postgres://db/aep");
+            assert!(config.to_toml().contains(url));
+            for mistyped in [line.replace("SQL", "QL"), line.replace("store", "stor"), line.replace('\'', "")]
+            {
+                let refusal = Config::load(&mistyped, []).unwrap_err().to_string();
+                assert!(refusal.starts_with("line 1") && !refusal.contains("er2"), "{refusal}");
+            }
+        }
+    }
+
+    #[test]
+    fn changing_the_store_keeps_the_rest_of_the_file() {
+        let (mut config, before) = (Config::local(), Config::local().to_toml());
+        config.store = "postgres://db/aep".parse().unwrap();
+        let after = config.with_store_in(&before).unwrap();
+        assert_eq!(Config::load(&after, []).unwrap(), config);
+        assert!(before.lines().all(|line| after.contains(line)));
+        assert_eq!(
+            Config::load(&Config::local().with_store_in(&after).unwrap(), []).unwrap(),
+            Config::local()
+        );
+    }
+}

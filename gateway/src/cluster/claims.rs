@@ -1,0 +1,238 @@
+//! Leases on background work. Whatever is written under one is committed only while it stands.
+
+use std::time::Duration;
+
+use aep_ports::Watch;
+use aep_protocol::{ActorId, Problem};
+use aep_store::Transaction;
+use tokio::time::sleep;
+
+use super::tables::{CLAIMS, Holder, PROCESSES, REPORTS, WorkKey};
+use crate::tables::Topic;
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway};
+
+const RETRY: Duration = Duration::from_secs(1);
+
+/// What one process at a time does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Work {
+    /// Retention and expiry.
+    Sweeping,
+    /// Pushing mail to endpoints.
+    Pushes,
+    /// Signing the own list, and gossip over followed ones.
+    Gossip,
+    /// Leaving Cards with witnesses.
+    Witnesses,
+    /// Passing revocations on.
+    Alerts,
+    /// Delivering rooms' logs.
+    Rooms,
+    /// The session with one other Gateway, and its queue in the outbox.
+    Peer(ActorId),
+}
+
+/// The right to do some work, until it is [lost](Self::lost).
+pub struct Claim {
+    fenced: Gateway,
+    fence: Fence,
+    changes: Box<dyn Watch>,
+}
+
+/// A claim, as a condition on a write.
+#[derive(Clone, Copy)]
+pub(crate) struct Fence {
+    pub(super) work: WorkKey,
+    pub(super) holder: Holder,
+}
+
+impl Work {
+    fn key(self, own: ActorId) -> WorkKey {
+        match self {
+            Self::Sweeping => (b's', own),
+            Self::Pushes => (b'e', own),
+            Self::Gossip => (b'g', own),
+            Self::Witnesses => (b'w', own),
+            Self::Alerts => (b'a', own),
+            Self::Rooms => (b'r', own),
+            Self::Peer(peer) => (b'p', peer),
+        }
+    }
+}
+
+impl Gateway {
+    /// Runs `task` whenever this process holds `work`, and drops it when another does. It ends when the task does.
+    pub async fn hold<F: Future<Output = ()>>(self, work: Work, task: impl Fn(Self) -> F) {
+        if !self.is_shared() {
+            return task(self).await;
+        }
+        loop {
+            let claim = self.claim(work).await;
+            tokio::select! {
+                biased;
+                () = claim.lost() => {}
+                () = task(claim.gateway().clone()) => return self.release(work).await,
+            }
+        }
+    }
+
+    /// Waits until no other live process holds `work`, and takes it.
+    pub async fn claim(&self, work: Work) -> Claim {
+        self.acquire(work, false).await
+    }
+
+    /// Takes `work` from whichever process holds it.
+    pub async fn seize(&self, work: Work) -> Claim {
+        self.acquire(work, true).await
+    }
+
+    /// Gives `work` up if this process holds it, as it may after a wait for it that was cut short.
+    pub async fn release(&self, work: Work) {
+        // Others would wait for as long as this process lives.
+        while self.writer.submit(Release(work), None).await.is_err() {
+            sleep(RETRY).await;
+        }
+    }
+
+    /// What the processes that hold the work for `peers` last [reported](Claim::report).
+    pub async fn reports(&self, peers: &[ActorId]) -> Result<Vec<Option<String>>, Error> {
+        Ok(REPORTS.get_many(self.store(), peers.iter().map(|peer| Work::Peer(*peer).key(self.id()))).await?)
+    }
+
+    async fn acquire(&self, work: Work, seizes: bool) -> Claim {
+        let key = work.key(self.id());
+        let [changes, departures] =
+            [Topic::Claim(key), Topic::Processes].map(|topic| self.store().watch(&topic.bytes()));
+        loop {
+            let process = self.core.membership.in_force().await;
+            let fence = Holder { process, token: self.ports().random.number() }.fence(key);
+            match self.writer.submit(Take { fence, seizes }, None).await {
+                Ok(Taken::Yes) => {
+                    tracing::debug!(?work, "this process takes work on");
+                    return Claim { fenced: Self { fence: Some(fence), ..self.clone() }, fence, changes };
+                }
+                Ok(Taken::ByAnother) => tokio::select! {
+                    biased;
+                    () = changes.changed() => {}
+                    () = departures.changed() => {}
+                },
+                Ok(Taken::NoMember) | Err(_) => sleep(RETRY).await,
+            }
+        }
+    }
+}
+
+impl Claim {
+    /// The Gateway, for writes that fail once the claim is another's.
+    pub fn gateway(&self) -> &Gateway {
+        &self.fenced
+    }
+
+    /// Waits until another process has the work, or may soon take it.
+    pub async fn lost(&self) {
+        let Fence { work, holder } = self.fence;
+        let replaced = async {
+            loop {
+                self.changes.changed().await;
+                if !CLAIMS.get(self.fenced.store(), &work).await.is_ok_and(|held| held == Some(holder)) {
+                    return;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = self.fenced.core.membership.lapsed(holder.process) => {}
+            () = replaced => {}
+        }
+    }
+
+    /// Says how the work stands, for an operator who asks another process.
+    pub async fn report(&self, report: String) -> Result<(), Error> {
+        self.fenced.write(Report(self.fence.work, report)).await
+    }
+}
+
+impl Fence {
+    pub(crate) fn foresee(self, txn: &mut Transaction<'_>) {
+        txn.foresee(&CLAIMS, [self.work]);
+    }
+
+    pub(crate) async fn check(self, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        if txn.get(&CLAIMS, &self.work).await? != Some(self.holder) {
+            return Err(Problem::unavailable("another process has taken this work over").into());
+        }
+        Ok(())
+    }
+}
+
+pub(super) async fn remove_claim(
+    txn: &mut Transaction<'_>,
+    Fence { work, holder }: Fence,
+) -> Result<(), Error> {
+    if txn.get(&CLAIMS, &work).await? == Some(holder) {
+        txn.delete(&CLAIMS, &work);
+        txn.delete(&REPORTS, &work);
+        txn.announce(Topic::Claim(work).bytes());
+    }
+    Ok(())
+}
+
+struct Take {
+    fence: Fence,
+    seizes: bool,
+}
+
+enum Taken {
+    Yes,
+    ByAnother,
+    NoMember,
+}
+
+impl Operation for Take {
+    type Output = Taken;
+
+    fn foresee(&self, txn: &mut Transaction<'_>) {
+        self.fence.foresee(txn);
+    }
+
+    async fn apply(&self, _: &Core, txn: &mut Transaction<'_>) -> Result<Taken, Error> {
+        let (Fence { work, holder }, all) = (self.fence, txn.get(&PROCESSES, &()).await?.unwrap_or_default());
+        let is_alive = |id| all.iter().any(|process| process.id == id);
+        let rival =
+            txn.get(&CLAIMS, &work).await?.filter(|it| it.process != holder.process && is_alive(it.process));
+        match rival {
+            _ if !is_alive(holder.process) => return Ok(Taken::NoMember),
+            Some(_) if !self.seizes => return Ok(Taken::ByAnother),
+            _ => {}
+        }
+        txn.put(&CLAIMS, &work, &holder)?;
+        txn.announce(Topic::Claim(work).bytes());
+        Ok(Taken::Yes)
+    }
+}
+
+struct Release(Work);
+
+impl Operation for Release {
+    type Output = ();
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        let work = self.0.key(core.id);
+        match txn.get(&CLAIMS, &work).await?.filter(|holder| Some(holder.process) == core.membership.id()) {
+            Some(holder) => remove_claim(txn, holder.fence(work)).await,
+            None => Ok(()),
+        }
+    }
+}
+
+struct Report(WorkKey, String);
+
+impl Operation for Report {
+    type Output = ();
+
+    async fn apply(&self, _: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        Ok(txn.put(&REPORTS, &self.0, &self.1)?)
+    }
+}

@@ -1,0 +1,124 @@
+//! The key that a process signs with, and how a rotation in one process reaches the others.
+//!
+//! The store never holds a key. A rotation there leaves a random salt, from which whoever has the folder's secret
+//! derives the next key. So neither the database nor an old copy of the folder gives it away alone.
+
+use std::sync::OnceLock;
+
+use aep_protocol::{Card, Code, Digest, Draft, SecretKey};
+use aep_store::Transaction;
+
+use crate::tables::{KEY_SALTS, NEW_KEY, Topic};
+use crate::writer::Operation;
+use crate::{Core, Error, Gateway, directory, gossip, keys};
+
+/// The keys in a Gateway's folder.
+#[derive(Clone)]
+pub struct Keyring {
+    key: SecretKey,
+    /// The next key, and the secret.
+    more: Option<(SecretKey, SecretKey)>,
+}
+
+/// The keys that this process has signed with, in order. None is dropped, so a signer can borrow the last.
+pub(crate) struct Succession(SecretKey, OnceLock<Box<Self>>);
+
+impl Keyring {
+    /// `secret` is the same in all copies of the folder, and changes only in a recovery.
+    pub fn new(key: SecretKey, next: SecretKey, secret: SecretKey) -> Self {
+        Self { key, more: Some((next, secret)) }
+    }
+
+    fn derive(&self, salt: &[u8; 32]) -> Option<SecretKey> {
+        let (_, secret) = self.more.as_ref()?;
+        let seed = Digest::of_bytes(&[&b"aep gateway key 1"[..], &secret.seed(), salt].concat());
+        Some(SecretKey::from_seed(*seed.as_bytes()))
+    }
+
+    /// The key that `head` names, and the one that it commits to, as far as they are held or can be derived.
+    fn find(&self, head: &Card, salts: &[[u8; 32]]) -> [Option<SecretKey>; 2] {
+        let held = [self.key.clone()].into_iter().chain(self.more.iter().map(|(next, _)| next.clone()));
+        let all = Vec::from_iter(held.chain(salts.iter().filter_map(|salt| self.derive(salt))));
+        [Some(head.key().commitment()), head.next()]
+            .map(|wanted| all.iter().find(|key| Some(key.public().commitment()) == wanted).cloned())
+    }
+}
+
+/// Enough for a Gateway that does not rotate while it runs.
+impl From<SecretKey> for Keyring {
+    fn from(key: SecretKey) -> Self {
+        Self { key, more: None }
+    }
+}
+
+impl Succession {
+    pub(crate) fn starting_with(keyring: &Keyring) -> Self {
+        Self(keyring.key.clone(), OnceLock::new())
+    }
+
+    fn last(&self) -> &Self {
+        std::iter::successors(Some(self), |link| link.1.get().map(|next| &**next)).last().unwrap_or(self)
+    }
+}
+
+impl Core {
+    pub(crate) fn key(&self) -> &SecretKey {
+        &self.keys.last().0
+    }
+
+    /// Moves to the key that the Card names. `txn` has written nothing, and then commits only while that holds.
+    pub(crate) async fn follow_rotation(&self, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        let last = self.keys.last();
+        let Some(salts) = txn.get(&KEY_SALTS, &()).await? else { return Ok(()) };
+        if let Ok(head) = directory::history_in(self, txn, self.id).await?.head()
+            && head.key() != last.0.public()
+            && let [Some(key), _] = self.keyring.find(head, &salts)
+            && last.1.set(Box::new(Succession(key, OnceLock::new()))).is_ok()
+        {
+            self.leases.lock().clear();
+        }
+        Ok(())
+    }
+}
+
+impl Gateway {
+    /// Moves the Card to its next key while the Gateway runs. Every process follows, and no folder changes.
+    pub async fn rotate_key(&self) -> Result<(), Error> {
+        self.write(Rotate(self.ports().random.bytes())).await?;
+        self.check_key().await?;
+        self.sign_all_again().await
+    }
+
+    /// The key that the Card names and the one that it commits to, if the keyring gives both.
+    pub async fn current_keys(&self) -> Result<Option<(SecretKey, SecretKey)>, Error> {
+        let (history, salts) = (self.own_history().await?, KEY_SALTS.get(self.store(), &()).await?);
+        let found = history.head().map(|head| self.core.keyring.find(head, &salts.unwrap_or_default()));
+        Ok(found.ok().and_then(|[key, next]| key.zip(next)))
+    }
+}
+
+struct Rotate([u8; 32]);
+
+impl Operation for Rotate {
+    type Output = ();
+
+    async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        keys::check_not_restored(txn).await?;
+        let salts = txn.get(&KEY_SALTS, &()).await?.unwrap_or_default();
+        let history = directory::history_in(core, txn, core.id).await?;
+        let head = history.head()?;
+        let ([_, Some(key)], Some(next)) = (core.keyring.find(head, &salts), core.keyring.derive(&self.0))
+        else {
+            let detail = "the key that the Card commits to is not held here; run `aep key recover`";
+            return Err(Error::refused(Code::KeyNotValid, detail));
+        };
+        let now = core.now().max(head.key_since()).next();
+        let draft = Draft::after(head).rotate(key.public(), next.public().commitment(), now);
+        let card = draft.sign(&[&key], now, &*core.ports.random)?;
+        let changed = directory::merge(core, txn, core.id, &[card]).await?.history;
+        txn.put(&KEY_SALTS, &(), &salts.last().copied().into_iter().chain([self.0]).collect())?;
+        txn.put(&NEW_KEY, &(), &())?;
+        txn.announce(Topic::Processes.bytes());
+        gossip::store_card(txn, &changed).await
+    }
+}

@@ -1,0 +1,99 @@
+//! Opening the store that the settings name.
+
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use aep_config::{Config, StoreLocation};
+use aep_ports::{Store, StoreError};
+use aep_store::{Database, DiskLimits, DiskUse, FjallStore, PostgresStore, Tenancy};
+use aep_system::private_file;
+
+use crate::error::at;
+use crate::folder::Lock;
+use crate::{Error, Folder};
+
+/// An open store, which holds the folder's lock.
+#[derive(Clone)]
+pub(crate) enum Engine {
+    Embedded(Arc<FjallStore>),
+    Postgres(Arc<PostgresStore>),
+}
+
+impl Engine {
+    pub(crate) fn store(&self) -> Arc<dyn Store> {
+        match self {
+            Self::Embedded(store) => store.clone(),
+            Self::Postgres(store) => store.clone(),
+        }
+    }
+
+    pub(crate) fn disk_use(&self) -> Option<DiskUse> {
+        match self {
+            Self::Embedded(store) => Some(store.disk_use()),
+            Self::Postgres(_) => None,
+        }
+    }
+}
+
+impl Folder {
+    pub(crate) async fn open_store(&self, Lock(lock): Lock, config: &Config) -> Result<Engine, Error> {
+        let Some(database) = self.database(config)? else {
+            return Ok(Engine::Embedded(Arc::new(self.open_embedded(config)?.holding(lock))));
+        };
+        let store = PostgresStore::open(&database).await.map_err(in_store(config))?;
+        let cause = match store.tenant().await? {
+            Some((_, Tenancy::Living)) => return Ok(Engine::Postgres(Arc::new(store.holding(lock)))),
+            Some((_, Tenancy::Left)) => {
+                "the Gateway has been moved out of it; if that was cut short, run `aep store migrate` again"
+            }
+            _ => "it is only partly filled; run `aep store migrate` again where that was cut short",
+        };
+        Err(Error::Store { location: config.store.clone(), cause: cause.into() })
+    }
+
+    /// Makes an empty store for a new Gateway.
+    pub(crate) async fn create_store(&self, Lock(lock): Lock, config: &Config) -> Result<Engine, Error> {
+        let Some(database) = self.database(config)? else {
+            private_file::create_folder(&self.store_folder()).map_err(at(&self.store_folder()))?;
+            return self.open_store(Lock(lock), config).await;
+        };
+        let store = PostgresStore::create(&database).await.map_err(in_store(config))?;
+        if let Some((gateway, _)) = store.tenant().await? {
+            let cause = format!(
+                "it holds the Gateway {gateway}. For another process of that one, copy its folder; \
+                 for a new one, use another database"
+            );
+            return Err(Error::Store { location: config.store.clone(), cause });
+        }
+        Ok(Engine::Postgres(Arc::new(store.holding(lock))))
+    }
+
+    pub(crate) fn open_embedded(&self, config: &Config) -> Result<FjallStore, Error> {
+        // Opening would make an empty store, and hide that the real one is missing.
+        let (store, mut limits) = (self.store_folder(), DiskLimits::default());
+        if std::fs::metadata(&store).map_err(at(&store))?.uid() != rustix::process::geteuid().as_raw() {
+            return Err(Error::OtherUsers(self.path().into()));
+        }
+        (limits.quota, limits.reserve) = (config.disk_quota, config.disk_reserve);
+        Ok(FjallStore::open_within(&store, limits)?)
+    }
+
+    /// `None` for the embedded store. The password is the URL's, or the file's, or that in `PGPASSWORD`.
+    pub(crate) fn database(&self, config: &Config) -> Result<Option<Database>, Error> {
+        let StoreLocation::Postgres(url) = &config.store else { return Ok(None) };
+        let mut database = Database::new(url, self.path()).map_err(in_store(config))?;
+        if let Some(file) = config.store_password_file.as_ref().map(|file| self.path().join(file)) {
+            let text = std::fs::read_to_string(&file).map_err(at(&file))?;
+            database.default_password(text.lines().next().unwrap_or_default());
+        }
+        self.variable("PGPASSWORD").inspect(|password| database.default_password(password));
+        Ok(Some(database))
+    }
+}
+
+pub(crate) fn in_store(config: &Config) -> impl FnOnce(StoreError) -> Error {
+    |error| match error {
+        StoreError::Failed(cause) => Error::Store { location: config.store.clone(), cause },
+        other => other.into(),
+    }
+}

@@ -1,0 +1,128 @@
+//! One process's way to a store that several share, as to a database.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use aep_ports::{Batch, Bytes, Reader, Scan, Store, StoreError, TableId, Turn, Watch};
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+use super::Disk;
+
+/// So that another process can commit between two reads.
+const ROUND_TRIP: Duration = Duration::from_millis(1);
+const LONGEST_TURN: Duration = Duration::from_secs(2);
+
+/// Whose turn it is, and until when.
+type Turns = Arc<Mutex<Option<(usize, Instant)>>>;
+
+/// What stands between a Gateway's processes and its store.
+#[derive(Default)]
+pub(super) struct Lines {
+    stalled: Vec<AtomicBool>,
+    resumed: Notify,
+    turns: Turns,
+}
+
+pub(super) struct SharedDisk {
+    pub(super) disk: Arc<Disk>,
+    pub(super) lines: Arc<Lines>,
+    pub(super) process: usize,
+}
+
+struct OwnTurn(Turns, (usize, Instant));
+
+impl Lines {
+    pub(super) fn new(processes: usize) -> Self {
+        Self { stalled: (0..processes).map(|_| false.into()).collect(), ..Self::default() }
+    }
+
+    pub(super) fn processes(&self) -> usize {
+        self.stalled.len()
+    }
+
+    pub(super) fn is_stalled(&self, process: usize) -> bool {
+        self.stalled.get(process).is_some_and(|stalled| stalled.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn set_stalled(&self, process: usize, is_stalled: bool) {
+        self.stalled.get(process).inspect(|stalled| stalled.store(is_stalled, Ordering::Relaxed));
+        self.resumed.notify_waiters();
+    }
+}
+
+impl SharedDisk {
+    /// A stall holds a request up, and it goes on afterwards as if no time had passed.
+    async fn travel(&self) {
+        sleep(ROUND_TRIP).await;
+        while self.lines.is_stalled(self.process) {
+            self.lines.resumed.notified().await;
+        }
+    }
+
+    async fn wait_for_others(&self) {
+        let is_anothers = |(process, until)| process != self.process && Instant::now() < until;
+        self.travel().await;
+        while self.lines.turns.lock().is_some_and(is_anothers) {
+            sleep(ROUND_TRIP).await;
+        }
+    }
+}
+
+#[async_trait]
+impl Reader for SharedDisk {
+    async fn get(&self, table: TableId, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
+        self.travel().await;
+        self.disk.get(table, key).await
+    }
+
+    async fn get_many(&self, places: &[(TableId, Vec<u8>)]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        self.travel().await;
+        self.disk.get_many(places).await
+    }
+
+    async fn scan(&self, table: TableId, scan: &Scan) -> Result<Vec<(Vec<u8>, Bytes)>, StoreError> {
+        self.travel().await;
+        self.disk.scan(table, scan).await
+    }
+}
+
+#[async_trait]
+impl Store for SharedDisk {
+    async fn snapshot(&self) -> Result<Box<dyn Reader>, StoreError> {
+        self.travel().await;
+        self.disk.snapshot().await
+    }
+
+    async fn commit(&self, batch: Batch) -> Result<(), StoreError> {
+        self.wait_for_others().await;
+        self.disk.commit(batch).await
+    }
+
+    fn watch(&self, topic: &[u8]) -> Box<dyn Watch> {
+        self.disk.watch(topic)
+    }
+
+    fn is_full(&self) -> bool {
+        self.disk.is_full()
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    async fn take_turn(&self) -> Result<Turn, StoreError> {
+        self.wait_for_others().await;
+        let turn = *self.lines.turns.lock().insert((self.process, Instant::now() + LONGEST_TURN));
+        Ok(Box::new(OwnTurn(self.lines.turns.clone(), turn)))
+    }
+}
+
+impl Drop for OwnTurn {
+    fn drop(&mut self) {
+        self.0.lock().take_if(|turn| *turn == self.1);
+    }
+}

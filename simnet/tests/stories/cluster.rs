@@ -1,0 +1,130 @@
+//! Several processes of one Gateway on one store.
+
+use aep_gateway::Work;
+use aep_protocol::{Code, HOUR, MINUTE};
+use futures::future::join_all;
+
+use crate::harness::*;
+
+async fn pair(world: &World, other: &str) -> Result<[Host; 2], Error> {
+    let hosts = [world.cluster("cluster", 3, |_| {}).await?, world.gateway(other, |_| {}).await?];
+    hosts[0].list(&hosts[1]).await?;
+    hosts[1].list(&hosts[0]).await?;
+    sleep(5 * SECOND).await;
+    Ok(hosts)
+}
+
+#[test]
+fn whichever_process_dies_or_stalls_mail_crosses_again_within_15_seconds() {
+    story(async |world| {
+        let [mut cluster, south] = pair(&world, "south").await?;
+        let (alice, bob) = (world.agent(&cluster).await?, world.agent(&south).await?);
+        say(&alice, &bob, "first").await?;
+        assert_eq!(texts(&bob, MINUTE).await?, ["first"]);
+        let mut slowest = SECOND * 0;
+        for (stalls, victim) in
+            [false, true].into_iter().flat_map(|stalls| (0..3).map(move |it| (stalls, it)))
+        {
+            let survivor = cluster.process((victim + 1) % 3)?.gateway().clone();
+            // Waits for no balancer, which in this world does not notice a stall.
+            cluster.stall_process(victim, stalls);
+            if !stalls {
+                cluster.crash_process(victim);
+            }
+            let began = Instant::now();
+            let sending = join_all((0..8).map(|_| tokio::time::timeout(SECOND, say(&alice, &bob, "out"))));
+            _ = sending.await;
+            assert!(!texts(&bob, MINUTE).await?.is_empty());
+            slowest = slowest.max(began.elapsed());
+            sleep(15 * SECOND).await;
+            assert_eq!(survivor.processes().await?, 2);
+            cluster.stall_process(victim, false);
+            if !stalls {
+                cluster.start_process(victim).await?;
+            }
+            sleep(MINUTE).await;
+            alice.flush().await?;
+            while !texts(&bob, 5 * SECOND).await?.is_empty() {}
+            assert_eq!((survivor.processes().await?, status(&cluster, &south).await?.connected), (3, true));
+        }
+        assert!((5 * SECOND..15 * SECOND).contains(&slowest), "{slowest:?}");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_write_under_a_claim_that_has_passed_on_is_refused() {
+    story(async |world| {
+        let [cluster, south] = pair(&world, "south").await?;
+        let [one, other] = [0, 1].map(|process| cluster.process(process).unwrap().gateway().clone());
+        let work = Work::Peer(world.agent(&south).await?.id());
+        let claim = one.claim(work).await;
+        claim.gateway().set_quota(south.id(), Some(1)).await?;
+        assert!(tokio::time::timeout(MINUTE, other.claim(work)).await.is_err());
+
+        cluster.stall_process(0, true);
+        let late = claim.gateway().set_blocked(south.id(), true);
+        let takeover = async {
+            let taken = other.claim(work).await;
+            cluster.stall_process(0, false);
+            taken
+        };
+        let (late, _taken) = tokio::join!(late, takeover);
+        assert_eq!(late.unwrap_err().into_problem().code, Code::Unavailable);
+        assert!(!other.roll().await?.is_blocked(south.id()));
+        tokio::time::timeout(SECOND, claim.lost()).await?;
+        Ok(())
+    });
+}
+
+#[test]
+fn every_process_reaches_a_peer_that_only_dials_out() {
+    story(async |world| {
+        world.network().firewall("hidden");
+        let [mut cluster, hidden] = pair(&world, "hidden").await?;
+        for victim in 0..3 {
+            cluster.crash_process(victim);
+            sleep(30 * SECOND).await;
+            cluster.start_process(victim).await?;
+            sleep(5 * SECOND).await;
+            for process in 0..3 {
+                let (node, stranger) = (cluster.process(process)?, world.agent(&hidden).await?.id());
+                assert!(node.federation().peers().await?[0].connected);
+                let found = aep_gateway::Remote::ask_home(node.federation(), stranger, hidden.id()).await;
+                assert!(matches!(found, aep_gateway::Lookup::Routed));
+            }
+        }
+        assert!(cluster.disk().rows("errand_answers") > 0);
+        sleep(HOUR / 10).await;
+        assert_eq!(cluster.disk().rows("errand_answers") + cluster.disk().rows("errands"), 0);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_gateway_of_a_followed_list_gets_a_session_at_whichever_process_it_dials() {
+    story(async |world| {
+        let [cluster, hub] = pair(&world, "hub").await?;
+        cluster.follow(&hub).await?;
+        let alice = world.agent(&cluster).await?;
+        let mut guests = Vec::new();
+        for name in ["a", "b", "c", "d", "e", "f"] {
+            let guest = world.gateway(name, |_| {}).await?;
+            hub.list(&guest).await?;
+            guest.follow(&hub).await?;
+            sleep(5 * SECOND).await;
+            say(&world.agent(&guest).await?, &alice, name).await?;
+            assert_eq!(texts(&alice, MINUTE).await?, [name]);
+            sleep(2 * SECOND).await;
+            assert!(guest.node()?.federation().sessions().followed.contains(&cluster.id()), "{name}");
+            guests.push(guest);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn the_cluster_scenario_delivers_everything() {
+    let mail = crate::runs::clean(&aep_simnet::Scenario::built_in("cluster").unwrap(), 1).mail;
+    assert!(mail.sent > 1000 && mail.delivered == mail.sent, "{mail:?}");
+}

@@ -1,0 +1,64 @@
+//! Every row out of the store, whatever its tables mean.
+
+use aep_ports::{Reader, Scan, StoreError, TableId};
+use async_trait::async_trait;
+
+use super::{Open, PATIENCE, PostgresStore, read, within};
+use crate::copy::FIRST_PAGE;
+use crate::engine::table_of;
+use crate::{Catalogue, RawRow};
+
+/// All rows as of one moment, while commits go on.
+pub struct Export {
+    view: Open,
+    /// Those that are not finished, the one in hand last.
+    tables: Vec<TableId>,
+    page: Scan,
+}
+
+impl PostgresStore {
+    /// Starts one. It fails if it is left unread for a minute.
+    pub async fn export(&self) -> Result<Export, StoreError> {
+        let view = self.shared.view().await?;
+        Ok(Export { tables: view.tables().await?, view, page: FIRST_PAGE })
+    }
+}
+
+impl Export {
+    /// Some more rows, or `None` after the last.
+    pub async fn next_page(&mut self) -> Result<Option<Vec<RawRow>>, StoreError> {
+        let Some(&table @ TableId { name, bulky }) = self.tables.last() else { return Ok(None) };
+        let rows = self.view.scan(table, &self.page).await?;
+        self.page.from = rows.last().map(|(key, _)| [key, &[0][..]].concat()).unwrap_or_default();
+        self.tables.pop_if(|_| rows.is_empty());
+        let raw = rows.into_iter().map(|(key, value)| RawRow {
+            table: name.into(),
+            bulky,
+            key,
+            value: value.into(),
+        });
+        Ok(Some(raw.collect()))
+    }
+}
+
+impl Open {
+    async fn tables(&self) -> Result<Vec<TableId>, StoreError> {
+        let mut tables = Vec::new();
+        for bulky in [false, true] {
+            let mut from = Vec::new();
+            while let Some(key) = within(PATIENCE, read::first_key(self.client()?, bulky, &from)).await? {
+                let table = table_of(&key, bulky)?;
+                from = [table.name.as_bytes(), &[1]].concat();
+                tables.push(table);
+            }
+        }
+        Ok(tables)
+    }
+}
+
+#[async_trait]
+impl Catalogue for PostgresStore {
+    async fn tables(&self) -> Result<Vec<TableId>, StoreError> {
+        self.shared.view().await?.tables().await
+    }
+}

@@ -1,0 +1,231 @@
+//! The store that several processes of one Gateway share.
+
+mod commit;
+mod database;
+mod export;
+mod listener;
+mod read;
+mod tenancy;
+
+use std::fs::File;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use aep_ports::{Batch, Bytes, Reader, Scan, Store, StoreError, TableId, Turn, Watch};
+use async_trait::async_trait;
+pub use database::Database;
+use deadpool_postgres::{Object, Pool};
+pub use export::Export;
+use parking_lot::Mutex;
+pub use tenancy::Tenancy;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::notices::Notices;
+use super::{Row, failed};
+
+/// For a connection or a read.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// In each of the two pools.
+const CONNECTIONS: usize = 8;
+
+/// A Gateway's store in PostgreSQL. It uses at most 17 connections.
+pub struct PostgresStore {
+    shared: Arc<Shared>,
+    gets: mpsc::Sender<read::Get>,
+    _tasks: JoinSet<()>,
+    lock: Option<File>,
+}
+
+struct Shared {
+    database: Database,
+    statements: Pool,
+    /// Apart, since whoever holds a transaction open may be waiting for a statement.
+    transactions: Pool,
+    /// Tells this process's notices from the others'.
+    origin: i64,
+    /// The turns that this process has now.
+    turns: AtomicUsize,
+    /// Why the database is away, so that calls fail at once.
+    outage: Mutex<Option<StoreError>>,
+    notices: Notices,
+}
+
+/// A connection in a transaction, which ends when this is dropped.
+struct Open(Option<Object>);
+
+struct OwnTurn(Arc<Shared>, #[expect(dead_code, reason = "it holds the lock")] Open);
+
+impl PostgresStore {
+    /// Opens the store that [`create`](Self::create) made.
+    pub async fn open(database: &Database) -> Result<Self, StoreError> {
+        let shared = Arc::new(Shared::new(database)?);
+        shared.check_layout().await?;
+        let ((gets, waiting), mut tasks) = (mpsc::channel(read::MAX_WAITING_GETS), JoinSet::new());
+        let (listening, listens) = oneshot::channel();
+        tasks.spawn(shared.clone().listen(listening));
+        tasks.spawn(shared.clone().answer_gets(waiting));
+        listens.await.map_err(failed)??;
+        Ok(Self { shared, gets, _tasks: tasks, lock: None })
+    }
+
+    /// Keeps a locked file open for exactly as long as the store is.
+    pub fn holding(mut self, lock: File) -> Self {
+        self.lock = Some(lock);
+        self
+    }
+}
+
+impl Shared {
+    fn new(database: &Database) -> Result<Self, StoreError> {
+        Ok(Self {
+            statements: database.pool(CONNECTIONS)?,
+            transactions: database.pool(CONNECTIONS)?,
+            database: database.clone(),
+            origin: getrandom::u64().map_err(failed)?.cast_signed(),
+            turns: AtomicUsize::new(0),
+            outage: Mutex::default(),
+            notices: Notices::default(),
+        })
+    }
+
+    async fn connection(&self, pool: &Pool) -> Result<Object, StoreError> {
+        self.outage.lock().clone().map_or(Ok(()), Err)?;
+        timeout(PATIENCE, pool.get()).await.map_err(|_| silent())?.map_err(|error| match error {
+            deadpool_postgres::PoolError::Backend(cause) => broken(cause),
+            other => broken(other),
+        })
+    }
+
+    /// A connection on which something has failed is not used again: it may lead to a server that is gone.
+    async fn run<T>(
+        &self,
+        patience: Duration,
+        work: impl AsyncFnOnce(&Object) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<T, StoreError> {
+        let client = self.connection(&self.statements).await?;
+        let outcome = within(patience, work(&client)).await;
+        outcome.inspect_err(|_| drop(Object::take(client)))
+    }
+
+    /// A transaction takes its view at its first query.
+    async fn view(&self) -> Result<Open, StoreError> {
+        self.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT").await
+    }
+
+    async fn begin(&self, statements: &str) -> Result<Open, StoreError> {
+        let open = Open(Some(self.connection(&self.transactions).await?));
+        within(PATIENCE, open.client()?.batch_execute(statements)).await.map(|()| open)
+    }
+}
+
+impl Open {
+    fn client(&self) -> Result<&Object, StoreError> {
+        self.0.as_ref().ok_or_else(|| failed("the transaction is over"))
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        if let (Some(client), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async move {
+                if within(PATIENCE, client.batch_execute("ROLLBACK")).await.is_err() {
+                    drop(Object::take(client));
+                }
+            });
+        }
+    }
+}
+
+impl Drop for OwnTurn {
+    fn drop(&mut self) {
+        self.0.turns.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+#[async_trait]
+impl Reader for PostgresStore {
+    async fn get(&self, table: TableId, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
+        let (answer, answered) = oneshot::channel();
+        self.gets.send(((table, key.into()), answer)).await.map_err(failed)?;
+        answered.await.map_err(failed)?
+    }
+
+    async fn get_many(&self, places: &[(TableId, Vec<u8>)]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        self.shared.run(PATIENCE, async |client| read::get_many(client, places).await).await
+    }
+
+    async fn scan(&self, table: TableId, scan: &Scan) -> Result<Vec<Row>, StoreError> {
+        self.shared.run(PATIENCE, async |client| read::scan(client, table, scan).await).await
+    }
+}
+
+#[async_trait]
+impl Reader for Open {
+    async fn get(&self, table: TableId, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
+        Ok(self.get_many(&[(table, key.into())]).await?.pop().flatten())
+    }
+
+    async fn get_many(&self, places: &[(TableId, Vec<u8>)]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        within(PATIENCE, read::get_many(self.client()?, places)).await
+    }
+
+    async fn scan(&self, table: TableId, scan: &Scan) -> Result<Vec<Row>, StoreError> {
+        within(PATIENCE, read::scan(self.client()?, table, scan)).await
+    }
+}
+
+#[async_trait]
+impl Store for PostgresStore {
+    async fn snapshot(&self) -> Result<Box<dyn Reader>, StoreError> {
+        Ok(Box::new(self.shared.view().await?))
+    }
+
+    async fn commit(&self, batch: Batch) -> Result<(), StoreError> {
+        self.shared.commit(batch).await
+    }
+
+    fn watch(&self, topic: &[u8]) -> Box<dyn Watch> {
+        self.shared.notices.watch(topic)
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    async fn take_turn(&self) -> Result<Turn, StoreError> {
+        // The server ends the turn of a process that stalls in it.
+        let lock = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '2s';
+            SELECT pg_advisory_xact_lock('aep_layout'::regclass::oid::integer, 2)";
+        let open = self.shared.begin(lock).await?;
+        self.shared.turns.fetch_add(1, Ordering::Relaxed);
+        Ok(Box::new(OwnTurn(self.shared.clone(), open)))
+    }
+}
+
+async fn within<T>(
+    patience: Duration,
+    work: impl Future<Output = Result<T, tokio_postgres::Error>>,
+) -> Result<T, StoreError> {
+    timeout(patience, work).await.map_err(|_| silent())?.map_err(broken)
+}
+
+fn silent() -> StoreError {
+    failed("the database does not answer")
+}
+
+/// The driver's errors leave their causes out. The server's details are left out here, since they may quote a row.
+fn broken(error: impl std::error::Error + 'static) -> StoreError {
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+    let from_server = causes.clone().find_map(|cause| cause.downcast_ref::<tokio_postgres::error::DbError>());
+    failed(match from_server {
+        Some(refusal) => format!("PostgreSQL says: {}", refusal.message()),
+        None => format!("PostgreSQL: {}", Vec::from_iter(causes.map(ToString::to_string)).join(": ")),
+    })
+}
+
+fn place(table: TableId, key: &[u8]) -> Vec<u8> {
+    [table.name.as_bytes(), &[0], key].concat()
+}

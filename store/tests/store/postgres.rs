@@ -1,0 +1,116 @@
+//! What only PostgreSQL promises. `checks/postgres` starts a server, and names it in `TEST_POSTGRES`.
+
+use std::time::Duration;
+
+use aep_ports::{Store, StoreError};
+use aep_store::{Database, MemoryStore, PostgresStore, Tenancy, Transaction};
+use futures::future::join_all;
+use tokio::time::timeout;
+
+use crate::contract::{NUMBERS, put};
+use crate::copy::a_mirror_mends_every_kind_of_difference;
+
+const LONG: Duration = Duration::from_secs(30);
+
+fn url() -> String {
+    std::env::var("TEST_POSTGRES").unwrap()
+}
+
+pub(crate) async fn fresh(schema: &str) -> (PostgresStore, Database) {
+    let database = Database::new(&format!("{}?schema={schema}", url()), "".as_ref()).unwrap();
+    PostgresStore::drop_schema(&database).await.unwrap();
+    (PostgresStore::create(&database).await.unwrap(), database)
+}
+
+async fn execute(statements: &str) {
+    let (client, connection) = tokio_postgres::connect(&url(), tokio_postgres::NoTls).await.unwrap();
+    tokio::select! {
+        biased;
+        done = client.batch_execute(statements) => done.unwrap(),
+        closed = connection => closed.unwrap(),
+    }
+}
+
+#[test]
+fn a_url_that_would_quietly_give_no_tls_is_refused() {
+    for query in
+        ["sslmode=prefer", "sslrootcert=ca.pem", "sslmode=require&sslrootcert=missing.pem", "sslmod=require"]
+    {
+        let refusal =
+            Database::new(&format!("postgres://aep:hunter2@db/aep?{query}"), "".as_ref()).err().unwrap();
+        assert!(!refusal.to_string().contains("hunter2"), "{refusal}");
+    }
+    assert!(Database::new("postgres://one,other:5433/aep?sslmode=Verify-Full", "".as_ref()).is_ok());
+}
+
+#[tokio::test]
+#[ignore = "it needs a server: see checks/postgres"]
+async fn processes_count_together_and_hear_of_each_other() {
+    let (one, database) = fresh("together").await;
+    let other = PostgresStore::open(&database).await.unwrap();
+    assert_eq!(one.other_users().await.unwrap(), 1);
+    let (watch, unrelated) = (other.watch(b"count"), other.watch(b"other"));
+    let increment = async |store: &PostgresStore| {
+        let mut txn = Transaction::new(store);
+        loop {
+            let count = txn.get(&NUMBERS, &(0, 0)).await.unwrap().unwrap_or(0);
+            txn.put(&NUMBERS, &(0, 0), &(count + 1)).unwrap();
+            txn.announce(b"count".into());
+            if txn.commit().await.unwrap() {
+                return;
+            }
+        }
+    };
+    increment(&one).await;
+    timeout(LONG, watch.changed()).await.unwrap();
+    join_all([&one, &other].repeat(20).into_iter().map(increment)).await;
+    assert_eq!(NUMBERS.get(&other, &(0, 0)).await.unwrap(), Some(41));
+    assert!(timeout(Duration::from_secs(1), unrelated.changed()).await.is_err());
+}
+
+#[tokio::test]
+#[ignore = "it needs a server: see checks/postgres"]
+async fn a_notice_without_a_notify_is_found_and_a_gap_wakes_everyone() {
+    let (store, _) = fresh("polled").await;
+    let (named, unnamed) = (store.watch(b"topic"), store.watch(b"other"));
+    execute("INSERT INTO polled.aep_notices VALUES (1, 0, ARRAY['topic'::bytea])").await;
+    timeout(LONG, named.changed()).await.unwrap();
+    execute("INSERT INTO polled.aep_notices VALUES (9000, 0, ARRAY['topic'::bytea])").await;
+    timeout(LONG, unnamed.changed()).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "it needs a server: see checks/postgres"]
+async fn a_turn_holds_others_back_until_it_ends_or_its_holder_stalls() {
+    let (one, database) = fresh("turns").await;
+    let other = PostgresStore::open(&database).await.unwrap();
+    let turn = one.take_turn().await.unwrap();
+    let mut held_back = std::pin::pin!(put(&other, &NUMBERS, &[((0, 0), 2)]));
+    assert!(timeout(Duration::from_millis(200), &mut held_back).await.is_err());
+    put(&one, &NUMBERS, &[((0, 0), 1)]).await;
+    timeout(LONG, held_back).await.unwrap();
+    assert_eq!(NUMBERS.get(&one, &(0, 0)).await.unwrap(), Some(2));
+    drop(turn);
+}
+
+#[tokio::test]
+#[ignore = "it needs a server: see checks/postgres"]
+async fn a_database_that_was_left_takes_no_commit_and_a_newer_layout_is_refused() {
+    let (store, database) = fresh("left").await;
+    let gateway = "agent:z6Mkt15W5bFvwQGVRZcDNgYbKtrLSgZfjNAJkwPY543aGe3D".parse().unwrap();
+    assert_eq!(store.tenant().await.unwrap(), None);
+    store.set_tenant(gateway, Tenancy::Left).await.unwrap();
+    assert_eq!(store.tenant().await.unwrap(), Some((gateway, Tenancy::Left)));
+    let mut txn = Transaction::new(&store);
+    txn.put(&NUMBERS, &(0, 0), &0).unwrap();
+    assert!(txn.commit().await.unwrap_err().to_string().contains("moved out"));
+    execute(r#"UPDATE "left".aep_layout SET version = 2"#).await;
+    assert!(matches!(PostgresStore::open(&database).await, Err(StoreError::NewerFormat { found: 2, .. })));
+}
+
+#[tokio::test]
+#[ignore = "it needs a server: see checks/postgres"]
+async fn a_mirror_works_to_and_from_postgres() {
+    a_mirror_mends_every_kind_of_difference(&fresh("mirrored").await.0, &MemoryStore::default()).await;
+    a_mirror_mends_every_kind_of_difference(&MemoryStore::default(), &fresh("mirror").await.0).await;
+}
