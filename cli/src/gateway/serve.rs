@@ -65,9 +65,11 @@ impl Serve {
         if folder.recovery_file().exists() && !config.allow_private_addresses {
             tracing::warn!(file = %folder.recovery_file().display(), "the recovery key is still here; move it off this machine");
         }
-        let mut chores = JoinSet::new();
-        chores.spawn(give_memory_back());
-        daemon.run_until(stop).await?;
+        tokio::select! {
+            biased;
+            stopped = daemon.run_until(stop) => stopped?,
+            () = give_memory_back() => {}
+        }
         tracing::info!("stopped");
         Ok(())
     }
@@ -86,6 +88,8 @@ async fn give_memory_back() {
             });
         }
         threads.join_all().await;
+        // This thread opened the store, and so owns all that replaying its journal took.
+        mimalloc::collect(true);
     }
 }
 

@@ -188,7 +188,7 @@ fn what_is_done_through_one_process_holds_at_all() {
     let desk = Desk::new();
     let mut processes = cluster(&desk, "exact");
     let [alice, bob] = [(); 2].map(|()| Actor::at(&processes[0]));
-    let rivals = processes.each_ref().map(Actor::at);
+    let rivals = [(); 3].map(|()| Actor::at(&processes[0]));
     block_on(async {
         let doors = processes.each_ref().map(Gateway::binding);
         let wait = bob.call("sync", json!({"wait_ms": 30_000}));
@@ -264,7 +264,7 @@ fn a_gateway_moves_there_and_back_with_its_mail_and_a_move_can_be_killed() {
     desk.refuses(&migrate, "is running");
     gateway.stop(Signal::TERM);
     let mut killed = desk.command(&migrate).spawn().unwrap();
-    let query = ["-XAtqc", "SELECT FROM moved.aep_bulk LIMIT 1", &std::env::var("TEST_POSTGRES").unwrap()];
+    let query = ["-XAtqc", "SELECT 1 FROM moved.aep_bulk LIMIT 1", &std::env::var("TEST_POSTGRES").unwrap()];
     eventually(|| !std::process::Command::new("psql").args(query).output().unwrap().stdout.is_empty());
     killed.kill().and_then(|()| killed.wait()).unwrap();
 

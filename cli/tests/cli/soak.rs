@@ -19,7 +19,8 @@ const KILLS: u32 = 100;
 /// The first Gateway's disk is full during these, two of which are its own.
 const FULL_DURING: std::ops::Range<u32> = 40..46;
 const ABANDONED: usize = 10_000;
-const BATCH_EVERY: Duration = Duration::from_millis(400);
+/// Of each agent. A shorter soak sends them faster, so that the stores grow as large.
+const BATCHES: u32 = 4500;
 /// Longer than a silent connection is kept.
 const SETTLING: Duration = Duration::from_secs(90);
 /// The store's block cache, which fills with use and stays.
@@ -34,7 +35,7 @@ struct Read {
 #[test]
 #[ignore = "it takes half an hour and a disk of its own: run checks/soak"]
 fn soak() {
-    let duration = Duration::from_secs(std::env::var("SOAK_SECONDS").unwrap().parse().unwrap());
+    let duration = duration();
     let (desk, disk) = (Desk::new(), PathBuf::from(std::env::var("SOAK_DISK").unwrap()));
     std::fs::create_dir(disk.join("north")).unwrap();
     std::os::unix::fs::symlink(disk.join("north"), desk.path("north")).unwrap();
@@ -105,6 +106,10 @@ fn soak() {
     }
 }
 
+fn duration() -> Duration {
+    Duration::from_secs(std::env::var("SOAK_SECONDS").unwrap().parse().unwrap())
+}
+
 struct Stop<'a>([&'a AtomicBool; 2]);
 
 impl Drop for Stop<'_> {
@@ -117,7 +122,7 @@ async fn write(from: &Actor, to: ActorId, stop: &AtomicBool) -> Vec<Id> {
     let mut sent = Vec::new();
     while !stop.load(Relaxed) {
         let batch = Vec::from_iter((0..8).map(|_| from.envelope(to, "load")));
-        join(from.insist(&batch), tokio::time::sleep(BATCH_EVERY)).await;
+        join(from.insist(&batch), tokio::time::sleep(duration() / BATCHES)).await;
         sent.extend(batch.iter().map(|envelope| envelope.header().id.clone()));
     }
     sent
@@ -127,7 +132,7 @@ async fn write(from: &Actor, to: ActorId, stop: &AtomicBool) -> Vec<Id> {
 async fn read(actor: &Actor, stop: &AtomicBool) -> Read {
     let (mut read, mut after) = (Read::default(), 0);
     while !stop.load(Relaxed) {
-        tokio::time::sleep(BATCH_EVERY).await;
+        tokio::time::sleep(duration() / BATCHES).await;
         let Ok(page) = actor.home.sync(&actor.call("sync", json!({"after": after, "limit": 1000}))).await
         else {
             continue;
