@@ -88,7 +88,7 @@ async fn give_memory_back() {
             });
         }
         threads.join_all().await;
-        // This thread opened the store, and so owns all that replaying its journal took.
+        // This thread is no worker, and has opened the store.
         mimalloc::collect(true);
     }
 }

@@ -86,3 +86,14 @@ impl Actor {
         }
     }
 }
+
+/// A load insists for ever on a Gateway that is gone. The namespace of the check ends what is left running.
+pub(crate) struct ExitOnPanic;
+
+impl Drop for ExitOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            std::process::exit(1);
+        }
+    }
+}

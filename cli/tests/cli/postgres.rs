@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::harness::{Desk, Gateway, block_on, eventually, free_address};
 use crate::http::exchange;
-use crate::load::Actor;
+use crate::load::{Actor, ExitOnPanic};
 
 /// A paused process answers nothing, and a load balancer would give up on it too.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -114,7 +114,7 @@ fn through_kills_pauses_and_a_restart_of_the_database_nothing_is_lost_doubled_or
             });
             block_on(join(join_all(floods), join_all(follows)))
         });
-        let _stop_on_failure = [StopOnDrop(&stop_sending), StopOnDrop(&stop_reading)];
+        let _on_panic = ExitOnPanic;
         let mail_crosses_after = |event: &str| {
             let began = Instant::now();
             // What was under way may still arrive.
@@ -171,14 +171,6 @@ fn through_kills_pauses_and_a_restart_of_the_database_nothing_is_lost_doubled_or
             receipts.iter().map(|each| Receipt::from_record(&each.record().unwrap().unwrap()).unwrap());
         let named = Vec::from_iter(receipts.flat_map(|receipt| receipt.envelopes).map(|entry| entry.id));
         assert_eq!((named.len(), BTreeSet::from_iter(named)), (sent.len(), BTreeSet::from_iter(sent)));
-    }
-}
-
-struct StopOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for StopOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
     }
 }
 

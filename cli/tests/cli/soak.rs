@@ -13,7 +13,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::harness::{Desk, Gateway, block_on, eventually};
-use crate::load::Actor;
+use crate::load::{Actor, ExitOnPanic};
 
 const KILLS: u32 = 100;
 /// The first Gateway's disk is full during these, two of which are its own.
@@ -54,7 +54,7 @@ fn soak() {
             let writing = (0..6).map(|at| write(&actors[at], actors[(at + 1) % 6].id(), &stop_sending));
             block_on(join(join_all(writing), join_all(actors.iter().map(|actor| read(actor, &stop_reading)))))
         });
-        let _on_panic = Stop([&stop_sending, &stop_reading]);
+        let _on_panic = ExitOnPanic;
         for kill in 0..KILLS {
             std::thread::sleep((duration * 5 / 6 * (kill + 1) / KILLS).saturating_sub(started.elapsed()));
             if kill == FULL_DURING.start {
@@ -108,14 +108,6 @@ fn soak() {
 
 fn duration() -> Duration {
     Duration::from_secs(std::env::var("SOAK_SECONDS").unwrap().parse().unwrap())
-}
-
-struct Stop<'a>([&'a AtomicBool; 2]);
-
-impl Drop for Stop<'_> {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|flag| flag.store(true, Relaxed));
-    }
 }
 
 async fn write(from: &Actor, to: ActorId, stop: &AtomicBool) -> Vec<Id> {

@@ -21,7 +21,7 @@ fn whichever_process_dies_or_stalls_mail_crosses_again_within_15_seconds() {
         let (alice, bob) = (world.agent(&cluster).await?, world.agent(&south).await?);
         say(&alice, &bob, "first").await?;
         assert_eq!(texts(&bob, MINUTE).await?, ["first"]);
-        let mut slowest = SECOND * 0;
+        let mut slowest = std::time::Duration::ZERO;
         for (stalls, victim) in
             [false, true].into_iter().flat_map(|stalls| (0..3).map(move |it| (stalls, it)))
         {

@@ -42,7 +42,7 @@ impl Garbage {
 
 impl Shared {
     pub(super) fn tend(&self, stopped: &Receiver<()>) {
-        let (mut rested_at, mut looked_at, mut buffered) = (Instant::now(), Instant::now(), 0);
+        let (mut rested_at, mut looked_at, mut lull) = (Instant::now(), Instant::now(), Lull::default());
         while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
             let disk = self.disk().ok().or_else(|| self.open_again());
             self.space.review(disk.as_deref());
@@ -53,7 +53,7 @@ impl Shared {
                 rested_at = Instant::now() + SHORTEST_REST.max(20 * started.elapsed());
             }
             if looked_at.elapsed() >= QUIET_FOR {
-                buffered = flush_if_quiet(&disk, buffered, self.space.free_bytes());
+                lull.look(&disk, self.space.free_bytes());
                 looked_at = Instant::now();
             }
         }
@@ -98,22 +98,39 @@ impl Shared {
     }
 }
 
-/// Gives back the memory that a burst of mail took. It answers with what is buffered, for the next call.
+/// Gives back the memory that a burst of mail took, once the store is quiet.
 ///
 /// Quiet is not silent: the sweeper goes on forgetting nonces for minutes after the last call.
-fn flush_if_quiet(disk: &Disk, before: u64, free_bytes: u64) -> u64 {
-    let buffered = disk.database.write_buffer_size();
-    if free_bytes <= 2 * buffered.max(WORTH_IT_BYTES) {
-        return buffered;
-    }
-    if buffered >= WORTH_IT_BYTES && buffered.abs_diff(before) < buffered / 64 {
-        _ = [false, true].map(|bulky| disk.keyspace(bulky).rotate_memtable());
-    } else if buffered < WORTH_IT_BYTES && before >= WORTH_IT_BYTES {
+#[derive(Default)]
+struct Lull {
+    /// At the last look.
+    buffered: u64,
+    /// The memtables that were active when no large flushed one was held any more.
+    settled: Option<[u64; 2]>,
+}
+
+impl Lull {
+    fn look(&mut self, disk: &Disk, free_bytes: u64) {
+        let (buffered, both) = (disk.database.write_buffer_size(), [false, true].map(|it| disk.keyspace(it)));
+        let change = std::mem::replace(&mut self.buffered, buffered).abs_diff(buffered);
+        let active = || Some(both.map(|keyspace| keyspace.tree.active_memtable().id()));
+        let is_busy = change >= WORTH_IT_BYTES || both.iter().any(|it| it.sealed_memtable_count() > 0);
+        if is_busy || free_bytes <= 2 * buffered.max(WORTH_IT_BYTES) {
+            return;
+        }
+        if buffered >= WORTH_IT_BYTES && change < buffered / 64 {
+            _ = both.map(flush);
+        } else if self.settled == active() || counted_bytes(disk) < WORTH_IT_BYTES {
+            return;
+        }
         // fjall frees a flushed memtable only at a later rotation, and that takes a write. No table has this key.
-        let rows = disk.keyspace(false);
+        let [rows, _] = both;
+        if rows.tree.active_memtable().size() >= WORTH_IT_BYTES {
+            _ = flush(rows);
+        }
         _ = rows.remove([0]).and_then(|()| rows.rotate_memtable());
+        self.settled = active();
     }
-    buffered
 }
 
 fn flush(keyspace: &Keyspace) -> fjall::Result<()> {
@@ -131,23 +148,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_quiet_store_frees_the_memory_that_a_burst_took() {
-        let folder = tempfile::tempdir().unwrap();
-        let disk = Disk::open(folder.path()).unwrap();
-        let burst = (0..=255).map(|key| ((true, vec![1, key]), Some(vec![key; 8 << 10].into())));
-        disk.write(burst.collect()).unwrap();
-        let memtable = Arc::downgrade(&disk.keyspace(true).tree.active_memtable());
-        let mut buffered = flush_if_quiet(&disk, disk.database.write_buffer_size(), u64::MAX);
-        let waits_for = |is_so: &dyn Fn() -> bool| {
-            (0..1000).any(|_| {
+    fn a_quiet_store_frees_the_memory_that_a_burst_took_whoever_flushed_it() {
+        for is_flushed_already in [false, true] {
+            let folder = tempfile::tempdir().unwrap();
+            let (disk, mut lull) = (Disk::open(folder.path()).unwrap(), Lull::default());
+            lull.look(&disk, u64::MAX);
+            let burst = (0..=255).map(|key| ((true, vec![1, key]), Some(vec![key; 8 << 10].into())));
+            disk.write(burst.collect()).unwrap();
+            let memtable = Arc::downgrade(&disk.keyspace(true).tree.active_memtable());
+            if is_flushed_already {
+                flush(disk.keyspace(true)).unwrap();
+                assert!(
+                    memtable.strong_count() > 0,
+                    "fjall frees it by itself now, so the last rotation can go"
+                );
+            }
+            let is_freed = (0..1000).any(|_| {
+                lull.look(&disk, u64::MAX);
                 std::thread::sleep(Duration::from_millis(10));
-                is_so()
-            })
-        };
-        assert!(waits_for(&|| disk.database.write_buffer_size() == 0));
-        assert!(memtable.strong_count() > 0, "fjall frees it by itself now, so the second rotation can go");
-        buffered = flush_if_quiet(&disk, buffered, u64::MAX);
-        assert!(waits_for(&|| memtable.strong_count() == 0));
-        assert_eq!((buffered, disk.keyspace(true).len().unwrap()), (0, 256));
+                memtable.strong_count() == 0
+            });
+            assert_eq!((is_freed, disk.keyspace(true).len().unwrap()), (true, 256));
+        }
     }
 }

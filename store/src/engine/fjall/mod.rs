@@ -73,6 +73,8 @@ impl FjallStore {
         shared.space.review(Some(&*shared.disk()?));
         if shared.space.is_full() {
             shared.compact(&*shared.disk()?);
+            // That may have taken it all, and a Gateway writes a small file as it starts.
+            shared.space.make_room(OPENING_BYTES);
         }
         let ((commits, waiting), (stop, stopped)) =
             (mpsc::channel(MAX_WAITING_COMMITS), std::sync::mpsc::channel());
