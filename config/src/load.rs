@@ -76,8 +76,8 @@ fn at_line(text: &str, error: &toml::de::Error) -> ConfigError {
     let before = text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
     let line = text.lines().nth(before).unwrap_or_default().trim();
     // A database's URL may hold a password.
-    let is_secret =
-        line.contains("password=") || line.split_once("://").is_some_and(|(_, url)| url.contains('@'));
+    let is_secret = line.to_lowercase().contains("password=")
+        || line.split_once("://").is_some_and(|(_, url)| url.contains('@'));
     let written = line.chars().take_while(|each| !is_secret || *each != ':').take(100).collect();
     ConfigError::Line {
         line: before + 1,

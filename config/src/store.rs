@@ -35,6 +35,9 @@ impl FromStr for StoreLocation {
         let (scheme, rest) = text.trim().split_once("://").unwrap_or((text.trim(), ""));
         match scheme.to_lowercase().as_str() {
             "embedded" if rest.is_empty() => Ok(Self::Embedded),
+            "postgres" | "postgresql" if rest.rfind('@') > rest.find(['@', '/', '?']) => {
+                Err("in a URL's password, write @ as %40, / as %2F and ? as %3F; or use a password file")
+            }
             "postgres" | "postgresql" if !rest.is_empty() => Ok(Self::Postgres(format!("postgres://{rest}"))),
             _ => Err("a store is `embedded`, or a URL such as postgres://aep@db.internal/aep"),
         }
@@ -46,10 +49,13 @@ impl fmt::Display for StoreLocation {
         let Some(url) = self.in_full().strip_prefix("postgres://") else {
             return f.write_str(self.in_full());
         };
-        // A password may hold a ? or an @ that nobody has escaped.
-        let place =
-            url.split("password=").next().and_then(|start| start.rsplit('@').next()?.split('?').next());
-        write!(f, "postgres://{}", place.unwrap_or_default())
+        let after_user = url.rsplit('@').next().unwrap_or_default();
+        let (place, query) = after_user.split_once('?').unwrap_or((after_user, ""));
+        write!(f, "postgres://{place}")?;
+        query
+            .split('&')
+            .find(|pair| pair.starts_with("schema="))
+            .map_or(Ok(()), |schema| write!(f, "?{schema}"))
     }
 }
 
@@ -65,8 +71,9 @@ impl Config {
         let mut file: DocumentMut =
             text.parse().map_err(|_| ConfigError::Conflict("it is not valid TOML"))?;
         file["store"] = value(self.store.in_full());
-        if let Some(path) = &self.store_password_file {
-            file["store_password_file"] = value(path.display().to_string());
+        if self.store_password_file.is_some() || file.contains_key("store_password_file") {
+            let path = self.store_password_file.as_ref().map(|path| path.display().to_string());
+            file["store_password_file"] = value(path.unwrap_or("none".into()));
         }
         if let (Some(url), false) = (&self.url, file.contains_key("url")) {
             file["url"] = value(url.to_string());
@@ -81,7 +88,11 @@ mod tests {
 
     #[test]
     fn no_password_is_shown() {
-        for url in ["aep:hunter2@db/aep", "aep:hun?t@er2@db/aep?sslmode=require", "db/aep?password=hun@ter2"]
+        for url in ["aep:hun?ter2@db/aep", "aep:hun@ter2@db/aep", "db/aep?PASSWORD=hun@ter2"] {
+            assert!(format!("postgres://{url}").parse::<StoreLocation>().unwrap_err().contains("%40"));
+        }
+        for url in
+            ["aep:hunter2@db/aep", "aep:password=ter2@db/aep?sslmode=require", "db/aep?password=hunter2"]
         {
             let line = format!("store = ' PostgreSQL://{url}'");
             let config = Config::load(&line, []).unwrap();

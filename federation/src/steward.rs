@@ -3,6 +3,7 @@
 //! One claim covers a peer's session and its queue. A peer may dial any process, so the claim follows the session:
 //! whoever gets one takes the claim, and whoever loses the claim hangs up.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,7 +12,9 @@ use std::time::Duration;
 use aep_gateway::{Claim, Errand, Error, Gateway, Work};
 use aep_ports::Bytes;
 use aep_protocol::{ActorId, json};
-use futures::future::{join, join_all};
+use futures::StreamExt;
+use futures::future::join;
+use futures::stream::FuturesUnordered;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -162,19 +165,28 @@ impl Federation {
 
     async fn run_errands(&self, peer: &Peer, claim: &Claim) {
         let (gateway, left) = (claim.gateway(), self.gateway.watch_errands(peer.id));
+        let (mut runs, mut under_way) = (FuturesUnordered::new(), BTreeSet::new());
+        let run = async |id, errand| {
+            let answer =
+                self.run_errand(peer, errand).await.map(Vec::from).map_err(|cause| cause.to_string());
+            if gateway.answer_errand(id, answer).await.is_err() {
+                sleep(STORE_RETRY).await;
+            }
+            id
+        };
         loop {
-            let round = async {
-                let errands = gateway.errands(peer.id, ERRANDS_AT_ONCE).await?.into_iter();
-                let runs = errands.map(async |(id, errand)| {
-                    let answer = self.run_errand(peer, errand).await;
-                    gateway.answer_errand(id, answer.map(Vec::from).map_err(|cause| cause.to_string())).await
-                });
-                join_all(runs).await.into_iter().collect::<Result<Vec<()>, Error>>()
+            let Ok(mut errands) = gateway.errands(peer.id, ERRANDS_AT_ONCE).await else {
+                sleep(STORE_RETRY).await;
+                continue;
             };
-            match round.await {
-                Ok(done) if done.is_empty() => left.changed().await,
-                Ok(_) => {}
-                Err(_) => sleep(STORE_RETRY).await,
+            errands.retain(|(id, _)| under_way.len() < ERRANDS_AT_ONCE && under_way.insert(*id));
+            runs.extend(errands.into_iter().map(|(id, errand)| run(id, errand)));
+            tokio::select! {
+                biased;
+                Some(id) = runs.next() => {
+                    under_way.remove(&id);
+                }
+                () = left.changed() => {}
             }
         }
     }

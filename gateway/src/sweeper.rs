@@ -19,6 +19,8 @@ const SHORTEST_SLEEP: Duration = Duration::from_secs(1);
 const LONGEST_SLEEP: Duration = MINUTE;
 /// How far behind the clock a new chore can land, by the time that it is committed.
 const LATE_COMMIT: Duration = Duration::from_secs(5);
+/// Another process may have stalled, or have a slower clock.
+const LATE_SHARED_COMMIT: Duration = MINUTE;
 
 pub(crate) fn schedule(
     core: &Core,
@@ -59,7 +61,7 @@ impl Gateway {
     async fn sweep_due(&self, floor: &mut Timestamp) -> Result<Duration, Error> {
         loop {
             let now = self.now();
-            *floor = (now - LATE_COMMIT).min(*floor);
+            *floor = (now - if self.is_shared() { LATE_SHARED_COMMIT } else { LATE_COMMIT }).min(*floor);
             let due =
                 CHORES.scan(self.store(), Rows::first(CHORES_PER_COMMIT).from(floor).through(&now)).await?;
             let Some(((last, ..), _)) = due.last() else {

@@ -12,6 +12,11 @@ use crate::error::at;
 use crate::folder::Lock;
 use crate::{Error, Folder};
 
+pub(crate) const MOVED_OUT: &str = "the Gateway has been moved out of it; use the folder in which `aep store migrate` \
+    was run, and if that was cut short, run it there again";
+pub(crate) const PARTLY_FILLED: &str =
+    "a move into it was cut short; with the old store named in aep.toml, run `aep store migrate` again";
+
 /// An open store, which holds the folder's lock.
 #[derive(Clone)]
 pub(crate) enum Engine {
@@ -41,14 +46,17 @@ impl Folder {
             return Ok(Engine::Embedded(Arc::new(self.open_embedded(config)?.holding(lock))));
         };
         let store = PostgresStore::open(&database).await.map_err(in_store(config))?;
+        // A folder that has lost its keys does not know whose it is.
+        let own = self.keys().ok().map(|keys| keys.gateway);
         let cause = match store.tenant().await? {
-            Some((_, Tenancy::Living)) => return Ok(Engine::Postgres(Arc::new(store.holding(lock)))),
-            Some((_, Tenancy::Left)) => {
-                "the Gateway has been moved out of it; if that was cut short, run `aep store migrate` again"
+            Some((other, _)) if own.is_some_and(|own| own != other) => {
+                format!("it holds another Gateway, {other}")
             }
-            _ => "it is only partly filled; run `aep store migrate` again where that was cut short",
+            Some((_, Tenancy::Living)) => return Ok(Engine::Postgres(Arc::new(store.holding(lock)))),
+            Some((_, Tenancy::Left)) => MOVED_OUT.into(),
+            _ => PARTLY_FILLED.into(),
         };
-        Err(Error::Store { location: config.store.clone(), cause: cause.into() })
+        Err(Error::Store { location: config.store.clone(), cause })
     }
 
     /// Makes an empty store for a new Gateway.

@@ -11,7 +11,7 @@ use aep_store::{Catalogue, FjallStore, PostgresStore, Tally, Tenancy, compare, m
 use aep_system::private_file;
 use serde::Serialize;
 
-use crate::engine::in_store;
+use crate::engine::{MOVED_OUT, PARTLY_FILLED, in_store};
 use crate::error::at;
 use crate::{Error, Folder};
 
@@ -44,6 +44,15 @@ enum Side {
     Postgres(PostgresStore),
 }
 
+/// What earlier runs have made of the new store.
+#[derive(Clone, Copy, PartialEq)]
+enum Found {
+    Nothing,
+    Begun,
+    /// It may have been served from since, so it is never written to.
+    Whole,
+}
+
 impl Side {
     fn rows(&self) -> &dyn Catalogue {
         match self {
@@ -71,7 +80,7 @@ impl Folder {
     ) -> Result<Moved, Error> {
         let (gateway, old) = (self.keys()?.gateway, self.config()?);
         let mut new = old.clone();
-        (new.store, new.store_password_file) = (target, password_file.or(new.store_password_file));
+        (new.store, new.store_password_file) = (target, password_file);
         // Processes with other `http` addresses must agree on it.
         new.url = Some(old.public_url()?);
         if self.variable("AEP_STORE").is_some() {
@@ -80,7 +89,14 @@ impl Folder {
             return Err(refused(&old, "the Gateway is in it already"));
         }
         let _lock = self.lock().await.map_err(|_| Error::Running(self.path().into()))?;
-        let (from, (to, is_whole)) = (self.source(&old, gateway).await?, self.target(&new, gateway).await?);
+        let (from, has_left) = self.source(&old, gateway).await?;
+        let (to, found) = self.target(&new, gateway).await?;
+        if has_left && found == Found::Nothing {
+            drop(to);
+            _ = std::fs::remove_dir_all(self.staged_store());
+            return Err(refused(&old, MOVED_OUT));
+        }
+        let is_whole = found == Found::Whole;
         let show = |phase| move |tally: Tally| progress(phase, tally.rows, tally.bytes);
         let mut written = 0;
         if !is_whole {
@@ -94,7 +110,7 @@ impl Folder {
         if differing > 0 {
             let advice = match is_whole {
                 false => "stop every process of the Gateway, and run this again",
-                true => "the Gateway lives there too, and is not overwritten; use an empty database",
+                true => "the Gateway has lived there too, so it is not overwritten; use an empty one",
             };
             return Err(refused(
                 &new,
@@ -104,27 +120,46 @@ impl Folder {
         from.mark(gateway, Tenancy::Left).await?;
         to.mark(gateway, Tenancy::Living).await?;
         drop((from, to));
+        if new.store == StoreLocation::Embedded && !is_whole {
+            std::fs::rename(self.staged_store(), self.store_folder()).map_err(at(&self.store_folder()))?;
+        }
         let old_folder = self.switch(&old, &new)?;
         Ok(Moved { rows, bytes, written, old_folder })
     }
 
-    async fn source(&self, config: &Config, gateway: ActorId) -> Result<Side, Error> {
-        let Some(database) = self.database(config)? else {
-            return Ok(Side::Embedded(self.open_embedded(config)?));
-        };
-        let store = PostgresStore::open(&database).await.map_err(in_store(config))?;
-        check_unused(&store, config, gateway).await.map(|_| Side::Postgres(store))
+    fn staged_store(&self) -> PathBuf {
+        self.path().join("store.migrating")
     }
 
-    /// With it comes whether an earlier run has finished filling it.
-    async fn target(&self, config: &Config, gateway: ActorId) -> Result<(Side, bool), Error> {
+    /// With it comes whether a move out of it has come as far as verifying.
+    async fn source(&self, config: &Config, gateway: ActorId) -> Result<(Side, bool), Error> {
         let Some(database) = self.database(config)? else {
-            private_file::create_folder(&self.store_folder()).map_err(at(&self.store_folder()))?;
-            return Ok((Side::Embedded(FjallStore::open(&self.store_folder())?), false));
+            return Ok((Side::Embedded(self.open_embedded(config)?), false));
+        };
+        let store = PostgresStore::open(&database).await.map_err(in_store(config))?;
+        match check_unused(&store, config, gateway).await? {
+            None | Some(Tenancy::Filling) => Err(refused(config, PARTLY_FILLED)),
+            Some(tenancy) => Ok((Side::Postgres(store), tenancy == Tenancy::Left)),
+        }
+    }
+
+    async fn target(&self, config: &Config, gateway: ActorId) -> Result<(Side, Found), Error> {
+        let Some(database) = self.database(config)? else {
+            let (folder, found) = match self.staged_store() {
+                _ if self.store_folder().exists() => (self.store_folder(), Found::Whole),
+                staged if staged.exists() => (staged, Found::Begun),
+                staged => (staged, Found::Nothing),
+            };
+            private_file::create_folder(&folder).map_err(at(&folder))?;
+            return Ok((Side::Embedded(FjallStore::open(&folder)?), found));
         };
         let store = PostgresStore::create(&database).await.map_err(in_store(config))?;
-        let is_whole = check_unused(&store, config, gateway).await? == Some(Tenancy::Living);
-        Ok((Side::Postgres(store), is_whole))
+        let found = match check_unused(&store, config, gateway).await? {
+            None | Some(Tenancy::Left) => Found::Nothing,
+            Some(Tenancy::Filling) => Found::Begun,
+            Some(Tenancy::Living) => Found::Whole,
+        };
+        Ok((Side::Postgres(store), found))
     }
 
     fn switch(&self, old: &Config, new: &Config) -> Result<Option<PathBuf>, Error> {
@@ -151,9 +186,12 @@ async fn check_unused(
             Err(refused(config, format!("it holds another Gateway, {other}")))
         }
         (tenant, 0) => Ok(tenant.map(|(_, tenancy)| tenancy)),
-        (_, others) => {
-            Err(refused(config, format!("other processes have it open ({others}); stop them first")))
-        }
+        (_, others) => Err(refused(
+            config,
+            format!(
+                "other processes have it open ({others}); stop them first, or check that the two stores differ"
+            ),
+        )),
     }
 }
 

@@ -105,6 +105,9 @@ impl Init {
         if !self.local {
             say!("{}", self.advice(&config))?;
         }
+        if config.store != StoreLocation::Embedded {
+            say!("For more processes, copy the folder, and start each copy with its own --http and --p2p.")?;
+        }
         say!("Start it:         aep serve --dir {dir}")?;
         if !self.local {
             say!("Check it:         aep doctor --dir {dir}")?;

@@ -228,8 +228,33 @@ fn what_is_done_through_one_process_holds_at_all() {
     desk.ok("key recover --dir one one/recovery.key");
     eventually(|| processes[1..].iter().all(|process| process.log().contains("copy keys.json")));
     processes[1].stop(Signal::KILL);
+    desk.refuses("backup --dir two stale.aep", "copy keys.json");
     std::fs::copy(desk.path("one/keys.json"), desk.path("two/keys.json")).unwrap();
     processes[1].serve();
+    processes[1].stop(Signal::KILL);
+    eventually(|| processes[1].status()["database"]["processes"] == 0);
+
+    desk.ok(&format!("init --dir other --local --store {}", store("another")));
+    desk.write("other/aep.toml", desk.read("one/aep.toml"));
+    desk.refuses("backup --dir other wrong.aep", "holds another Gateway");
+}
+
+#[test]
+#[ignore = "it needs a server: see checks/postgres"]
+fn a_database_whose_standby_is_gone_makes_the_process_unready() {
+    let desk = Desk::new();
+    let mut gateway = desk.init("north", &format!("--local --store {}", store("waiting")));
+    gateway.serve();
+    let await_standby = |name: &str| {
+        let change = format!("ALTER SYSTEM SET synchronous_standby_names = '{name}'");
+        let line =
+            [&std::env::var("TEST_POSTGRES").unwrap(), "-Xc", &change, "-c", "SELECT pg_reload_conf()"];
+        assert!(std::process::Command::new("psql").args(line).output().unwrap().status.success());
+    };
+    await_standby("missing");
+    eventually(|| exchange(&gateway.url, "GET /readyz", "", b"").1.contains("takes no commits"));
+    await_standby("");
+    eventually(|| exchange(&gateway.url, "GET /readyz", "", b"").0.contains(" 200 "));
 }
 
 async fn eventually_waits(process: &Gateway<'_>) {
@@ -279,7 +304,13 @@ fn a_gateway_moves_there_and_back_with_its_mail_and_a_move_can_be_killed() {
 
     desk.ok("store migrate --dir north --to EMBEDDED");
     desk.refuses("serve --dir second", "moved out");
+    desk.refuses("store migrate --dir second --to embedded", "moved out");
     desk.ok("key rotate --dir north");
+    // Settings that have gone stale must not cost the store that has been used since.
+    let settings = desk.read("north/aep.toml");
+    desk.write("north/aep.toml", desk.read("second/aep.toml"));
+    desk.refuses("store migrate --dir north --to embedded", "is not overwritten");
+    desk.write("north/aep.toml", settings);
     gateway.serve();
     assert_eq!(desk.inbox("bob", ""), ["before", "between", "there"]);
     assert_eq!(block_on(reader.anew().mailbox()).len(), 200);

@@ -69,10 +69,12 @@ impl Gateway {
     ) -> Result<impl Future<Output = ()> + Send + use<>, Error> {
         let changes = self.store().watch(&Topic::Processes.bytes());
         let (mut named, _) = self.beat(&link).await?;
-        self.publish_addresses(url.clone(), link.clone()).await?;
+        if let Err(cause) = self.publish_addresses(url.clone(), link.clone()).await {
+            return self.leave().await.and(Err(cause));
+        }
         let this = self.clone();
         Ok(async move {
-            let mut watched = Watched::new();
+            let (mut watched, mut has_failed) = (Watched::new(), false);
             loop {
                 _ = timeout(BEAT, changes.changed()).await;
                 let round = async {
@@ -87,11 +89,16 @@ impl Gateway {
                     Ok(())
                 };
                 match round.await {
-                    Ok(()) => {}
+                    Ok(()) => has_failed = false,
                     Err(Error::Refused(problem)) if problem.code == aep_protocol::Code::KeyNotValid => return,
                     Err(Error::Refused(problem)) => tracing::debug!(%problem, "the Card stays as it is"),
-                    // The others could not beat either.
-                    Err(_) => watched.clear(),
+                    Err(cause) => {
+                        if !std::mem::replace(&mut has_failed, true) {
+                            tracing::error!(%cause, "this process cannot renew its leases");
+                        }
+                        // The others could not beat either.
+                        watched.clear();
+                    }
                 }
             }
         })
@@ -104,6 +111,19 @@ impl Gateway {
             Some((id, _)) => self.put_out(id, None).await.map(drop),
             None => Ok(()),
         }
+    }
+
+    /// Whether this process has joined, and has been unable to commit for some seconds.
+    pub fn has_lapsed(&self) -> bool {
+        self.core.membership.term.lock().is_some_and(|(_, until)| until <= Instant::now())
+    }
+
+    /// For a caller who knows that no process runs. One that does joins again.
+    pub async fn forget_processes(&self) -> Result<(), Error> {
+        for Process { id, .. } in PROCESSES.get(self.store(), &()).await?.unwrap_or_default() {
+            self.put_out(id, None).await?;
+        }
+        Ok(())
     }
 
     /// How many processes serve from a shared store.

@@ -26,6 +26,7 @@ pub(crate) use server::serve;
 use tokio::time::{Instant, sleep};
 
 use crate::backup::RowSource;
+use crate::engine::Engine;
 use crate::folder::{LOCK_POLL, Lock};
 use crate::{Error, Folder};
 
@@ -147,6 +148,12 @@ impl Admin {
         let (ports, store) = self.folder.ports(lock, &config).await?;
         let keys = self.folder.keys()?.settled(&self.folder, &ports, &config).await?;
         let (gateway, writing) = Gateway::open(ports, config, keys.gateway, keys.ring()).await?;
+        // Nobody has been left to put the dead out.
+        if let Engine::Postgres(database) = &store
+            && database.other_users().await? == 0
+        {
+            gateway.forget_processes().await?;
+        }
         tokio::select! {
             biased;
             result = order.carry_out(Scene { gateway: &gateway, store: &store, monitor: None }) => Ok(result?),

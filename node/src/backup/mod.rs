@@ -46,8 +46,14 @@ impl Admin {
                 "it exists already, and is never overwritten; use a new name",
             )));
         }
+        // Another copy of the folder may have recovered the keys.
+        if self.folder.config()?.store != aep_config::StoreLocation::Embedded
+            && let Some(problem) = self.status().await?.key_problem
+        {
+            return Err(at(&self.folder.keys_file())(io::Error::other(problem)));
+        }
         let file = private_file::beside(path).map_err(|cause| at(path)(cause.kind()))?;
-        // The files are read second: keys change only while nothing has the store open.
+        // The files are read second: they change only while nothing in this folder has the store open.
         let (taken_at, rows, mut parts) = (SystemClock.now(), self.rows().await?, files_of(&self.folder)?);
         parts.insert(0, Part::Heading { gateway, taken_at });
         let target = path.to_owned();

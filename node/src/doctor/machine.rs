@@ -97,7 +97,15 @@ pub(super) fn card(status: &Status, url: &GatewayUrl) -> Finding {
     }
 }
 
-pub(super) fn database(DatabaseUse { location, store_bytes, processes, durable }: &DatabaseUse) -> Finding {
+pub(super) fn database(
+    DatabaseUse { location, store_bytes, processes, durable, stalled }: &DatabaseUse,
+) -> Finding {
+    if *stalled {
+        return fail(
+            "the database takes no commits",
+            "Check its disk, its synchronous standby, and the log.",
+        );
+    }
     if !durable {
         return fail(
             "PostgreSQL does not wait for its disk, so a power cut loses mail",

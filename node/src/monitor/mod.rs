@@ -52,6 +52,7 @@ impl Monitor {
             Err(aep_gateway::Error::Refused(_)) => Some("its Card does not name its key"),
             Err(_) if self.gateway.is_shared() => Some("its database is away"),
             Err(_) => Some("its store cannot be read"),
+            Ok(()) if self.gateway.has_lapsed() => Some("its database takes no commits"),
             Ok(()) => self
                 .certificate
                 .as_ref()

@@ -57,6 +57,8 @@ pub struct DatabaseUse {
     pub processes: u64,
     /// Whether the server waits for its disk.
     pub durable: bool,
+    /// Whether this process has been unable to commit for some seconds.
+    pub stalled: bool,
 }
 
 impl Status {
@@ -77,6 +79,7 @@ impl Status {
                 store_bytes: store.bytes().await?,
                 processes: gateway.processes().await?,
                 durable: store.is_durable().await?,
+                stalled: gateway.has_lapsed(),
             }),
         };
         Ok(Self {

@@ -53,8 +53,11 @@ impl Database {
         if root_file.is_some() && mode == SslMode::Disable {
             return Err(failed("`sslrootcert` in its URL needs `sslmode=verify-full`"));
         }
+        // The driver's words could quote part of a password.
+        let unread =
+            |_| failed("its URL has a bad port, or an unknown or bad option; in a password, write & as %26");
         let mut config: tokio_postgres::Config =
-            format!("{base}?{}", passed.join("&")).parse().map_err(broken)?;
+            format!("{base}?{}", passed.join("&")).parse().map_err(unread)?;
         config.ssl_mode(mode).target_session_attrs(TargetSessionAttrs::ReadWrite);
         config.application_name("aep").connect_timeout(PATIENCE / 2).keepalives_idle(Duration::from_secs(15));
         Ok(Self { config, tls: tls(mode, root_file.as_deref())?, schema })
