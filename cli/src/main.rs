@@ -5,6 +5,8 @@ mod arguments;
 mod bench;
 mod demo;
 mod gateway;
+#[cfg(test)]
+mod house_style;
 mod log;
 mod output;
 mod runtime;

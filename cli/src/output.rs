@@ -20,6 +20,15 @@ pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
     write_json(&serde_json::to_string_pretty(value)?)
 }
 
+/// A result that is one line for people, or with `--json` this value.
+pub(crate) fn result(
+    as_json: bool,
+    value: serde_json::Value,
+    text: impl std::fmt::Display,
+) -> io::Result<()> {
+    if as_json { json(&value) } else { line(&text.to_string()) }
+}
+
 pub(crate) fn json_line(value: &impl Serialize) -> io::Result<()> {
     write_json(&serde_json::to_string(value)?)
 }

@@ -21,7 +21,7 @@ use serde_json::json;
 use crate::arguments::{read_text, trimmed};
 use crate::gateway::{raise_file_limit, stop_signal};
 use crate::log;
-use crate::output::{self, say};
+use crate::output;
 
 const MAX_CONNECTIONS: usize = 4096;
 const CONNECTIONS_PER_ADDRESS: usize = 256;
@@ -66,6 +66,9 @@ pub(crate) struct One {
     dir: Dir,
     /// Its identifier, or its id in `aep runtime list`
     agent: String,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 #[derive(Args)]
@@ -145,12 +148,13 @@ impl Runtime {
             }
             Self::Link(agent) => {
                 let (runtime, id) = agent.find().await?;
-                Ok(say!("{}", runtime.new_link(&id).await?)?)
+                let url = runtime.new_link(&id).await?;
+                Ok(output::result(agent.json, json!({"id": id, "url": url}), &url)?)
             }
             Self::Remove { agent, .. } => {
                 let (runtime, id) = agent.find().await?;
                 runtime.remove(&id).await?;
-                Ok(say!("Removed.")?)
+                Ok(output::result(agent.json, json!({"id": id}), "Removed.")?)
             }
         }
     }

@@ -77,10 +77,44 @@ impl TrialGateway {
         Ok(false)
     }
 
+    pub(crate) fn resident_bytes(&self) -> Result<u64> {
+        self.memory("VmRSS:")
+    }
+
+    pub(crate) fn peak_resident_bytes(&self) -> Result<u64> {
+        self.memory("VmHWM:")
+    }
+
+    fn memory(&self, label: &str) -> Result<u64> {
+        let process = self.process.as_ref().and_then(Child::id).context("the Gateway is not running")?;
+        let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+        let line = status.lines().find_map(|line| line.strip_prefix(label)?.strip_suffix("kB"));
+        Ok(line.context("measuring memory needs Linux's /proc")?.trim().parse::<u64>()? << 10)
+    }
+
     /// With SIGKILL, so that it has no chance to tidy up.
     pub(crate) async fn kill(&mut self) -> Result<()> {
         Ok(self.process.take().context("the Gateway is not running")?.kill().await?)
     }
+}
+
+/// Has each list all the others, and waits for their sessions.
+pub(crate) async fn federate(gateways: &[&TrialGateway]) -> Result<()> {
+    for one in gateways {
+        for other in gateways.iter().filter(|other| other.id != one.id) {
+            one.admin.add_peer(one.admin.identify(&other.url).await?, None).await?;
+        }
+    }
+    for gateway in gateways {
+        eventually("the QUIC sessions", async || {
+            let peers = gateway.admin.peers().await?;
+            let sessions =
+                peers.iter().filter(|peer| peer.connected && peer.transport.as_deref() == Some("quic"));
+            Ok((sessions.count() == gateways.len() - 1).then_some(()))
+        })
+        .await?;
+    }
+    Ok(())
 }
 
 /// The one variable that a trial takes from outside.

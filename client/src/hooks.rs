@@ -224,6 +224,11 @@ impl<'a> Hooks<'a> {
         self.0.store().watch(MAIL_TOPIC)
     }
 
+    /// What [`Agent::sent`] leaves out: the messages sent in a lane, oldest first.
+    pub async fn sent_in(&self, lane: Lane) -> Result<Vec<crate::Sent>, Error> {
+        self.0.sent_in(Some(lane)).await
+    }
+
     /// The oldest messages of a lane. They are gone once `txn` commits.
     pub async fn take_aside(self, txn: &mut Transaction<'_>, lane: Lane) -> Result<Vec<Message>, Error> {
         inbox::take_aside(txn, lane).await

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use aep_client::{Agent, Error};
 use aep_protocol::api::{
-    BatchAnswer, Challenge, EndpointAnswer, EndpointRequest, Entry, MAX_BODY_BYTES, Submission,
+    BatchAnswer, Challenge, EndpointAnswer, EndpointRequest, Entry, MAX_BODY_BYTES, Submission, Unverified,
 };
 use aep_protocol::{ActorId, Card, Code, Digest, Envelope, History, Problem, RateLimiter, SignedCall};
 use hashlink::LruCache;
@@ -81,7 +81,7 @@ impl Responder {
         head: Option<Digest>,
     ) -> Result<EndpointAnswer, Error> {
         let (agent, Submission { envelopes, cards, records, .. }) = (&self.0.agent, submission);
-        let envelopes = envelopes.into_iter().map(Envelope::from_value).collect::<Result<Vec<_>, _>>()?;
+        let envelopes = envelopes.into_iter().map(Unverified::verify).collect::<Result<Vec<_>, _>>()?;
         let first = envelopes.first().ok_or_else(|| Problem::malformed("`envelopes` is empty"))?;
         let (sender, is_held) = self.identify(first, cards).await?;
         // Nothing is stored about a sender whom the policy refuses, and nobody is asked about it.

@@ -3,7 +3,7 @@
 use aep_gateway::EnvelopeName;
 use aep_gateway::gossip::{Headline, Slot};
 use aep_ports::Bytes;
-use aep_protocol::api::{MAX_BATCH, MAX_BODY_BYTES, Register, Submission};
+use aep_protocol::api::{MAX_BATCH, MAX_BODY_BYTES, Register, Submission, Unverified};
 use aep_protocol::{ActorId, Card, Code, Digest, GatewayList, Handle, Problem, json};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,7 @@ pub struct Request {
     pub call: Call,
     /// The rest of the frame, left unverified until the sender has been checked.
     rest: Value,
+    envelopes: Option<Vec<Unverified>>,
 }
 
 /// What a request asks.
@@ -192,8 +193,9 @@ impl Request {
         if bytes.len() > MAX_BODY_BYTES {
             return Err(Problem::new(Code::TooLarge, format!("a frame has at most {MAX_BODY_BYTES} bytes")));
         }
-        let mut members = versioned(bytes)?;
-        let rest = ["body", "cards", "envelopes", "owner_cards", "records", "revocations"]
+        let (frame, envelopes) = Unverified::split_from(bytes)?;
+        let mut members = versioned(frame)?;
+        let rest = ["body", "cards", "owner_cards", "records", "revocations"]
             .into_iter()
             .filter_map(|name| members.remove_entry(name));
         let rest = rest.collect();
@@ -211,12 +213,12 @@ impl Request {
             let detail = format!("an array in `{}` has at most {limit} items", call.name());
             return Err(Problem::new(Code::TooLarge, detail));
         }
-        Ok(Self { from, to, call, rest })
+        Ok(Self { from, to, call, rest, envelopes })
     }
 
     /// The envelopes and records of a `forward`.
-    pub fn into_submission(self) -> Result<Submission, Problem> {
-        Submission::from_batch(self.rest)
+    pub(crate) fn into_submission(self) -> Result<Submission, Problem> {
+        Submission::from_batch(self.envelopes, &self.rest)
     }
 
     /// The `body` of a `room` or a `room-mail`.
@@ -225,12 +227,12 @@ impl Request {
     }
 
     /// The Card versions and revocations of a `register`.
-    pub fn into_register(self) -> Result<Register, Problem> {
+    pub(crate) fn into_register(self) -> Result<Register, Problem> {
         Register::from_value(&self.rest)
     }
 
     /// The Card versions of a `hello`.
-    pub fn into_cards(self) -> Result<Vec<Card>, Problem> {
+    pub(crate) fn into_cards(self) -> Result<Vec<Card>, Problem> {
         serde_json::from_value(self.rest).map(|Greeting { cards }| cards).map_err(Problem::malformed)
     }
 }
@@ -243,7 +245,7 @@ pub fn encode_answer(outcome: Result<impl Serialize, Problem>) -> Bytes {
 
 /// Parses an answer. The outer error is a frame that is not one, and the inner is the peer's refusal.
 pub fn decode_answer<T: DeserializeOwned>(bytes: &[u8]) -> Result<Result<T, Problem>, Problem> {
-    let mut members = versioned(bytes)?;
+    let mut members = versioned(json::parse(bytes)?)?;
     members.retain(|name, _| name == "ok" || name == "error");
     Ok(match serde_json::from_value(members.into()).map_err(Problem::malformed)? {
         Outcome::Ok(answer) => Ok(answer),
@@ -251,8 +253,8 @@ pub fn decode_answer<T: DeserializeOwned>(bytes: &[u8]) -> Result<Result<T, Prob
     })
 }
 
-fn versioned(bytes: &[u8]) -> Result<serde_json::Map<String, Value>, Problem> {
-    match json::parse(bytes)? {
+fn versioned(frame: Value) -> Result<serde_json::Map<String, Value>, Problem> {
+    match frame {
         Value::Object(members) => match members.get("v").and_then(Value::as_u64) {
             Some(VERSION) => Ok(members),
             Some(other) => Err(Problem::new(

@@ -20,6 +20,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     _ = Evidence::parse(bytes).map(judge);
     _ = exchange::Casefile::parse(bytes, &Evidence::default());
+    let as_it_came = Envelope::parse(bytes).ok().map(|it| (it.digest(), it.as_str().to_owned()));
+    let parsed = json::parse(bytes).and_then(Envelope::from_value).ok();
+    assert_eq!(as_it_came, parsed.map(|it| (it.digest(), it.as_str().to_owned())), "both ways must agree");
     let Ok(value) = json::parse(bytes) else { return };
     _ = PairedEnvelope::from_value(&value).map(|paired| paired.check_time(aep_fuzz::NOW));
     _ = Record::from_value(value.clone()).map(read);

@@ -5,12 +5,12 @@
 
 use std::sync::OnceLock;
 
-use aep_protocol::{Card, Code, Digest, Draft, SecretKey};
+use aep_protocol::{Card, Code, Digest, SecretKey};
 use aep_store::Transaction;
 
-use crate::tables::{KEY_SALTS, NEW_KEY, Topic};
+use crate::tables::KEY_SALTS;
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, directory, gossip, keys};
+use crate::{Core, Error, Gateway, directory, keys};
 
 /// The keys in a Gateway's folder.
 #[derive(Clone)]
@@ -112,13 +112,8 @@ impl Operation for Rotate {
             let detail = "the key that the Card commits to is not held here; run `aep key recover`";
             return Err(Error::refused(Code::KeyNotValid, detail));
         };
-        let now = core.now().max(head.key_since()).next();
-        let draft = Draft::after(head).rotate(key.public(), next.public().commitment(), now);
-        let card = draft.sign(&[&key], now, &*core.ports.random)?;
-        let changed = directory::merge(core, txn, core.id, &[card]).await?.history;
+        let (draft, now) = keys::rotation(core, head, key.public(), next.public());
         txn.put(&KEY_SALTS, &(), &salts.last().copied().into_iter().chain([self.0]).collect())?;
-        txn.put(&NEW_KEY, &(), &())?;
-        txn.announce(Topic::Processes.bytes());
-        gossip::store_card(txn, &changed).await
+        keys::publish(core, txn, draft.sign(&[&key], now, &*core.ports.random)?).await
     }
 }

@@ -130,10 +130,7 @@ impl Operation for ChangeKey {
         let refused = |detail| Error::refused(Code::NotPermitted, detail);
         check_not_restored(txn).await?;
         let (history, random) = (directory::history_in(core, txn, core.id).await?, &*core.ports.random);
-        let moved = |parent: &Card| {
-            let now = core.now().max(parent.key_since()).next();
-            (Draft::after(parent).rotate(self.key.public(), self.next.commitment(), now), now)
-        };
+        let moved = |parent| rotation(core, parent, self.key.public(), self.next);
         let card = match &self.recovery {
             None => {
                 check_current(core, history.head()?)?;
@@ -159,11 +156,22 @@ impl Operation for ChangeKey {
                     .sign(&[key, &self.key], now, random)?
             }
         };
-        let changed = directory::merge(core, txn, core.id, &[card]).await?.history;
-        txn.put(&NEW_KEY, &(), &())?;
-        txn.announce(Topic::Processes.bytes());
-        gossip::store_card(txn, &changed).await
+        publish(core, txn, card).await
     }
+}
+
+/// The version after `parent` that moves to `key` and commits to `next`, and the time at which to sign it.
+pub(crate) fn rotation(core: &Core, parent: &Card, key: PublicKey, next: PublicKey) -> (Draft, Timestamp) {
+    let now = core.now().max(parent.key_since()).next();
+    (Draft::after(parent).rotate(key, next.commitment(), now), now)
+}
+
+/// Stores a version that names a new key, and tells the other processes and the peers.
+pub(crate) async fn publish(core: &Core, txn: &mut Transaction<'_>, card: Card) -> Result<(), Error> {
+    let changed = directory::merge(core, txn, core.id, &[card]).await?.history;
+    txn.put(&NEW_KEY, &(), &())?;
+    txn.announce(Topic::Processes.bytes());
+    gossip::store_card(txn, &changed).await
 }
 
 enum Step {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use aep_protocol::{ActorId, Envelope, Receipt, ReceiptEntry, ReceiptStatus, Timestamp};
+use aep_protocol::{ActorId, Card, Envelope, Receipt, ReceiptEntry, ReceiptStatus, Signer, Timestamp};
 use aep_store::Transaction;
 
 use crate::tables::{Label, STANDINGS, Waiting};
-use crate::{Core, Error, mailbox, outbox};
+use crate::{Core, Error, directory, mailbox, outbox};
 
 /// The outcomes of one operation, gathered so that each sender gets few receipts.
 #[derive(Default)]
@@ -38,12 +38,18 @@ impl Receipts {
 
     /// Signs the receipts and sends them on their way, in the commit that made them true.
     pub(crate) async fn post(self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        // A clock that has been set back must not date a receipt before its key, or nobody would believe it.
+        let own = directory::history_in(core, txn, core.id).await?;
+        let now = core.now().max(own.head().map(Card::key_since).unwrap_or_default());
         mailbox::foresee(txn, self.0.keys().map(|heading| heading.sender));
         for (Heading { sender, recipient, rejected_with }, entries) in self.0 {
             let status =
                 if rejected_with.is_some() { ReceiptStatus::Rejected } else { ReceiptStatus::Delivered };
             for named in entries.chunks(Receipt::MAX_ENVELOPES) {
-                let signer = core.signer();
+                let signer = Signer::new(core.id, core.key(), now, &*core.ports.random);
                 let mut receipt = Receipt::new(status, sender, recipient, signer.now());
                 receipt.envelopes = named.to_vec();
                 receipt.code = rejected_with.map(String::from);

@@ -1,3 +1,5 @@
+use std::cmp::Ordering;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 
@@ -15,6 +17,11 @@ pub trait Store: Reader {
 
     /// Starts listening for commits that name `topic`. Listen first and read second, to miss nothing.
     fn watch(&self, topic: &[u8]) -> Box<dyn Watch>;
+
+    /// A number that changes with every commit, once readers see it, from a store that can tell at no cost.
+    fn generation(&self) -> Option<u64> {
+        None
+    }
 
     /// Whether space is so short that what is left must go to reading and removing. Commits still work.
     fn is_full(&self) -> bool {
@@ -64,12 +71,26 @@ pub trait Watch: Send + Sync {
 }
 
 /// The name of a table, and a hint for laying it out. Both are part of the stored format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TableId {
     /// Lower-case letters and underscores.
     pub name: &'static str,
     /// Whether the values are large, and written once.
     pub bulky: bool,
+}
+
+/// By name. Every read and write looks a table up, and names differ so early that a call of `memcmp` does not pay.
+impl Ord for TableId {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.name.bytes().cmp(other.name.bytes()).then(self.bulky.cmp(&other.bulky))
+    }
+}
+
+impl PartialOrd for TableId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 /// A range of keys, and how much of it to return.
@@ -102,6 +123,8 @@ pub struct Cell {
 pub struct Batch {
     /// Unless each of these holds, the commit is a [`StoreError::Conflict`].
     pub preconditions: Vec<Cell>,
+    /// The store's [generation](Store::generation) before any of them was read. If it still is, they all hold.
+    pub generation: Option<u64>,
     /// Applied in order.
     pub writes: Vec<Cell>,
     /// Whose watchers to wake.

@@ -22,7 +22,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     /// How many of a Card's endpoints anybody tries, so that a Card cannot make them dial a crowd.
-    pub const MAX_USED: usize = 4;
+    pub(crate) const MAX_USED: usize = 4;
 
     /// A QUIC listener at `quic://HOST:PORT`, whose handshake `key` signs.
     pub fn quic(url: &str, key: PublicKey) -> Result<Self, Problem> {

@@ -1,8 +1,9 @@
 //! The signed header around one record.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::de::DeserializeSeed;
+use serde::de::{DeserializeSeed, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -55,7 +56,19 @@ impl Envelope {
 
     /// Parses strictly and verifies the signature.
     pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
-        Self::from_value(json::parse(bytes)?)
+        match serde_json::from_slice::<Box<RawValue>>(bytes) {
+            Ok(raw) if json::is_canonical(&raw, json::MAX_SIGNED_DEPTH) => Self::from_canonical(raw),
+            _ => Self::from_value(json::parse(bytes)?),
+        }
+    }
+
+    /// For JSON that [is canonical](json::is_canonical). A fault in its shape is explained the long way.
+    pub(crate) fn from_canonical(canonical: Box<RawValue>) -> Result<Self, Problem> {
+        let Some((header, Proof { key, sig }, unsigned)) = take_apart(canonical.get()) else {
+            return Self::from_value(json::parse(canonical.get().as_bytes())?);
+        };
+        key.verify(TAG, &unsigned, &sig)?;
+        Ok(Self { header, key, digest: Digest::of_bytes(unsigned.as_bytes()), canonical })
     }
 
     /// Checks the shape of a parsed document and verifies the signature.
@@ -135,7 +148,7 @@ impl Envelope {
             let detail = format!(
                 "`created_at` is {created_at}, over 5 minutes ahead of {now}; check the sender's clock"
             );
-            return Err(Problem::malformed(detail));
+            return Err(Problem::malformed(detail).retry_after(created_at.since(now + SKEW)));
         }
         if now >= expires_at {
             return Err(Problem::new(Code::Expired, format!("the envelope expired at {expires_at}")));
@@ -196,7 +209,44 @@ impl Envelope {
     }
 }
 
+/// The header, the proof and the signed bytes of a canonical envelope, if [`Header::from_json`] would take it.
+fn take_apart(canonical: &str) -> Option<(Header, Proof, String)> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Nine<'a> {
+        aep: u64,
+        body: BTreeMap<&'a str, IgnoredAny>,
+        created_at: Timestamp,
+        expires_at: Timestamp,
+        from: &'a str,
+        id: Id,
+        signature: &'a RawValue,
+        // So that it must be there, even as `null`.
+        #[serde(deserialize_with = "Option::deserialize")]
+        thread: Option<Id>,
+        to: &'a str,
+    }
+    let Nine { aep, body, created_at, expires_at, from, id, signature, thread, to } =
+        serde_json::from_str(canonical).ok()?;
+    let header =
+        Header { id, from: from.parse().ok()?, to: to.parse().ok()?, thread, created_at, expires_at };
+    let proof = signature.get().strip_prefix(r#"{"key":""#)?.strip_suffix(r#""}"#)?;
+    let (key, sig) = proof.split_once(r#"","sig":""#)?;
+    // Only a proof, an id and an Actor follow this name.
+    let (front, back) = canonical.rsplit_once(r#","signature":"#)?;
+    let is_sound = canonical.starts_with('{')
+        && canonical.len() <= Envelope::MAX_BYTES
+        && (aep, body.len()) == (VERSION, 1)
+        && header.has_fair_life();
+    let proof = Proof { key: key.parse().ok()?, sig: sig.parse().ok()? };
+    is_sound.then_some((header, proof, [front, back.strip_prefix(signature.get())?].concat()))
+}
+
 impl Header {
+    fn has_fair_life(&self) -> bool {
+        self.created_at < self.expires_at && self.expires_at <= self.created_at + Envelope::MAX_LIFETIME
+    }
+
     /// An envelope without `body` and `signature`.
     pub(crate) fn to_json(&self) -> Value {
         let Self { id, from, to, thread, created_at, expires_at } = self;
@@ -225,9 +275,7 @@ impl FromJson for Header {
             created_at: members.required("created_at")?,
             expires_at: members.required("expires_at")?,
         };
-        if header.expires_at <= header.created_at
-            || header.expires_at > header.created_at + Envelope::MAX_LIFETIME
-        {
+        if !header.has_fair_life() {
             return Err(Problem::malformed("`expires_at` must be after `created_at`, by at most 7 days"));
         }
         Ok(header)

@@ -1,17 +1,16 @@
 //! Ed25519 keys, the identifiers made from them, and the one signing primitive.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use ed25519_dalek::{Signer as _, SigningKey, VerifyingKey};
+use ed25519_dalek::{Signer as _, SigningKey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::text::{
     MULTIKEY_DIGITS, array_from_base64, from_multikey, not_a, textual, to_base64, to_multikey,
 };
-use crate::{Code, Digest, Problem, Random, verified};
+use crate::{Code, Digest, Problem, Random, ed25519, verified};
 
 /// A public signing key, written as in `did:key`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -54,28 +53,10 @@ impl PublicKey {
         canonical: impl AsRef<[u8]>,
         signature: &Signature,
     ) -> Result<(), Problem> {
-        let (message, parsed) =
-            (tagged(tag, canonical.as_ref()), ed25519_dalek::Signature::from_bytes(&signature.0));
-        let verify = || self.decompressed().is_some_and(|key| key.verify_strict(&message, &parsed).is_ok());
+        let message = tagged(tag, canonical.as_ref());
+        let verify = || ed25519::verifies(&self.0, &message, &signature.0);
         verified::signature((self.0, signature.0), &message, verify).then_some(()).ok_or_else(|| {
             Problem::new(Code::BadSignature, format!("the {tag} signature by {self} does not verify"))
-        })
-    }
-
-    /// Decompressing a point costs a tenth of a verification, and senders come back.
-    fn decompressed(&self) -> Option<VerifyingKey> {
-        const KEYS_KEPT: usize = 2048;
-        thread_local!(static DECOMPRESSED: RefCell<BTreeMap<PublicKey, VerifyingKey>> = const { RefCell::new(BTreeMap::new()) });
-        DECOMPRESSED.with_borrow_mut(|known| {
-            if let Some(key) = known.get(self) {
-                return Some(*key);
-            }
-            let key = VerifyingKey::from_bytes(&self.0).ok()?;
-            if known.len() == KEYS_KEPT {
-                known.clear();
-            }
-            known.insert(*self, key);
-            Some(key)
         })
     }
 

@@ -68,11 +68,12 @@ impl<K: Key, V: Serialize + DeserializeOwned> Table<K, V> {
         })
     }
 
-    pub(crate) fn encode(&self, value: &V) -> Result<Bytes, StoreError> {
-        let bytes = postcard::to_stdvec(value);
-        bytes
-            .map(Bytes::from)
-            .map_err(|cause| StoreError::Failed(format!("a row of `{}`: {cause}", self.id.name)))
+    /// `buffer` is kept between calls, so that a row takes one allocation of its own size.
+    pub(crate) fn encode(&self, value: &V, buffer: &mut Vec<u8>) -> Result<Bytes, StoreError> {
+        buffer.clear();
+        *buffer = postcard::to_extend(value, std::mem::take(buffer))
+            .map_err(|cause| StoreError::Failed(format!("a row of `{}`: {cause}", self.id.name)))?;
+        Ok(Bytes::copy_from_slice(buffer))
     }
 
     /// Reads a value as it is stored.

@@ -12,7 +12,8 @@ use crate::{Key, Rows, Table};
 const MAX_CONFLICTS: u32 = 200;
 
 type Place = (TableId, Vec<u8>);
-type Cells = BTreeMap<Place, Option<Bytes>>;
+/// `None` for an absent row.
+type Value = Option<Bytes>;
 
 /// Reads and writes that commit as one batch, on condition that nothing read has changed.
 ///
@@ -34,15 +35,25 @@ type Cells = BTreeMap<Place, Option<Bytes>>;
 /// ```
 pub struct Transaction<'a> {
     store: &'a dyn Store,
-    reads: Cells,
-    writes: Cells,
+    /// The store's, before the first read.
+    generation: Option<u64>,
+    /// Where in `rows` each key is that has been read or written.
+    places: BTreeMap<TableId, BTreeMap<Vec<u8>, usize>>,
+    rows: Vec<Row>,
     /// What is likely to be read, and what was fetched for that reason. It is no precondition until it is read.
     foreseen: BTreeSet<Place>,
-    fetched: Cells,
-    /// What each write since the last checkpoint replaced in `writes`.
-    undo: Vec<(Place, Option<Option<Bytes>>)>,
+    fetched: BTreeMap<Place, Value>,
+    /// The row of each write since the last checkpoint, and the write that it replaced.
+    undo: Vec<(usize, Option<Value>)>,
     topics: BTreeSet<Vec<u8>>,
     conflicts: u32,
+    buffer: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Row {
+    read: Option<Value>,
+    written: Option<Value>,
 }
 
 impl<'a> Transaction<'a> {
@@ -50,13 +61,15 @@ impl<'a> Transaction<'a> {
     pub fn new(store: &'a dyn Store) -> Self {
         Self {
             store,
-            reads: Cells::new(),
-            writes: Cells::new(),
+            generation: store.generation(),
+            places: BTreeMap::new(),
+            rows: Vec::new(),
             foreseen: BTreeSet::new(),
-            fetched: Cells::new(),
+            fetched: BTreeMap::new(),
             undo: Vec::new(),
             topics: BTreeSet::new(),
             conflicts: 0,
+            buffer: Vec::new(),
         }
     }
 
@@ -66,7 +79,7 @@ impl<'a> Transaction<'a> {
         table: &Table<K, V>,
         key: &K,
     ) -> Result<Option<V>, StoreError> {
-        self.get_encoded(table, key).await?.map(|bytes| table.decode(&bytes)).transpose()
+        self.value(table.id, key).await?.map(|bytes| table.decode(bytes)).transpose()
     }
 
     /// As [`Table::get_encoded`], in this transaction.
@@ -75,15 +88,32 @@ impl<'a> Transaction<'a> {
         table: &Table<K, V>,
         key: &K,
     ) -> Result<Option<Bytes>, StoreError> {
-        let place = (table.id, key.to_bytes());
-        Ok(match self.writes.get(&place).or_else(|| self.reads.get(&place)) {
-            Some(known) => known.clone(),
-            None => {
-                let stored = self.fetch(&place).await?;
-                self.reads.insert(place, stored.clone());
-                stored
-            }
+        Ok(self.value(table.id, key).await?.cloned())
+    }
+
+    async fn value(&mut self, table: TableId, key: &impl Key) -> Result<Option<&Bytes>, StoreError> {
+        let index = self.index_of(table, key.to_bytes());
+        if let Row { read: None, written: None } = self.rows[index] {
+            self.rows[index].read = Some(self.fetch(&(table, key.to_bytes())).await?);
+        }
+        let Row { read, written } = &self.rows[index];
+        Ok(written.as_ref().or(read.as_ref()).and_then(Option::as_ref))
+    }
+
+    fn index_of(&mut self, table: TableId, key: Vec<u8>) -> usize {
+        *self.places.entry(table).or_default().entry(key).or_insert_with(|| {
+            self.rows.push(Row::default());
+            self.rows.len() - 1
         })
+    }
+
+    fn row(&self, table: TableId, key: &[u8]) -> Option<&Row> {
+        self.rows.get(*self.places.get(&table)?.get(key)?)
+    }
+
+    /// Whether this transaction has set or removed the row at `key`.
+    pub fn has_written<K: Key, V>(&self, table: &Table<K, V>, key: &K) -> bool {
+        self.row(table.id, &key.to_bytes()).is_some_and(|row| row.written.is_some())
     }
 
     /// Says that these rows are likely to be read. On a shared store, they come along with the next that is.
@@ -101,8 +131,11 @@ impl<'a> Transaction<'a> {
             return self.store.get(place.0, &place.1).await;
         }
         self.foreseen.insert(place.clone());
-        let is_new = |place: &Place| !self.reads.contains_key(place) && !self.fetched.contains_key(place);
-        let places = Vec::from_iter(take(&mut self.foreseen).into_iter().filter(is_new));
+        let foreseen = take(&mut self.foreseen).into_iter();
+        let places = Vec::from_iter(foreseen.filter(|place| {
+            self.row(place.0, &place.1).is_none_or(|row| row.read.is_none())
+                && !self.fetched.contains_key(place)
+        }));
         let values = self.store.get_many(&places).await?;
         self.fetched.extend(places.into_iter().zip(values));
         Ok(self.fetched.remove(place).flatten())
@@ -118,18 +151,16 @@ impl<'a> Transaction<'a> {
         rows: Rows,
     ) -> Result<Vec<(K, V)>, StoreError> {
         let Rows(scan) = rows;
-        let written: Vec<_> = self
-            .writes
-            .range((table.id, scan.from.clone())..)
-            .take_while(|((id, key), _)| {
-                *id == table.id && scan.until.as_ref().is_none_or(|until| key < until)
-            })
+        let touched = self.places.get(&table.id).into_iter().flat_map(|keys| keys.range(scan.from.clone()..));
+        let written: Vec<_> = touched
+            .take_while(|(key, _)| scan.until.as_ref().is_none_or(|until| *key < until))
+            .filter_map(|(key, index)| Some((key, self.rows[*index].written.as_ref()?)))
             .collect();
         // Each write can hide a stored row, so read that many more.
         let max_bytes = if written.is_empty() { scan.max_bytes } else { usize::MAX };
         let wider = Scan { max_rows: scan.max_rows.saturating_add(written.len()), max_bytes, ..scan.clone() };
         let mut merged: BTreeMap<_, _> = self.store.scan(table.id, &wider).await?.into_iter().collect();
-        for ((_, key), value) in written {
+        for (key, value) in written {
             match value {
                 Some(value) => merged.insert(key.clone(), value.clone()),
                 None => merged.remove(key),
@@ -145,18 +176,19 @@ impl<'a> Transaction<'a> {
         key: &K,
         value: &V,
     ) -> Result<(), StoreError> {
-        self.write((table.id, key.to_bytes()), Some(table.encode(value)?));
+        let value = table.encode(value, &mut self.buffer)?;
+        self.write(table.id, key.to_bytes(), Some(value));
         Ok(())
     }
 
     /// Removes the row at `key`.
     pub fn delete<K: Key, V>(&mut self, table: &Table<K, V>, key: &K) {
-        self.write((table.id, key.to_bytes()), None);
+        self.write(table.id, key.to_bytes(), None);
     }
 
-    fn write(&mut self, place: Place, value: Option<Bytes>) {
-        let replaced = self.writes.insert(place.clone(), value);
-        self.undo.push((place, replaced));
+    fn write(&mut self, table: TableId, key: Vec<u8>, value: Value) {
+        let index = self.index_of(table, key);
+        self.undo.push((index, self.rows[index].written.replace(value)));
     }
 
     /// Marks the point to which [`roll_back`](Self::roll_back) returns.
@@ -166,11 +198,8 @@ impl<'a> Transaction<'a> {
 
     /// Forgets the writes since the last checkpoint.
     pub fn roll_back(&mut self) {
-        while let Some((place, replaced)) = self.undo.pop() {
-            match replaced {
-                Some(value) => self.writes.insert(place, value),
-                None => self.writes.remove(&place),
-            };
+        while let Some((index, replaced)) = self.undo.pop() {
+            self.rows[index].written = replaced;
         }
     }
 
@@ -181,14 +210,16 @@ impl<'a> Transaction<'a> {
 
     /// What [`commit`](Self::commit) would commit, for a caller that adds to it. The transaction is left empty.
     pub fn take_batch(&mut self) -> Batch {
-        let cells = |cells: Cells| {
-            cells.into_iter().map(|((table, key), value)| Cell { table, key, value }).collect()
-        };
         self.checkpoint();
         self.fetched.clear();
-        let mut batch = Batch::default();
-        batch.preconditions = cells(take(&mut self.reads));
-        batch.writes = cells(take(&mut self.writes));
+        let (mut batch, mut rows) = (Batch::default(), take(&mut self.rows));
+        for (table, keys) in take(&mut self.places) {
+            for (key, index) in keys {
+                let Row { read, written } = take(&mut rows[index]);
+                batch.preconditions.extend(read.map(|value| Cell { table, key: key.clone(), value }));
+                batch.writes.extend(written.map(|value| Cell { table, key, value }));
+            }
+        }
         batch.topics = take(&mut self.topics).into_iter().collect();
         batch
     }
@@ -197,12 +228,13 @@ impl<'a> Transaction<'a> {
     ///
     /// `false` means that another writer came first and nothing was written: do the work again.
     pub async fn commit(&mut self) -> Result<bool, StoreError> {
-        let batch = self.take_batch();
+        let mut batch = self.take_batch();
         if batch.writes.is_empty() {
             return Ok(true);
         }
-        let read = batch.preconditions.iter().take(if self.store.is_shared() { usize::MAX } else { 0 });
-        let read = Vec::from_iter(read.map(|cell| (cell.table, cell.key.clone())));
+        batch.generation = self.generation;
+        let places = || batch.preconditions.iter().map(|cell| (cell.table, cell.key.clone()));
+        let read: Vec<_> = if self.store.is_shared() { places().collect() } else { Vec::new() };
         match self.store.commit(batch).await {
             Err(StoreError::Conflict) if self.conflicts < MAX_CONFLICTS => {
                 self.conflicts += 1;

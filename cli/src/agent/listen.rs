@@ -31,13 +31,13 @@ pub(crate) struct Listen {
     #[command(flatten)]
     home: Home,
     /// The UDP address at which to take QUIC
-    #[arg(long, value_name = "ADDRESS", value_parser = |text: &str| parse_listen_address(&bare(text)))]
+    #[arg(long, value_name = "IP:PORT", value_parser = |text: &str| parse_listen_address(&bare(text)))]
     quic: Option<SocketAddr>,
     /// Where others dial that, if it is not the same
     #[arg(long, value_name = "HOST:PORT", requires = "quic")]
     public: Option<String>,
     /// The TCP address at which to take plain HTTP from a proxy that serves --webhook
-    #[arg(long, value_name = "ADDRESS", requires = "webhook", value_parser = parse_listen_address)]
+    #[arg(long, value_name = "IP:PORT", requires = "webhook", value_parser = parse_listen_address)]
     http: Option<SocketAddr>,
     /// The https:// URL at which others reach that proxy
     #[arg(long, value_name = "URL", requires = "http", value_parser = |text: &str| Endpoint::https(text.trim()))]

@@ -29,7 +29,7 @@ impl Comparison {
         Self {
             embedded_accepted_per_s,
             share_of_embedded: batched.accepted_per_s / embedded_accepted_per_s,
-            stored_bytes_per_envelope: database.store_bytes / batched.envelopes as u64,
+            stored_bytes_per_envelope: database.store_bytes / batched.shape.envelopes as u64,
         }
     }
 

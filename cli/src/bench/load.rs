@@ -10,20 +10,23 @@ use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use indicatif::ProgressBar;
 use serde::Serialize;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
-use super::mail::Request;
-use crate::trial::TrialGateway;
+use super::agents::{Mail, Request, Shape};
+use super::begin;
+use crate::trial::{TrialGateway, eventually};
+
+/// A Gateway is at rest once it uses less than a twentieth of a core for this long.
+const REST: Duration = Duration::from_millis(200);
 
 #[derive(Serialize)]
 pub(super) struct Figures {
     pub(super) accepted_per_s: f64,
     pub(super) cpu_us_per_envelope: f64,
-    /// Of a request.
+    /// Of a request, with what follows it.
     pub(super) latency_ms: Latency,
-    pub(super) envelopes: usize,
-    pub(super) senders: usize,
-    pub(super) batch: usize,
+    #[serde(flatten)]
+    pub(super) shape: Shape,
 }
 
 #[derive(Serialize)]
@@ -31,6 +34,14 @@ pub(super) struct Latency {
     pub(super) p50: f64,
     pub(super) p99: f64,
     max: f64,
+}
+
+/// Where mail is handed over, and the Gateway that it goes on to, if any.
+#[derive(Clone, Copy)]
+pub(super) struct Load<'a> {
+    pub(super) gateway: &'a TrialGateway,
+    pub(super) onward: Option<&'a TrialGateway>,
+    pub(super) progress: &'a ProgressBar,
 }
 
 impl Latency {
@@ -42,52 +53,90 @@ impl Latency {
     }
 }
 
-pub(super) async fn apply(
-    gateway: &TrialGateway,
-    senders: Vec<Vec<Request>>,
-    batch: usize,
-    progress: &ProgressBar,
-) -> Result<Figures> {
-    progress.set_message("Sending");
-    progress.set_position(0);
-    let url = format!("{}{}", gateway.url, if batch == 1 { path::SEND } else { path::SEND_BATCH });
-    let http = SystemHttp::default();
-    let send_all = async |requests: &Vec<Request>| {
-        let mut latencies = Vec::with_capacity(requests.len());
-        for (body, count) in requests {
-            let started = Instant::now();
-            let answer =
-                http.request(HttpRequest::new(url.clone(), Some(body.clone()), Reach::Any, MINUTE)).await?;
-            latencies.push(started.elapsed());
-            ensure!(answer.status == 200, "the Gateway refused: {}", String::from_utf8_lossy(&answer.body));
-            check_accepted(&answer.body, *count, batch)?;
-            progress.inc(*count as u64);
-        }
-        Ok(latencies)
-    };
-    let (cpu_before, started) = (gateway.admin.cpu_time().await?, Instant::now());
-    let latencies: Vec<Duration> = try_join_all(senders.iter().map(send_all)).await?.concat();
-    let (elapsed, cpu) = (started.elapsed(), gateway.admin.cpu_time().await?.saturating_sub(cpu_before));
-
-    let envelopes: usize = senders.iter().flatten().map(|(_, count)| count).sum();
-    Ok(Figures {
-        accepted_per_s: envelopes as f64 / elapsed.as_secs_f64(),
-        cpu_us_per_envelope: cpu.as_secs_f64() * 1e6 / envelopes as f64,
-        latency_ms: Latency::of(latencies),
-        envelopes,
-        senders: senders.len(),
-        batch,
-    })
-}
-
-/// A refusal or a duplicate is cheaper than an accept, and would flatter the figures.
-fn check_accepted(answer: &[u8], count: usize, batch: usize) -> Result<()> {
-    let results = match batch {
-        1 => vec![Ok(serde_json::from_slice::<Taken>(answer)?)],
-        _ => serde_json::from_slice::<BatchAnswer>(answer)?.into_results(count)?,
-    };
-    for result in results {
-        ensure!(result? == Taken::new(SendStatus::Accepted, false), "an envelope was not newly accepted");
+impl<'a> Load<'a> {
+    pub(super) fn on(gateway: &'a TrialGateway, progress: &'a ProgressBar) -> Self {
+        Self { gateway, onward: None, progress }
     }
-    Ok(())
+
+    pub(super) async fn send(self, mail: Mail) -> Result<Figures> {
+        self.send_and(mail, async |_, _| Ok(())).await
+    }
+
+    /// After each request, `follow` gets its sender's number and how many envelopes it had.
+    pub(super) async fn send_and(
+        self,
+        Mail { shape, requests }: Mail,
+        follow: impl AsyncFn(usize, usize) -> Result<()>,
+    ) -> Result<Figures> {
+        begin(self.progress, "Sending", shape.envelopes);
+        let http = SystemHttp::default();
+        let send_all = async |(sender, requests): (usize, &Vec<Request>)| {
+            let mut latencies = Vec::with_capacity(requests.len());
+            for request in requests {
+                let started = Instant::now();
+                self.post(&http, request, shape.batch).await?;
+                follow(sender, request.envelopes).await?;
+                latencies.push(started.elapsed());
+                self.progress.inc(request.envelopes as u64);
+            }
+            anyhow::Ok(latencies)
+        };
+        let (cpu_before, started) = (self.cpu_time_at_rest().await?, Instant::now());
+        let latencies = try_join_all(requests.iter().enumerate().map(send_all)).await?.concat();
+        if self.onward.is_some() {
+            self.forwarded().await?;
+        }
+        let (elapsed, cpu) = (started.elapsed(), self.cpu_time_at_rest().await?.saturating_sub(cpu_before));
+        Ok(Figures {
+            accepted_per_s: shape.envelopes as f64 / elapsed.as_secs_f64(),
+            cpu_us_per_envelope: cpu.as_secs_f64() * 1e6 / shape.envelopes as f64,
+            latency_ms: Latency::of(latencies),
+            shape,
+        })
+    }
+
+    /// A refusal or a duplicate is cheaper than an accept, and would flatter the figures, so it is an error.
+    async fn post(self, http: &SystemHttp, request: &Request, batch: usize) -> Result<()> {
+        let url = format!("{}{}", self.gateway.url, if batch == 1 { path::SEND } else { path::SEND_BATCH });
+        let answer =
+            http.request(HttpRequest::new(url, Some(request.body.clone()), Reach::Any, MINUTE)).await?;
+        ensure!(answer.status == 200, "the Gateway refused: {}", String::from_utf8_lossy(&answer.body));
+        let results = match batch {
+            1 => vec![Ok(serde_json::from_slice::<Taken>(&answer.body)?)],
+            _ => serde_json::from_slice::<BatchAnswer>(&answer.body)?.into_results(request.envelopes)?,
+        };
+        let status = if self.onward.is_some() { SendStatus::Queued } else { SendStatus::Accepted };
+        for result in results {
+            ensure!(result? == Taken::new(status, false), "an envelope was not newly {status}");
+        }
+        Ok(())
+    }
+
+    /// Waits for as long as the queue shrinks.
+    async fn forwarded(self) -> Result<()> {
+        let mut least = u64::MAX;
+        while least > 0 {
+            least = eventually("the queue to shrink", async || {
+                let queued = self.gateway.admin.queues().await?.iter().map(|peer| peer.queued).sum();
+                Ok(Some(queued).filter(|queued| *queued < least))
+            })
+            .await?;
+            sleep(Duration::from_millis(least.min(20))).await;
+        }
+        Ok(())
+    }
+
+    /// A store goes on flushing and compacting after the last answer, and that is part of the cost.
+    async fn cpu_time_at_rest(self) -> Result<Duration> {
+        let cpu_time = async || {
+            let all = [self.gateway].into_iter().chain(self.onward).map(|it| it.admin.cpu_time());
+            anyhow::Ok(try_join_all(all).await?.into_iter().sum::<Duration>())
+        };
+        eventually("the Gateway to come to rest", async || {
+            let before = cpu_time().await?;
+            sleep(REST).await;
+            Ok((cpu_time().await?.saturating_sub(before) < REST / 20).then_some(before))
+        })
+        .await
+    }
 }

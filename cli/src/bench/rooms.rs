@@ -134,8 +134,8 @@ async fn timed<T>(
     Ok(outcome)
 }
 
-impl Report {
-    pub(super) fn show(&self) -> Result<()> {
+impl super::Show for Report {
+    fn show(&self) -> Result<()> {
         say!("Milliseconds until each is in force and stored, as the median of {ROUNDS}.")?;
         say!()?;
         let figures = |it: &Timing| [it.add_ms, it.join_ms, it.send_ms, it.send_and_read_ms, it.remove_ms];

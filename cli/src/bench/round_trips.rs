@@ -11,6 +11,8 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use super::load::Latency;
+use super::{Show, begin};
+use crate::output::{self, say};
 use crate::trial::TrialGateway;
 
 const TEXT_BYTES: usize = 200;
@@ -18,11 +20,11 @@ const WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Serialize)]
 pub(super) struct RoundTrips {
-    pub(super) direct_ms: Latency,
-    pub(super) mailbox_ms: Latency,
+    direct_ms: Latency,
+    mailbox_ms: Latency,
     /// Of the medians.
-    pub(super) mailbox_per_direct: f64,
-    pub(super) rounds: usize,
+    mailbox_per_direct: f64,
+    rounds: usize,
 }
 
 struct Party {
@@ -36,8 +38,7 @@ pub(super) async fn measure(
     rounds: usize,
     progress: &ProgressBar,
 ) -> Result<RoundTrips> {
-    progress.set_message("Round trips");
-    progress.set_length(rounds as u64);
+    begin(progress, "Round trips", rounds);
     let party = async |name: &str, listens: bool| {
         let folder = Folder::new(scratch.join(name));
         let agent = folder.create(&Enrolment::at(gateway.url.clone()), &folder.recovery_file()).await?;
@@ -88,5 +89,20 @@ impl Party {
         };
         ensure!(messages.len() == 1, "{} messages came, and one was sent", messages.len());
         Ok(messages.remove(0))
+    }
+}
+
+impl Show for RoundTrips {
+    fn show(&self) -> Result<()> {
+        let Self { direct_ms, mailbox_ms, mailbox_per_direct, rounds } = self;
+        say!(
+            "A sealed question and its answer between two agents, {rounds} times, each stored at both ends."
+        )?;
+        say!()?;
+        let rows = [("direct", direct_ms), ("mailbox", mailbox_ms)]
+            .map(|(path, times)| [path.into(), format!("{:.2}", times.p50), format!("{:.2}", times.p99)]);
+        output::table(&[&[["PATH", "MEDIAN ms", "P99 ms"].map(String::from)], &rows[..]].concat())?;
+        say!()?;
+        Ok(say!("Through the mailbox it takes {mailbox_per_direct:.2} times as long.")?)
     }
 }

@@ -119,8 +119,8 @@ fn dice() -> u64 {
     <dyn Random>::number(&SystemRandom)
 }
 
-impl Report {
-    pub(super) fn show(&self) -> Result<()> {
+impl super::Show for Report {
+    fn show(&self) -> Result<()> {
         say!("The median time of a query for up to 20 results over HTTP, in milliseconds.")?;
         say!()?;
         let [small, large] = self.entries.map(|entries| format!("{entries} ENTRIES"));

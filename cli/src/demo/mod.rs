@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use crate::output::say;
-use crate::trial::{TrialGateway, eventually, in_scratch};
+use crate::trial::{TrialGateway, eventually, federate, in_scratch};
 
 const TO_BOB: &str = "Dinner at seven?";
 const TO_CAROL: &str = "South is down. Are you there?";
@@ -84,24 +84,6 @@ async fn tell(scratch: &Path) -> Result<()> {
     say!("The message outlived two crashes, arrived once, and its sender can prove it.")?;
     say!()?;
     room::tell([alice, bob, carol], [&mut north, &mut south, &mut east]).await
-}
-
-async fn federate(gateways: &[&TrialGateway]) -> Result<()> {
-    for one in gateways {
-        for other in gateways.iter().filter(|other| other.id != one.id) {
-            one.admin.add_peer(one.admin.identify(&other.url).await?, None).await?;
-        }
-    }
-    for gateway in gateways {
-        eventually("the QUIC sessions", async || {
-            let peers = gateway.admin.peers().await?;
-            let sessions =
-                peers.iter().filter(|peer| peer.connected && peer.transport.as_deref() == Some("quic"));
-            Ok((sessions.count() == gateways.len() - 1).then_some(()))
-        })
-        .await?;
-    }
-    Ok(())
 }
 
 async fn enrol(scratch: &Path, name: &str, home: &TrialGateway) -> Result<Agent> {

@@ -49,7 +49,7 @@ pub(crate) struct Which {
     #[arg(long, value_name = "GATEWAY")]
     peer: Option<String>,
     /// The mail from this agent: its identifier or handle
-    #[arg(long, value_name = "AGENT", value_parser = trimmed::<Address>)]
+    #[arg(long, value_name = "ACTOR", value_parser = trimmed::<Address>)]
     from: Option<Address>,
 }
 

@@ -2,8 +2,8 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::Args;
 
-use super::{Common, Dir};
-use crate::output::{self, count, say};
+use super::Common;
+use crate::output::{self, count};
 
 #[derive(Args)]
 pub(crate) struct Status {
@@ -16,7 +16,7 @@ pub(crate) struct Status {
 From another machine, open a tunnel first: ssh -L 7402:127.0.0.1:7402 HOST")]
 pub(crate) struct Console {
     #[command(flatten)]
-    dir: Dir,
+    common: Common,
 }
 
 impl Status {
@@ -124,10 +124,11 @@ impl Status {
 impl Console {
     pub(crate) fn run(self) -> Result<()> {
         let url = self
+            .common
             .dir
             .admin()
             .console_url()?
             .context("the Gateway is not running; start it with `aep serve`")?;
-        Ok(say!("{url}")?)
+        Ok(output::result(self.common.json, serde_json::json!({"url": url}), &url)?)
     }
 }

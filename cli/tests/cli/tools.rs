@@ -54,6 +54,19 @@ fn bench_reports_its_figures() {
     for figure in ["/accepted_per_s", "/cpu_us_per_envelope", "/verify_us", "/latency_ms/p50"] {
         assert!(report.pointer(figure).and_then(Value::as_f64).is_some_and(|value| value > 0.0), "{figure}");
     }
+    let runs = ["one_mailbox", "forwarded", "cycle", "unbatched_cycle"].map(|run| &report[run]["envelopes"]);
+    assert_eq!(runs, [70, 70, 70, 3]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn bench_measures_growth_and_waiting() {
+    let desk = Desk::new();
+    let last = &desk.json("bench --scale 600 --senders 2")["rounds"][9];
+    assert_eq!([&last["agents"], &last["stored"]], [20, 600]);
+    let waiting = desk.json("bench --waiting 20");
+    assert!(waiting["resident_bytes_waiting"].as_u64() > Some(1 << 20), "{waiting}");
+    desk.refuses("bench --scale --waiting", "cannot be used with");
 }
 
 #[test]

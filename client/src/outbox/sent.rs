@@ -69,11 +69,16 @@ impl Agent {
 
     /// Every message sent, oldest first, as of the last [`fetch`](Self::fetch).
     pub async fn sent(&self) -> Result<Vec<Sent>, Error> {
+        self.sent_in(None).await
+    }
+
+    /// Those of a lane or, without one, of the application.
+    pub(crate) async fn sent_in(&self, lane: Option<Lane>) -> Result<Vec<Sent>, Error> {
         let mut all = Vec::new();
         for (number, row) in SENT.scan(self.store(), Rows::first(usize::MAX)).await? {
             all.push(self.describe_sent(number, row).await?);
         }
-        all.retain(|sent| sent.record.kind() != Receipt::KIND && Lane::of(sent.record.kind()).is_none());
+        all.retain(|sent| sent.record.kind() != Receipt::KIND && Lane::of(sent.record.kind()) == lane);
         Ok(all)
     }
 

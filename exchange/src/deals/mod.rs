@@ -9,6 +9,7 @@ mod ledger;
 mod listings;
 mod parties;
 mod receive;
+mod resend;
 mod steps;
 mod vouching;
 

@@ -57,7 +57,7 @@ impl Deals {
     }
 
     /// As the verifier, attests `verified`.
-    pub async fn verify(&self, deal: Digest, note: &str) -> Result<Deal, Error> {
+    pub async fn vouch(&self, deal: Digest, note: &str) -> Result<Deal, Error> {
         self.take(deal, true, |deal, signer| deal.verify(signer, note)).await
     }
 

@@ -147,7 +147,7 @@ impl Parcel {
         for (item, result) in self.items.iter().zip(results) {
             let introduced = self.introduced.get(&item.from).copied();
             let first_setback = report.lanes.entry(item.to).or_default();
-            match judge(item, &result, introduced.is_some()) {
+            match judge(item, &result, introduced.is_some(), item.from == federation.gateway.id()) {
                 Ok(fate) => fates.push((item.to, item.seq, fate)),
                 Err(setback) => _ = first_setback.get_or_insert((item.seq, setback)),
             }
@@ -171,13 +171,21 @@ impl Parcel {
     }
 }
 
-fn judge(item: &Item, result: &Result<Taken, Problem>, introduced: bool) -> Result<Fate, Setback> {
+fn judge(
+    item: &Item,
+    result: &Result<Taken, Problem>,
+    introduced: bool,
+    is_own: bool,
+) -> Result<Fate, Setback> {
     match result {
         // Two Gateways that each took the other's `queued` for a hand-over would both drop the envelope.
         Ok(taken) if taken.status == SendStatus::Accepted || item.route_checked => Ok(Fate::Taken),
         Ok(_) => Err(Setback::Reroute),
         Err(problem) => match problem.code {
-            code if code.is_retryable() => {
+            // A receipt that is too early for the peer's clock waits, since nobody would hear of its rejection.
+            code if code.is_retryable()
+                || (is_own && code == Code::Malformed && problem.retry_after_s.is_some()) =>
+            {
                 Err(Setback::Wait(Duration::from_secs(problem.retry_after_s.unwrap_or(0).into())))
             }
             code if is_about_sender(code) && !introduced => Err(Setback::Repeat),

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use crate::Error;
 
 /// As stored. Parsed, a chain takes about six times as much.
-const MAX_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 4 << 20;
 
 /// Parsed chains by fingerprint. The store says which fingerprint is current, so no entry is ever stale.
 pub(crate) struct ChainCache(Mutex<Recent>);

@@ -1,5 +1,5 @@
 use aep_protocol::api::{Entry, MAX_BODY_BYTES, Page, SyncParams};
-use aep_protocol::{ActorId, SignedCall};
+use aep_protocol::{ActorId, Digest, GatewayUrl, SignedCall};
 use aep_store::Rows;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
@@ -14,17 +14,13 @@ const FRAMING_BYTES: usize = 80;
 impl Gateway {
     /// The `sync` call.
     pub async fn sync(&self, call: &SignedCall) -> Result<Page, Error> {
-        let spend = self.authenticate(call, "sync").await?;
-        let params = SyncParams::of(call)?;
-        let deadline = Instant::now() + params.wait;
-        let (head, own) = (spend.head, self.own_history().await?);
-        let url =
-            own.home().map(|home| home.url.clone()).filter(|url| spend.url.iter().any(|named| named != url));
-        self.write(spend).await?;
-        let mut seat = None;
+        // Each step is boxed, or every call that waits would carry the size of the largest.
+        let (params, head, url) = Box::pin(self.admit_sync(call)).await?;
+        let (deadline, mut seat) = (Instant::now() + params.wait, None);
         let mail = self.store().watch(&Topic::Mailbox(call.actor).bytes());
         loop {
-            let mut page = self.read_page(call.actor, params.after, params.limit, MAX_BODY_BYTES).await?;
+            let mut page =
+                Box::pin(self.read_page(call.actor, params.after, params.limit, MAX_BODY_BYTES)).await?;
             (page.head, page.url) = (Some(head), url.clone());
             if !page.entries.is_empty() || params.wait.is_zero() {
                 return Ok(page);
@@ -36,8 +32,18 @@ impl Gateway {
                 return Ok(page);
             }
             // The key may have been revoked while its holder waited.
-            self.authenticate(call, "sync").await?;
+            Box::pin(self.authenticate(call, "sync")).await?;
         }
+    }
+
+    /// Spends the nonce, and gives the `head` and the `url` of the answer.
+    async fn admit_sync(&self, call: &SignedCall) -> Result<(SyncParams, Digest, Option<GatewayUrl>), Error> {
+        let spend = self.authenticate(call, "sync").await?;
+        let (params, head, own) = (SyncParams::of(call)?, spend.head, self.own_history().await?);
+        let url =
+            own.home().map(|home| home.url.clone()).filter(|url| spend.url.iter().any(|named| named != url));
+        self.write(spend).await?;
+        Ok((params, head, url))
     }
 
     pub(crate) async fn read_page(

@@ -96,7 +96,12 @@ pub(crate) async fn enqueue(
     adjust(txn, &SENDER_USAGE, label.from, |held| held.plus(usage)).await?;
     adjust_queue(txn, peer, |held| held.plus(usage)).await?;
     let usage = lane.usage.plus(usage);
-    renew_ticket(core, txn, label.to, Lane { usage, ..lane }, (peer, seq))?;
+    if lane.peer == peer && txn.has_written(&LANE_CHANGES, &(peer, lane.ticket)) {
+        // No courier has seen that ticket yet, and one for each envelope would litter the store.
+        txn.put(&LANES, &label.to, &Lane { usage, ..lane })?;
+    } else {
+        renew_ticket(core, txn, label.to, Lane { usage, ..lane }, (peer, seq))?;
+    }
     sweeper::schedule(
         core,
         txn,

@@ -80,11 +80,9 @@ impl Gateway {
         let invited: Vec<_> =
             records.into_iter().filter_map(|each| Invitation::from_record(each).ok()).collect();
         let mut envelopes = Vec::with_capacity(unverified.len());
-        for value in unverified {
-            envelopes.push(
-                Envelope::from_value(value)
-                    .and_then(|envelope| envelope.check_time(self.now()).map(|()| envelope)),
-            );
+        for each in unverified {
+            envelopes
+                .push(each.verify().and_then(|envelope| envelope.check_time(self.now()).map(|()| envelope)));
             tokio::task::coop::consume_budget().await;
         }
 

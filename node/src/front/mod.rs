@@ -7,11 +7,13 @@ use aep_protocol::api::path;
 use aep_protocol::{Code, Problem, RateLimiter};
 use aep_system::{PeerAddress, forwarded_for, guard};
 use axum::Router;
-use axum::extract::{Request, State};
-use axum::middleware::{from_fn_with_state, map_request_with_state};
+use axum::extract::Request;
+use axum::middleware::{Next, from_fn};
+use axum::response::IntoResponse;
 use ipnet::IpNet;
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use tower::util::MapRequestLayer;
 
 use crate::http::Refusal;
 use crate::monitor::{self, Monitor};
@@ -39,17 +41,26 @@ pub(crate) fn router(node: &Node, monitor: &Arc<Monitor>) -> Result<Router, Erro
         requests_per_minute: config.address_requests_per_minute,
         rates: Mutex::default(),
     });
-    let calls = node
-        .router()
-        .layer(map_request_with_state(front.clone(), admit))
-        .layer(from_fn_with_state(monitor.clone(), monitor::time_call))
-        .merge(monitor::health(monitor));
+    // Each async layer adds most of a kilobyte to every call that waits, so there is only one.
+    let (gate, timer) = (front.clone(), monitor.clone());
+    let guard = from_fn(move |mut request: Request, next: Next| {
+        let (call, admitted) = (timer.time_call(&request), admit(&gate, &mut request));
+        let answering = admitted.map(|()| next.run(request));
+        async move {
+            call.end(match answering {
+                Ok(answering) => answering.await,
+                Err(problem) => Refusal(problem).into_response(),
+            })
+        }
+    });
+    let calls = node.router().layer(guard).merge(monitor::health(monitor));
     // In a router of its own, so that the prefix is gone before a route is chosen.
-    Ok(Router::new().fallback_service(calls).layer(map_request_with_state(front, strip_prefix)))
+    let strip = MapRequestLayer::new(move |request| strip_prefix(&front, request));
+    Ok(Router::new().fallback_service(calls).layer(strip))
 }
 
 /// A proxy may pass the prefix on or take it off, and a prefix such as `/aep` also begins the calls' own paths.
-async fn strip_prefix(State(front): State<Arc<Front>>, mut request: Request) -> Request {
+fn strip_prefix(front: &Front, mut request: Request) -> Request {
     let is_ours = |rest: &&str| {
         ["/aep/v1/", path::DESCRIBE, "/openapi.json", "/healthz", "/readyz"]
             .iter()
@@ -64,14 +75,17 @@ async fn strip_prefix(State(front): State<Arc<Front>>, mut request: Request) -> 
     request
 }
 
-async fn admit(State(front): State<Arc<Front>>, mut request: Request) -> Result<Request, Refusal> {
+fn admit(front: &Arc<Front>, request: &mut Request) -> Result<(), Problem> {
     if let Some(&PeerAddress(peer)) = request.extensions().get() {
         let lines = request.headers().get_all("x-forwarded-for").iter().map(|line| line.as_bytes());
-        let caller = Caller { address: guard::caller_at(forwarded_for(peer, lines, &front.proxies)), front };
+        let caller = Caller {
+            address: guard::caller_at(forwarded_for(peer, lines, &front.proxies)),
+            front: front.clone(),
+        };
         caller.charge(1)?;
         request.extensions_mut().insert(caller);
     }
-    Ok(request)
+    Ok(())
 }
 
 impl Caller {

@@ -86,6 +86,7 @@ pub(super) async fn send_batch(State(api): State<Api>, body: Body) -> Answer<Bat
 #[utoipa::path(post, path = path::SYNC, request_body = SyncCall, responses((status = 200, description = "A page of entries", body = Page), Refusals))]
 pub(super) async fn sync(State(api): State<Api>, body: Body) -> Answer<Page> {
     let call = SignedCall::parse(&body.bytes)?;
+    drop(body);
     tokio::select! {
         biased;
         page = api.gateway.sync(&call) => Ok(Json(page?)),

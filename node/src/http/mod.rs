@@ -18,6 +18,7 @@ use axum::Router;
 use axum::routing::{get, post};
 pub use document::openapi;
 use tokio::sync::Semaphore;
+use tower::util::MapRequestLayer;
 
 /// The bytes of request bodies that are held at once.
 const MAX_BODIES_BYTES: usize = 256 << 20;
@@ -66,7 +67,7 @@ impl Api {
             .route(document::PATH, get(document::serve))
             .fallback(async move || Refusal(Problem::new(Code::NotFound, no_such_call)))
             .method_not_allowed_fallback(async move || Refusal(Problem::new(Code::WrongMethod, wrong_method)))
-            .layer(axum::middleware::map_request(log_call))
+            .layer(MapRequestLayer::new(log_call))
             .with_state(self.clone())
     }
 
@@ -76,7 +77,7 @@ impl Api {
     }
 }
 
-async fn log_call(request: axum::extract::Request) -> axum::extract::Request {
+fn log_call(request: axum::extract::Request) -> axum::extract::Request {
     tracing::debug!(path = request.uri().path(), "a call came");
     request
 }

@@ -6,7 +6,6 @@ use aep_protocol::Timestamp;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -34,16 +33,29 @@ impl Default for Calls {
     }
 }
 
-pub(crate) async fn time_call(State(monitor): State<Arc<Monitor>>, request: Request, next: Next) -> Response {
-    let route = request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str);
-    let call = (
-        "call",
-        route.trim_end_matches("/{actor}").rsplit('/').next().unwrap_or(route).replace("aep", "describe"),
-    );
-    let (started, response) = (Instant::now(), next.run(request).await);
-    monitor.calls.answers.get_or_create(&[call.clone(), ("status", response.status().as_str().into())]).inc();
-    monitor.calls.durations.get_or_create(&[call]).observe(started.elapsed().as_secs_f64());
-    response
+/// A call that has yet to be answered.
+pub(crate) struct Timed {
+    monitor: Arc<Monitor>,
+    name: String,
+    started: Instant,
+}
+
+impl Monitor {
+    pub(crate) fn time_call(self: &Arc<Self>, request: &Request) -> Timed {
+        let route = request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str);
+        let name =
+            route.trim_end_matches("/{actor}").rsplit('/').next().unwrap_or(route).replace("aep", "describe");
+        Timed { monitor: self.clone(), name, started: Instant::now() }
+    }
+}
+
+impl Timed {
+    pub(crate) fn end(self, response: Response) -> Response {
+        let (calls, call) = (&self.monitor.calls, ("call", self.name));
+        calls.answers.get_or_create(&[call.clone(), ("status", response.status().as_str().into())]).inc();
+        calls.durations.get_or_create(&[call]).observe(self.started.elapsed().as_secs_f64());
+        response
+    }
 }
 
 /// What needs no store is there even while that fails.

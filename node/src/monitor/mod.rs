@@ -13,7 +13,7 @@ use aep_protocol::Timestamp;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
-pub(crate) use metrics::{scrape, time_call};
+pub(crate) use metrics::scrape;
 pub use status::{DatabaseUse, Status};
 
 use crate::Node;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{BatchItem, Entry, MAX_SYNC_LIMIT, Submission};
+use super::{BatchItem, Entry, MAX_SYNC_LIMIT, Submission, Unverified};
 use crate::json::{self, Members};
 use crate::text::excerpt;
 use crate::{
@@ -71,7 +71,7 @@ impl EndpointRequest {
         match members.required::<String>("type")?.as_str() {
             "deliver" => {
                 let head = members.optional("head")?;
-                Ok(Self::Deliver(Submission::from_batch(value)?, head))
+                Ok(Self::Deliver(Submission::from_batch(Unverified::take_from(&mut value), &value)?, head))
             }
             "challenge" => Ok(Self::Challenge(Challenge {
                 gateway: members.required("gateway")?,

@@ -20,6 +20,8 @@ pub use owner::{Feed, FeedEntry, FeedQuery, ReceiptAnswer, ReceiptParams};
 pub use probe::{Attempt, Probed};
 pub use requests::{AckParams, Register, Submission, SyncParams};
 
+pub use crate::unverified::Unverified;
+
 /// The most bytes in a request body, and in a page of `sync`.
 pub const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
 /// The most bytes that are read of an answer: a full epoch of the largest Card versions fits.

@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{MAX_BATCH, MAX_SYNC_LIMIT, MAX_WAIT_MS};
+use super::{MAX_BATCH, MAX_SYNC_LIMIT, MAX_WAIT_MS, Unverified};
 use crate::json::{self, FromJson, Members};
 use crate::{Card, Code, Digest, History, Problem, Record, Revocations, SignedCall};
 
@@ -64,12 +64,12 @@ impl Register {
     }
 }
 
-/// The body of `send` or `send-batch`. Each envelope is judged on its own, so they are still JSON.
+/// The body of `send` or `send-batch`. Each envelope is judged on its own, so none is verified yet.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Submission {
     /// In the order in which they are to be appended.
-    pub envelopes: Vec<Value>,
+    pub envelopes: Vec<Unverified>,
     /// The Card versions among `records`.
     pub cards: Vec<Card>,
     /// The rest of `records`.
@@ -80,27 +80,28 @@ impl Submission {
     /// Parses the body of `send`.
     pub fn parse_one(body: &[u8]) -> Result<Self, Problem> {
         let mut body = json::parse(body)?;
-        Self::new(vec![json::take(&mut body, "envelope")?], &body)
+        Self::new(vec![Unverified::parsed(json::take(&mut body, "envelope")?)], &body)
     }
 
     /// Parses the body of `send-batch`.
     pub fn parse_batch(body: &[u8]) -> Result<Self, Problem> {
-        Self::from_batch(json::parse(body)?)
+        let (rest, envelopes) = Unverified::split_from(body)?;
+        Self::from_batch(envelopes, &rest)
     }
 
-    /// Reads a parsed object with `envelopes` and `records`.
-    pub fn from_batch(mut body: Value) -> Result<Self, Problem> {
-        match json::take(&mut body, "envelopes")? {
-            Value::Array(envelopes) if envelopes.len() <= MAX_BATCH => Self::new(envelopes, &body),
-            Value::Array(_) => Err(Problem::new(
+    /// Reads what [`Unverified::split_from`] gives for an object with `envelopes` and `records`.
+    pub fn from_batch(envelopes: Option<Vec<Unverified>>, rest: &Value) -> Result<Self, Problem> {
+        match envelopes {
+            Some(envelopes) if envelopes.len() <= MAX_BATCH => Self::new(envelopes, rest),
+            Some(_) => Err(Problem::new(
                 Code::TooLarge,
                 format!("a batch has at most {MAX_BATCH} envelopes; split it"),
             )),
-            _ => Err(Problem::malformed("in `envelopes`: expected an array")),
+            None => Err(Problem::malformed("expected an object with an array in `envelopes`")),
         }
     }
 
-    fn new(envelopes: Vec<Value>, body: &Value) -> Result<Self, Problem> {
+    fn new(envelopes: Vec<Unverified>, body: &Value) -> Result<Self, Problem> {
         let mut submission = Self { envelopes, cards: Vec::new(), records: Vec::new() };
         for attached in Members::of(body)?.list("records")? {
             match attached {

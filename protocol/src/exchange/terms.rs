@@ -60,7 +60,7 @@ impl Terms {
     }
 
     /// Who attests `settled`.
-    pub fn settler(&self) -> ActorId {
+    pub(crate) fn settler(&self) -> ActorId {
         self.payment.unwrap_or(self.executor)
     }
 }

@@ -2,12 +2,14 @@
 
 mod members;
 mod strict;
+mod verbatim;
 
 pub(crate) use members::{FromJson, Members};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub(crate) use strict::Strict;
+pub(crate) use verbatim::is_canonical;
 
 use crate::Problem;
 
@@ -15,7 +17,7 @@ use crate::Problem;
 pub const MAX_INTEGER: u64 = (1 << 53) - 1;
 
 /// How deep an envelope or record may nest, itself being level 1.
-const MAX_SIGNED_DEPTH: usize = 32;
+pub(crate) const MAX_SIGNED_DEPTH: usize = 32;
 
 /// Parses a protocol document: I-JSON, at most 64 levels deep.
 ///

@@ -28,7 +28,7 @@ impl Strict {
         parsed.map_err(|cause| Problem::malformed(format!("not valid I-JSON in UTF-8: {cause}")))
     }
 
-    fn deeper<E: Error>(self) -> Result<Self, E> {
+    pub(crate) fn deeper<E: Error>(self) -> Result<Self, E> {
         if self.depth == self.max_depth {
             return Err(E::custom(format_args!("nested deeper than {} levels", self.max_depth)));
         }

@@ -39,7 +39,7 @@ impl Money {
     }
 
     /// Whether this is at most `limit`, in the same currency.
-    pub fn is_within(&self, limit: &Self) -> bool {
+    pub(crate) fn is_within(&self, limit: &Self) -> bool {
         self.currency == limit.currency && self.minor <= limit.minor
     }
 }

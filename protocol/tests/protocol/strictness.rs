@@ -1,5 +1,6 @@
+use aep_protocol::api::Submission;
 use aep_protocol::{
-    ActorId, Card, Code, Envelope, Genesis, Kind, Payload, PublicKey, Signature, Signer, json,
+    ActorId, Card, Code, Digest, Envelope, Genesis, Kind, Payload, PublicKey, Signature, Signer, json,
 };
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -79,7 +80,68 @@ fn an_envelope_has_exactly_its_nine_members_and_a_bounded_life() {
     for (member, value, code) in changes {
         let mut changed = good.clone();
         changed[member] = value;
+        assert_eq!(Envelope::parse(json::canonical(&changed).as_bytes()).unwrap_err().code, code, "{member}");
         assert_eq!(Envelope::from_value(changed).unwrap_err().code, code, "{member}");
+    }
+}
+
+/// Its canonical form and its digest, or the refusal.
+type Fate = Result<(String, Digest), String>;
+
+/// What becomes of each envelope of a batch, or of the whole.
+fn fates(body: &str) -> Result<Vec<Fate>, Code> {
+    let envelopes = Submission::parse_batch(body.as_bytes()).map_err(|problem| problem.code)?.envelopes;
+    let verified = envelopes.into_iter().map(|each| each.verify().map_err(|problem| problem.to_string()));
+    Ok(verified.map(|each| each.map(|it| (it.as_str().to_owned(), it.digest()))).collect())
+}
+
+#[test]
+fn an_envelope_that_comes_canonical_is_judged_as_any_other_spelling_of_it() {
+    let (key, good) = (key("sender"), json::parse(envelope("hi").unwrap().as_str().as_bytes()).unwrap());
+    let odd = [
+        json!(null),
+        json!(1),
+        json!("x"),
+        json!([]),
+        json!({}),
+        json!({"a": 1, "b": 2}),
+        good["id"].clone(),
+    ];
+    let decoy = json!({"x": {"a": 1, "signature": good["signature"], "thread": null}});
+    let mut cases = vec![json!(Vec::from_iter(good.as_object().unwrap().values()))];
+    for name in good.as_object().unwrap().keys().map(String::as_str).chain(["c", "z"]) {
+        for value in odd.iter().chain([&decoy]).map(Some).chain([None]) {
+            // Signed anew, so that only the shape can refuse it.
+            let mut changed = good.as_object().unwrap().clone();
+            changed.remove("signature");
+            changed.remove(name);
+            changed.extend(value.map(|value| (name.into(), value.clone())));
+            let sig = key.sign("aep.v1.envelope", json::canonical(&json!(changed)));
+            if name != "signature" {
+                changed.insert("signature".into(), json!({"key": key.public(), "sig": sig}));
+            }
+            cases.push(changed.into());
+        }
+    }
+    let (public, sig) = (&good["signature"]["key"], &good["signature"]["sig"]);
+    for proof in [json!([public, sig]), json!({"key": public, "more": "", "sig": sig})] {
+        cases.push(good.clone());
+        cases.last_mut().unwrap()["signature"] = proof;
+    }
+    let body = json!({"envelopes": cases});
+    let judged = fates(&json::canonical(&body)).unwrap();
+    assert_eq!(judged, fates(&format!("{body:#}")).unwrap());
+    assert_eq!(
+        judged.iter().flatten().count(),
+        7,
+        "`aep`, `id`, two threads, the decoy body, no `c`, no `z`"
+    );
+
+    let good = json::canonical(&good);
+    for body in
+        [format!(r#"{{"envelopes":[{good}],"envelopes":[]}}"#), format!(r#"{{"envelopes":[{good}]}}x"#)]
+    {
+        assert_eq!(fates(&body), Err(Code::Malformed));
     }
 }
 

@@ -44,7 +44,7 @@ pub(crate) struct Reader {
     pub(crate) last: Place,
     /// The ranges of `seq` that it was told it had missed.
     pub(crate) missed: Vec<(u64, u64)>,
-    /// Whether it had gone further than a new host, or took up its seat only there.
+    /// Whether it had gone further than a new host, took up its seat only there, or had lost its key packages to a restore.
     pub(crate) was_stranded: bool,
     /// Where it was told that it was out.
     pub(crate) exits: Vec<Place>,
@@ -111,6 +111,15 @@ impl Ledger {
             Some(Act::Charter { .. }) => (Vec::new(), None, "charter"),
             _ => (Vec::new(), None, if entry.post.message.is_some() { "message" } else { "commit" }),
         };
+        if let Some(Act::Invite { guests }) = entry.act() {
+            let keyless =
+                guests.iter().filter(|it| it.leaf.is_none()).filter_map(|it| numbers.get(&it.actor));
+            for &agent in
+                keyless.filter(|it| self.homes[**it].iter().any(|home| self.restored.contains(home)))
+            {
+                book.readers.entry(agent).or_default().was_stranded = true;
+            }
+        }
         for agent in came.iter().filter_map(|actor| numbers.get(actor)) {
             Arc::make_mut(&mut seats).entry(*agent).or_insert(at.epoch);
         }

@@ -266,7 +266,8 @@ impl Host {
         self.clock.clone()
     }
 
-    pub(crate) fn shift_clock(&self, millis: i64) {
+    /// Sets its clock forward by this much, or back.
+    pub fn shift_clock(&self, millis: i64) {
         self.clock.shift(millis);
     }
 

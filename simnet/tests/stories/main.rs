@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
 
 mod bridge;
+mod clocks;
 mod cluster;
 mod deals;
 mod direct;

@@ -46,7 +46,19 @@ fn failed(cause: impl std::fmt::Display) -> StoreError {
     StoreError::Failed(cause.to_string())
 }
 
-/// The table of a key that is stored behind its table's name and a zero byte.
+/// A key as it is stored: behind its table's name and a zero byte.
+#[cfg(any(feature = "fjall", feature = "postgres"))]
+fn place(table: aep_ports::TableId, key: &[u8]) -> Vec<u8> {
+    [table.name.as_bytes(), &[0], key].concat()
+}
+
+/// Above every [`place`] in the table, and below those of the next.
+#[cfg(any(feature = "fjall", feature = "postgres"))]
+fn end_of(table: aep_ports::TableId) -> Vec<u8> {
+    [table.name.as_bytes(), &[1]].concat()
+}
+
+/// The table of a [`place`].
 #[cfg(any(feature = "fjall", feature = "postgres"))]
 fn table_of(place: &[u8], bulky: bool) -> Result<aep_ports::TableId, StoreError> {
     // A table's name lasts as long as the process, so each is kept once.

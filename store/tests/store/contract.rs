@@ -59,6 +59,18 @@ async fn concurrent_increments_all_count(store: &dyn Store) {
     assert_eq!(NUMBERS.get(store, &(0, 0)).await.unwrap(), Some(12));
 }
 
+async fn of_two_commits_that_read_the_same_state_and_wait_together_one_loses(store: &dyn Store) {
+    for round in 0..20 {
+        let mut both = [Transaction::new(store), Transaction::new(store)];
+        for txn in &mut both {
+            assert_eq!(txn.get(&NUMBERS, &(round, 0)).await.unwrap(), None);
+            txn.put(&NUMBERS, &(round, 0), &1).unwrap();
+        }
+        let outcomes = join_all(both.iter_mut().map(Transaction::commit)).await;
+        assert_eq!(outcomes.into_iter().filter(|outcome| matches!(outcome, Ok(true))).count(), 1);
+    }
+}
+
 async fn a_snapshot_stands_still(store: &dyn Store) {
     put(store, &NUMBERS, &[((0, 0), 1)]).await;
     let snapshot = store.snapshot().await.unwrap();
@@ -183,6 +195,7 @@ on_every_engine!(
     scans_keep_to_their_table_range_and_limits,
     a_commit_that_lost_a_race_writes_nothing,
     concurrent_increments_all_count,
+    of_two_commits_that_read_the_same_state_and_wait_together_one_loses,
     a_snapshot_stands_still,
     a_transaction_sees_its_own_writes_and_can_take_some_back,
     a_watcher_hears_of_a_commit_made_before_it_waits,

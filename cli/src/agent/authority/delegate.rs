@@ -14,7 +14,7 @@ const LONGEST: Duration = Duration::from_hours(10 * 366 * 24);
 
 #[derive(Args)]
 #[command(after_help = "Example:
-  aep delegate --home phone $agent --action table.book --up-to '100 EUR' --for 30d > grant.json
+  aep delegate --home phone $agent --action table.book --up-to '100 EUR' --expires-in 30d > grant.json
   aep owner accept --home alice grant.json
 
 Each command still needs the owner's approval. An agent can pass on part of what it holds, if that has --depth.")]
@@ -34,7 +34,7 @@ pub(crate) struct Delegate {
     #[arg(long, value_name = "AMOUNT", value_parser = trimmed::<Money>)]
     up_to: Option<Money>,
     /// How long it lasts
-    #[arg(long = "for", value_name = "TIME", default_value = "30d", value_parser = span)]
+    #[arg(long = "expires-in", value_name = "TIME", default_value = "30d", value_parser = span)]
     lifetime: Duration,
     /// Through how many more agents it may be passed on
     #[arg(long, default_value_t = 0, value_parser = value_parser!(u64).range(0..=Authority::MAX_LINKS as u64 - 1))]
@@ -45,7 +45,7 @@ impl Delegate {
     pub(crate) async fn run(self) -> Result<()> {
         ensure!(
             !self.lifetime.is_zero() && self.lifetime <= LONGEST,
-            "--for is more than 0s, and at most 10 years"
+            "--expires-in is more than 0s, and at most 10 years"
         );
         let mut powers = Powers::new(self.action);
         (powers.counterparties, powers.max_amount) =
@@ -61,7 +61,7 @@ impl Delegate {
             words::delegation(link)
         ));
         if link.expires_at < link.record.issued_at() + self.lifetime {
-            output::status("That is sooner than --for, since the delegation above it ends then.");
+            output::status("That is sooner than --expires-in, since the delegation above it ends then.");
         }
         output::status("The agent takes it with `aep owner accept`.");
         Ok(())

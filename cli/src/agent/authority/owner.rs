@@ -34,6 +34,9 @@ pub(crate) enum Owner {
         /// Where to write the recovery key [default: recovery.key in the owner's folder]
         #[arg(long, value_name = "FILE")]
         recovery_key: Option<PathBuf>,
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Make a device key for an owner, in a folder of its own. It prints the key
     Device {
@@ -45,6 +48,9 @@ pub(crate) enum Owner {
         /// The owner's identifier
         #[arg(value_parser = identifier)]
         owner: ActorId,
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
     },
     /// With the root key, let a device sign for the owner
     Add {
@@ -53,6 +59,9 @@ pub(crate) enum Owner {
         /// What `aep owner device` printed
         #[arg(value_parser = trimmed::<PublicKey>)]
         key: PublicKey,
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
     },
     /// As an agent, keep a delegation. An owner that gives one itself can then revoke the agent's keys
     Accept {
@@ -63,6 +72,9 @@ pub(crate) enum Owner {
         /// Take it though the Card names another owner, which rotates the agent's key
         #[arg(long)]
         change_owner: bool,
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Show an owner's devices, what was signed in this folder, and the delegations that it holds
     Show {
@@ -90,7 +102,7 @@ pub(crate) enum Owner {
 impl Owner {
     pub(crate) async fn run(self) -> Result<()> {
         match self {
-            Self::New { home, gateway, name, recovery_key } => {
+            Self::New { home, gateway, name, recovery_key, json } => {
                 ensure!(!home.is_device(), "a device lives in {}; use another folder", home.home.display());
                 let mut profile = Profile::default();
                 // An owner reads no mail, and its root may be offline when a key would be due to change.
@@ -100,30 +112,40 @@ impl Owner {
                 let mut enrolment = gateway.enrolment(profile);
                 enrolment.kind = Kind::Owner;
                 let file = recovery_key.unwrap_or_else(|| home.folder().recovery_file());
-                say!("{}", home.folder().create(&enrolment, &file).await?.id())?;
+                let owner = home.folder().create(&enrolment, &file).await?.id();
+                output::result(
+                    json,
+                    json!({"actor": owner, "recovery_file": file.to_string_lossy()}),
+                    owner,
+                )?;
                 output::status(&format!(
                     "Made an owner. Keep its recovery key, {}, apart from this folder.",
                     file.display()
                 ));
             }
-            Self::Device { home, gateway, owner } => {
+            Self::Device { home, gateway, owner, json } => {
                 ensure!(
                     !home.holds_agent().await,
                     "{} is in use; give the device a folder of its own",
                     home.home.display()
                 );
                 let device = Grantor::create_device(home.device_ports()?, owner, &gateway).await?;
-                say!("{}", device.key().await?)?;
+                let key = device.key().await?;
+                output::result(json, json!({"owner": owner, "key": key}), key)?;
                 output::status(
                     "Made a device. It signs once the owner's root has run `aep owner add` with this key.",
                 );
             }
-            Self::Add { home, key } => {
+            Self::Add { home, key, json } => {
                 saved_if_offline(home.grantor().await?.add_device(key).await)?;
-                say!("The device can now delegate, approve and revoke for the owner.")?;
+                output::result(
+                    json,
+                    json!({"key": key}),
+                    "The device can now delegate, approve and revoke for the owner.",
+                )?;
             }
-            Self::Accept { home, file, change_owner } => {
-                accept(&home, &read_evidence(&file)?, change_owner).await?
+            Self::Accept { home, file, change_owner, json } => {
+                accept(&home, &read_evidence(&file)?, change_owner, json).await?
             }
             Self::Show { home, json } => show(&home, json).await?,
             Self::Export { home } => output::write_json(&home.grantor().await?.statement().await?.to_json())?,
@@ -153,7 +175,7 @@ pub(super) fn saved_if_offline(outcome: Result<(), Error>) -> Result<()> {
     }
 }
 
-async fn accept(home: &Home, grant: &aep_client::Evidence, change_owner: bool) -> Result<()> {
+async fn accept(home: &Home, grant: &aep_client::Evidence, change_owner: bool, as_json: bool) -> Result<()> {
     let agent = home.open().await?;
     let deals = Deals::new(agent.clone());
     let authority = match deals.hold(grant).await {
@@ -164,8 +186,15 @@ async fn accept(home: &Home, grant: &aep_client::Evidence, change_owner: bool) -
         Err(cause @ Error::OtherOwner { .. }) => bail!("{cause}; add --change-owner if that is meant"),
         outcome => outcome?,
     };
+    if as_json {
+        return Ok(output::json(&json!({"owner": authority.owner(), "links": links(&authority)}))?);
+    }
     say!("This agent may act for {}:", authority.owner())?;
     Ok(say!("  {}", words::delegation(authority.last()))?)
+}
+
+fn links(authority: &Authority) -> Vec<&aep_protocol::Record> {
+    authority.links().map(|link| &link.record).collect()
 }
 
 async fn show(home: &Home, as_json: bool) -> Result<()> {
@@ -180,7 +209,6 @@ async fn show(home: &Home, as_json: bool) -> Result<()> {
     }
     let head = history.head()?;
     if as_json {
-        let links = |it: &Authority| json!(Vec::from_iter(it.links().map(|link| &link.record)));
         let held = Vec::from_iter(
             held.iter().map(|(objection, it)| json!({"links": links(it), "objection": objection})),
         );

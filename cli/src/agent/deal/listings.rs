@@ -1,7 +1,7 @@
 use aep_client::{ActorId, Search};
 use aep_exchange::{Action, Deals, Listing, Money};
 use anyhow::{Result, ensure};
-use clap::Args;
+use clap::{Args, value_parser};
 use serde_json::json;
 
 use super::words;
@@ -30,6 +30,9 @@ pub(crate) struct Offer {
     /// Who attests that it is paid [default: this agent]
     #[arg(long, value_name = "ACTOR", value_parser = identifier)]
     payment: Option<ActorId>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 impl Offer {
@@ -39,7 +42,8 @@ impl Offer {
         offer.description = self.description.unwrap_or_default().trim().into();
         (offer.price, offer.verifier, offer.payment) = (self.price, self.verifier, self.payment);
         Deals::new(self.home.open().await?).offer(&offer).await?;
-        Ok(say!("Listed `{}`. The Card is public, and an index will find it.", offer.action)?)
+        let said = format!("Listed `{}`. The Card is public, and an index will find it.", offer.action);
+        Ok(output::result(self.json, json!({"listing": offer}), said)?)
     }
 }
 
@@ -52,6 +56,9 @@ pub(crate) struct Find {
     /// Only listings for this action
     #[arg(long, value_parser = word::<Action>)]
     action: Option<Action>,
+    /// Agents in a page
+    #[arg(long, default_value_t = 20, value_parser = value_parser!(u8).range(1..=100))]
+    limit: u8,
     /// Go on where an earlier search stopped, with the value that it printed
     #[arg(long)]
     page: Option<String>,
@@ -64,6 +71,7 @@ impl Find {
     pub(super) async fn run(self) -> Result<()> {
         let mut search = Search::default();
         (search.text, search.page) = (self.words.join(" "), self.page.map(|page| page.trim().into()));
+        search.limit = Some(self.limit.into());
         search.capability = self.action.iter().map(ToString::to_string).collect();
         let found = self.home.open().await?.search(&search).await?;
         let mut listings =

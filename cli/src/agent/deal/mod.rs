@@ -21,7 +21,7 @@ pub(crate) use explain::explain;
 use self::target::{Target, report};
 use super::Home;
 use crate::arguments::{read_evidence, read_text, word};
-use crate::output::{self, count, say};
+use crate::output::{self, count};
 
 #[derive(Subcommand)]
 #[command(after_help = "Example:
@@ -42,6 +42,9 @@ pub(crate) enum Deal {
         /// The listing's action
         #[arg(value_parser = word::<Action>)]
         action: Action,
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Search the listings in the index
     Find(listings::Find),
@@ -66,7 +69,7 @@ pub(crate) enum Deal {
         #[command(flatten)]
         target: Target,
         /// How long it may wait to be executed
-        #[arg(long = "for", value_name = "TIME", default_value = "1d", value_parser = negotiate::lifetime)]
+        #[arg(long = "expires-in", value_name = "TIME", default_value = "1d", value_parser = negotiate::lifetime)]
         lifetime: Duration,
         /// Send it at once, with this outside mandate in place of an approval
         #[arg(long, value_name = "FILE", requires = "protocol")]
@@ -95,6 +98,8 @@ pub(crate) enum Deal {
         #[arg(long, default_value = "", hide_default_value = true)]
         note: String,
     },
+    /// Send again this agent's messages about a deal that were rejected on their way
+    Resend(Target),
     /// Fetch news, and show every deal with whose turn it is
     List(show::List),
     /// Look for revocations, and show a deal with all its records
@@ -107,9 +112,10 @@ impl Deal {
     pub(crate) async fn run(self) -> Result<()> {
         match self {
             Self::Offer(command) => command.run().await,
-            Self::Delist { home, action } => {
+            Self::Delist { home, action, json } => {
                 Deals::new(home.open().await?).delist(&action).await?;
-                Ok(say!("Took down the listing for `{action}`.")?)
+                let said = format!("Took down the listing for `{action}`.");
+                Ok(output::result(json, serde_json::json!({"action": action}), said)?)
             }
             Self::Find(command) => command.run().await,
             Self::Propose(command) => command.run().await,
@@ -121,7 +127,7 @@ impl Deal {
             }
             Self::Vouch { target, note } => {
                 let (deals, deal) = target.open().await?;
-                report(&deals, deals.verify(deal.id(), note.trim()).await?.id(), target.json).await
+                report(&deals, deals.vouch(deal.id(), note.trim()).await?.id(), target.json).await
             }
             Self::Command { target, lifetime, mandate: Some(file), protocol } => {
                 let text = read_text(&file, Command::MAX_BYTES)?;
@@ -145,6 +151,12 @@ impl Deal {
             Self::Settle { target, note } => {
                 let (deals, deal) = target.open().await?;
                 report(&deals, deals.settle(deal.id(), note.trim()).await?.id(), target.json).await
+            }
+            Self::Resend(target) => {
+                let (deals, deal) = target.open_when(|_| true).await?;
+                let resent = deals.resend(deal.id()).await?.len() as u64;
+                output::status(&format!("Sent {} again.", count(resent, "message")));
+                report(&deals, deal.id(), target.json).await
             }
             Self::List(command) => command.run().await,
             Self::Show(command) => command.run().await,

@@ -67,7 +67,7 @@ struct Changes {
     #[arg(long, value_name = "ACTOR", value_parser = identifier)]
     payment: Option<ActorId>,
     /// How long the proposal stands
-    #[arg(long = "for", value_name = "TIME", default_value = "1d", value_parser = lifetime)]
+    #[arg(long = "expires-in", value_name = "TIME", default_value = "1d", value_parser = lifetime)]
     lifetime: Duration,
 }
 

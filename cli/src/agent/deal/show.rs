@@ -91,6 +91,10 @@ impl Show {
             };
             output::table(&Vec::from_iter(story.pieces().into_iter().map(row)))?;
         }
+        for sent in deals.rejected(deal.id()).await? {
+            let (to, cause) = (sent.header.to, sent.detail.or(sent.code).unwrap_or_default());
+            output::status(&format!("A message to {to} was rejected: {cause}. Try `aep deal resend`."));
+        }
         ensure!(self.until.is_none_or(|stage| has_reached(&view, stage)), "the deal is {}", view.stage);
         Ok(())
     }

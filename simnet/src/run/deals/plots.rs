@@ -15,6 +15,7 @@ use crate::run::Troupe;
 use crate::scenario::{DealPlan, Plot};
 
 const RETRY: Duration = Duration::from_secs(5);
+const IMPATIENCE: Duration = Duration::from_mins(10);
 /// So that two things are not dated the same.
 const MOMENT: Duration = Duration::from_millis(10);
 
@@ -34,20 +35,48 @@ impl Troupe {
             booking: &self.bookings[number],
         };
         sleep(play.booking.dice.between(Duration::ZERO, self.cast.scenario.duration() / 2)).await;
-        let (id, began) = (play.propose().await?, play.booking.delegation.record.issued_at());
-        play.until(id, Stage::Agreed).await?;
-        Box::pin(play.command(id)).await?;
-        if play.plan.plot == Plot::Disputed {
-            play.until(id, Stage::Settled).await?;
-            play.revoke_key(began).await?;
-            play.rotate().await;
+        let id = play.propose().await?;
+        tokio::select! {
+            biased;
+            played = play.act(id) => played,
+            failure = play.resend_rejected(id), if play.plan.plot.is_undisturbed() => failure,
         }
-        self.ledger.lock().deals[number].is_played = true;
-        Ok(())
     }
 }
 
 impl Play<'_> {
+    async fn act(&self, id: Digest) -> Result<(), Error> {
+        self.until(id, Stage::Agreed).await?;
+        Box::pin(self.command(id)).await?;
+        if self.plan.plot == Plot::Disputed {
+            self.until(id, Stage::Settled).await?;
+            self.revoke_key(self.booking.delegation.record.issued_at()).await?;
+            self.rotate().await;
+        }
+        self.troupe.ledger.lock().deals[self.number].is_played = true;
+        if self.plan.plot.is_undisturbed() { self.until(id, Stage::Settled).await } else { Ok(()) }
+    }
+
+    /// As parties would whose deal is stuck. A Gateway whose clock is far off rejects good mail.
+    async fn resend_rejected(&self, id: Digest) -> Result<(), Error> {
+        loop {
+            sleep(IMPATIENCE).await;
+            for party in [self.plan.client, self.plan.executor].into_iter().chain(self.plan.payment) {
+                match self.troupe.deals_of(party).resend(id).await {
+                    Ok(resent) if !resent.is_empty() => {
+                        self.troupe.ledger.lock().log_deal(
+                            self.number,
+                            party,
+                            "has rejected mail sent again",
+                        );
+                    }
+                    Ok(_) | Err(aep_exchange::Error::NoSuchDeal(_)) => {}
+                    Err(failure) => return Err(failure.into()),
+                }
+            }
+        }
+    }
+
     async fn propose(&self) -> Result<Digest, Error> {
         let (Self { troupe, plan, .. }, agents) = (self, &self.troupe.cast.agents);
         let executor = self.persist(|| self.sdk().resolve(agents[plan.executor])).await;

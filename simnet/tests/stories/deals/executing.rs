@@ -173,7 +173,7 @@ fn the_executor_waits_for_the_verifier_until_the_command_expires() {
             verifier.update(MINUTE).await?;
             assert_eq!(verifier.due().await?[0].1, Move::Verify);
             match verifies {
-                true => drop(verifier.verify(id, "over 18").await?),
+                true => drop(verifier.vouch(id, "over 18").await?),
                 false => sleep(DAY).await,
             }
             assert_says(town.execute(&tables).await?, &[said]);

@@ -143,3 +143,22 @@ fn evidence_still_verifies_once_the_client_is_frozen() {
         Ok(())
     });
 }
+
+#[test]
+fn a_step_that_was_rejected_on_its_way_is_sent_again_once() {
+    story(async |world| {
+        let (town, mut changes) = (Town::new(&world).await?, aep_protocol::api::ContactChanges::default());
+        changes.block = vec![town.alice.id()];
+        town.trattoria.change_contacts(&changes).await?;
+        let id = town.client.propose(&town.terms(), None, DAY).await?.id();
+        town.client.update(MINUTE).await?;
+        assert_eq!(town.client.rejected(id).await?[0].code.as_deref(), Some("contact_refused"));
+
+        changes.forget = std::mem::take(&mut changes.block);
+        town.trattoria.change_contacts(&changes).await?;
+        assert_eq!(town.client.resend(id).await?, [town.trattoria.id()]);
+        assert_eq!(town.client.resend(id).await?, []);
+        assert_eq!(town.executor.update(MINUTE).await?, [id]);
+        Ok(())
+    });
+}

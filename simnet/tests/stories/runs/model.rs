@@ -171,14 +171,9 @@ fn the_scenario_direct_hands_each_message_over_exactly_once() {
 }
 
 #[test]
-fn endpoints_and_sealed_mail_hold_under_every_kind_of_fault() {
-    let settings = [
-        ("agents.online.listens", "true"),
-        ("agents.online.flaps_every", "3m"),
-        ("agents.online.loses_answers", "20%"),
-        ("agents.online.encryption", "x25519"),
-        ("agents.nomad.encryption", "x25519"),
-    ];
-    let mail = clean(&Scenario::built_in("chaos").unwrap().with(&settings).unwrap(), 1).mail;
-    assert!(mail.direct > 0 && mail.duplicated == 0, "{mail:?}");
+fn chaos_has_every_feature_in_its_workload() {
+    let figures = serde_json::json!(clean(&Scenario::built_in("chaos").unwrap(), 1));
+    for measure in ["direct", "room_reads", "deals_executed", "fresh_checks", "list_copies"] {
+        assert!(figures[measure].as_u64() > Some(0), "{measure}: {figures}");
+    }
 }

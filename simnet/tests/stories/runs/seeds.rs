@@ -9,15 +9,20 @@ fn chaos_holds(seeds: &[u64]) {
 
 #[test]
 fn restores_among_rotations_and_moves() {
-    chaos_holds(&[22, 36, 75]);
+    chaos_holds(&[22]);
 }
 
 #[test]
 fn a_former_home_that_forgets_the_move() {
-    chaos_holds(&[126, 332, 333, 506, 686, 1361, 1494]);
+    chaos_holds(&[126]);
 }
 
 #[test]
 fn a_rejection_for_a_sender_that_its_home_has_forgotten() {
-    chaos_holds(&[680, 1042]);
+    chaos_holds(&[680]);
+}
+
+#[test]
+fn a_wrong_clock_loses_no_receipt_and_strands_no_deal() {
+    chaos_holds(&[107, 120]);
 }

@@ -21,7 +21,7 @@ impl Catalogue for FjallStore {
             let mut from = Vec::new();
             while let Some(row) = view.snapshot.range(view.disk.keyspace(bulky), from..).next() {
                 let table = table_of(&row.key().map_err(fjall_failed)?, bulky)?;
-                from = [table.name.as_bytes(), &[1]].concat();
+                from = crate::engine::end_of(table);
                 tables.push(table);
             }
         }

@@ -2,16 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use aep_ports::{Bytes, Cell, Scan, StoreError, TableId};
+use fjall::compaction::Leveled;
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable, Snapshot};
 
-use crate::engine::{Row, collect_rows, failed};
+use crate::engine::{self, Row, collect_rows, failed};
 
 const MEMTABLE_BYTES: u64 = 32 << 20;
 /// The system's own cache holds the rest.
 const CACHE_BYTES: u64 = 16 << 20;
 const JOURNAL_BYTES: u64 = 128 << 20;
+/// fjall's first worker spins for as long as all the others compact. With its default on two cores, that is often.
+const WORKERS: usize = 4;
+/// The flushes that wait for a compaction. Each spans all tables, so fjall's 4 would rewrite the rows twice as often.
+const FLUSHES_PER_COMPACTION: u8 = 8;
 
 /// Whether a row is bulky, and its key behind its table's name.
 pub(super) type Place = (bool, Vec<u8>);
@@ -28,14 +34,17 @@ impl Disk {
     pub(super) fn open(folder: &Path) -> Result<Self, StoreError> {
         let options = Database::builder(folder)
             .cache_size(CACHE_BYTES)
+            .worker_threads(WORKERS)
             .max_journaling_size(JOURNAL_BYTES)
             .journal_compression(CompressionType::None);
         let database = options.open().map_err(fjall_failed)?;
-        let keyspace = |name| {
-            database
-                .keyspace(name, || KeyspaceCreateOptions::default().max_memtable_size(MEMTABLE_BYTES))
-                .map_err(fjall_failed)
+        let layout = || {
+            let compaction = Leveled::default().with_l0_threshold(FLUSHES_PER_COMPACTION);
+            KeyspaceCreateOptions::default()
+                .max_memtable_size(MEMTABLE_BYTES)
+                .compaction_strategy(Arc::new(compaction))
         };
+        let keyspace = |name| database.keyspace(name, layout).map_err(fjall_failed);
         Ok(Self { rows: keyspace("rows")?, bulk: keyspace("bulk")?, database })
     }
 
@@ -90,10 +99,7 @@ impl Disk {
         scan: &Scan,
     ) -> Result<Vec<Row>, StoreError> {
         let from = place(table, &scan.from).1;
-        let until = scan
-            .until
-            .as_ref()
-            .map_or_else(|| [table.name.as_bytes(), &[1]].concat(), |until| place(table, until).1);
+        let until = scan.until.as_ref().map_or_else(|| engine::end_of(table), |until| place(table, until).1);
         if from >= until {
             return Ok(Vec::new());
         }
@@ -106,7 +112,7 @@ impl Disk {
 }
 
 pub(super) fn place(table: TableId, key: &[u8]) -> Place {
-    (table.bulky, [table.name.as_bytes(), &[0], key].concat())
+    (table.bulky, engine::place(table, key))
 }
 
 pub(super) fn fjall_failed(error: fjall::Error) -> StoreError {

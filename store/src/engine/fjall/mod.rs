@@ -9,6 +9,7 @@ mod writer;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::JoinHandle;
 
 use aep_ports::{Batch, Bytes, Reader, Scan, Store, StoreError, TableId, Watch};
@@ -40,6 +41,7 @@ struct Shared {
     folder: PathBuf,
     /// After a failed write fjall takes no other, so it is closed and opened again. Meanwhile this says why.
     disk: RwLock<Result<Arc<Disk>, StoreError>>,
+    generation: AtomicU64,
     space: Space,
     garbage: Garbage,
     notices: Notices,
@@ -67,6 +69,7 @@ impl FjallStore {
             folder: folder.into(),
             garbage: Garbage::found_in(&disk, &space),
             disk: Ok(Arc::new(disk)).into(),
+            generation: AtomicU64::new(0),
             space,
             notices: Notices::default(),
         });
@@ -146,6 +149,10 @@ impl Store for FjallStore {
 
     fn watch(&self, topic: &[u8]) -> Box<dyn Watch> {
         self.shared.notices.watch(topic)
+    }
+
+    fn generation(&self) -> Option<u64> {
+        Some(self.shared.generation.load(Ordering::SeqCst))
     }
 
     fn is_full(&self) -> bool {

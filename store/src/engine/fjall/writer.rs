@@ -1,5 +1,7 @@
 //! The thread that commits, in groups that share one `fdatasync`.
 
+use std::sync::atomic::Ordering;
+
 use aep_ports::{Batch, StoreError};
 use tokio::sync::{mpsc, oneshot};
 
@@ -19,7 +21,11 @@ impl Shared {
             // The whole group sees one opening of the database, or its checks could be out of date.
             let (disk, mut staged, mut verdicts) = (self.disk(), Staged::new(), Vec::new());
             for (batch, answer) in group.drain(..) {
-                let verdict = disk.clone().and_then(|disk| disk.check(&batch.preconditions, &staged));
+                // The Gateway has one writer, so as a rule nothing has changed, and no row need be read again.
+                let is_first =
+                    staged.is_empty() && batch.generation == Some(self.generation.load(Ordering::SeqCst));
+                let doubted = if is_first { &[] } else { &batch.preconditions[..] };
+                let verdict = disk.clone().and_then(|disk| disk.check(doubted, &staged));
                 if verdict.is_ok() {
                     staged.extend(
                         batch.writes.into_iter().map(|cell| (place(cell.table, &cell.key), cell.value)),
@@ -28,6 +34,7 @@ impl Shared {
                 verdicts.push((verdict, batch.topics, answer));
             }
             let written = disk.and_then(|disk| self.write(&disk, staged));
+            self.generation.fetch_add(1, Ordering::SeqCst);
             // A conflict is also answered only now, so that its retry reads what it lost to.
             for (verdict, topics, answer) in verdicts {
                 let outcome = verdict.and_then(|()| written.clone());

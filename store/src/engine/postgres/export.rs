@@ -5,7 +5,7 @@ use async_trait::async_trait;
 
 use super::{Open, PATIENCE, PostgresStore, read, within};
 use crate::copy::FIRST_PAGE;
-use crate::engine::table_of;
+use crate::engine::{end_of, table_of};
 use crate::{Catalogue, RawRow};
 
 /// All rows as of one moment, while commits go on.
@@ -48,7 +48,7 @@ impl Open {
             let mut from = Vec::new();
             while let Some(key) = within(PATIENCE, read::first_key(self.client()?, bulky, &from)).await? {
                 let table = table_of(&key, bulky)?;
-                from = [table.name.as_bytes(), &[1]].concat();
+                from = end_of(table);
                 tables.push(table);
             }
         }

@@ -24,7 +24,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::notices::Notices;
-use super::{Row, failed};
+use super::{Row, failed, place};
 
 /// For a connection or a read.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -224,8 +224,4 @@ fn broken(error: impl std::error::Error + 'static) -> StoreError {
         Some(refusal) => format!("PostgreSQL says: {}", refusal.message()),
         None => format!("PostgreSQL: {}", Vec::from_iter(causes.map(ToString::to_string)).join(": ")),
     })
-}
-
-fn place(table: TableId, key: &[u8]) -> Vec<u8> {
-    [table.name.as_bytes(), &[0], key].concat()
 }

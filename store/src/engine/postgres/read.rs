@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_postgres::Error;
 
 use super::{PATIENCE, Shared, place};
-use crate::engine::Row;
+use crate::engine::{Row, end_of};
 
 pub(super) const MAX_WAITING_GETS: usize = 1024;
 /// Few, so that under load each carries many reads.
@@ -63,8 +63,7 @@ pub(super) async fn scan(client: &Object, table: TableId, scan: &Scan) -> Result
         ) AS counted WHERE before < $4 ORDER BY key",
         relation(table.bulky)
     );
-    let end_of_table = || [table.name.as_bytes(), &[1]].concat();
-    let until = scan.until.as_ref().map_or_else(end_of_table, |until| place(table, until));
+    let until = scan.until.as_ref().map_or_else(|| end_of(table), |until| place(table, until));
     let [rows, bytes] =
         [scan.max_rows, scan.max_bytes.max(1)].map(|limit| i64::try_from(limit).unwrap_or(i64::MAX));
     let statement = client.prepare_cached(&query).await?;

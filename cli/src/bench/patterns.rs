@@ -1,0 +1,78 @@
+//! Mail that takes other ways than from each agent to its neighbour. Each pattern gets Gateways of its own.
+
+use std::path::Path;
+
+use aep_config::StoreLocation;
+use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
+use serde::Serialize;
+use serde_json::json;
+
+use super::agents::{Agent, Mail, Shape};
+use super::launch;
+use super::load::{Figures, Load};
+use crate::trial::{TrialGateway, federate};
+
+/// Unbatched, a cycle is five requests for each envelope, so it gets this much less mail.
+const UNBATCHED_CYCLE_SHARE: usize = 32;
+
+#[derive(Serialize)]
+pub(super) struct Patterns {
+    pub(super) one_mailbox: Figures,
+    /// Until the second Gateway has it all, with the CPU time of both.
+    pub(super) forwarded: Figures,
+    pub(super) cycle: Figures,
+    pub(super) unbatched_cycle: Figures,
+}
+
+pub(super) async fn measure(scratch: &Path, shape: Shape, progress: &ProgressBar) -> Result<Patterns> {
+    let unbatched = Shape { envelopes: shape.envelopes.div_ceil(UNBATCHED_CYCLE_SHARE), batch: 1, ..shape };
+    Ok(Patterns {
+        one_mailbox: one_mailbox(scratch, shape, progress).await?,
+        forwarded: forwarded(scratch, shape, progress).await?,
+        cycle: cycle(&scratch.join("cycle"), shape, progress).await?,
+        unbatched_cycle: cycle(&scratch.join("unbatched-cycle"), unbatched, progress).await?,
+    })
+}
+
+async fn one_mailbox(scratch: &Path, shape: Shape, progress: &ProgressBar) -> Result<Figures> {
+    let gateway = launch(&scratch.join("one-mailbox"), StoreLocation::Embedded).await?;
+    let agents = Agent::register(&gateway, shape.senders + 1, progress).await?;
+    let mail = Mail::sign(shape, |sender| (&agents[sender], &agents[shape.senders]), progress).await?;
+    Load::on(&gateway, progress).send(mail).await
+}
+
+async fn forwarded(scratch: &Path, shape: Shape, progress: &ProgressBar) -> Result<Figures> {
+    let near = launch(&scratch.join("near"), StoreLocation::Embedded).await?;
+    let far = launch(&scratch.join("far"), StoreLocation::Embedded).await?;
+    federate(&[&near, &far]).await?;
+    let senders = Agent::register(&near, shape.senders, progress).await?;
+    let recipients = Agent::register(&far, shape.senders, progress).await?;
+    let mail = Mail::sign(shape, |sender| (&senders[sender], &recipients[sender]), progress).await?;
+    let figures = Load { gateway: &near, onward: Some(&far), progress }.send(mail).await?;
+    let arrived = far.admin.status().await?.census.unread;
+    ensure!(arrived == shape.envelopes as u64, "{arrived} of {} envelopes arrived", shape.envelopes);
+    Ok(figures)
+}
+
+/// After each request the recipient syncs and acks, and the sender then does so for the receipt.
+async fn cycle(folder: &Path, shape: Shape, progress: &ProgressBar) -> Result<Figures> {
+    let gateway = launch(folder, StoreLocation::Embedded).await?;
+    let agents = Agent::register(&gateway, 2 * shape.senders, progress).await?;
+    let (senders, recipients) = agents.split_at(shape.senders);
+    let mail = Mail::sign(shape, |sender| (&senders[sender], &recipients[sender]), progress).await?;
+    let follow = async |sender: usize, envelopes: usize| {
+        read(&gateway, &recipients[sender], envelopes).await?;
+        read(&gateway, &senders[sender], 1).await
+    };
+    Load::on(&gateway, progress).send_and(mail, follow).await
+}
+
+async fn read(gateway: &TrialGateway, agent: &Agent, expected: usize) -> Result<()> {
+    let call = |action, params| agent.signer().call(gateway.id, action, &params);
+    let entries = gateway.binding.sync(&call("sync", json!({"limit": expected}))).await?.entries;
+    ensure!(entries.len() == expected, "a mailbox had {} entries in place of {expected}", entries.len());
+    let cursor = entries.last().context("a mailbox was empty")?.cursor;
+    gateway.binding.ack(&call("ack", json!({"cursor": cursor}))).await?;
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! What this machine takes for the two things that no envelope can do without.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use aep_protocol::SecretKey;
+use aep_system::SystemRandom;
+use anyhow::Result;
+use tokio::time::Instant;
+
+use super::agents::ENVELOPE_BYTES;
+use super::load::Latency;
+
+/// The microseconds that one strict verification of an envelope's worth of bytes takes: the median of rounds.
+pub(super) fn verify_us() -> Result<f64> {
+    const ROUNDS: usize = 15;
+    const EACH: u32 = 200;
+    let (key, text) = (SecretKey::generate(&SystemRandom), "x".repeat(ENVELOPE_BYTES));
+    let (public, signature) = (key.public(), key.sign("aep.bench", &text));
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        let started = Instant::now();
+        (0..EACH).try_for_each(|_| public.verify("aep.bench", std::hint::black_box(&text), &signature))?;
+        rounds.push(started.elapsed() / EACH);
+    }
+    Ok(Latency::of(rounds).p50 * 1e3)
+}
+
+/// The median milliseconds of an `fdatasync` after an envelope's worth of bytes is appended to a file in `folder`.
+pub(super) fn fdatasync_ms(folder: &Path) -> Result<f64> {
+    const ROUNDS: usize = 101;
+    let (mut file, mut times) = (File::create(folder.join("yardstick"))?, Vec::new());
+    for _ in 0..ROUNDS {
+        file.write_all(&[1; ENVELOPE_BYTES])?;
+        let started = Instant::now();
+        file.sync_data()?;
+        times.push(started.elapsed());
+    }
+    Ok(Latency::of(times).p50)
+}

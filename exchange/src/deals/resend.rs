@@ -1,0 +1,51 @@
+//! Telling a party again what a rejection kept from it.
+
+use std::collections::BTreeMap;
+
+use aep_client::hooks::Lane;
+use aep_client::{Body, Outgoing, Sent, Status};
+use aep_protocol::exchange::{Carrier, Deal};
+use aep_protocol::{ActorId, Digest};
+use aep_store::Transaction;
+
+use super::Deals;
+use crate::Error;
+use crate::tables::DEALS;
+
+impl Deals {
+    /// This agent's messages about a deal that were rejected and have not been sent again, as of the last fetch.
+    pub async fn rejected(&self, id: Digest) -> Result<Vec<Sent>, Error> {
+        let mut latest = BTreeMap::new();
+        for sent in self.hooks().sent_in(Lane::Deal).await? {
+            latest.insert((sent.header.to, Digest::of(sent.record.content())), sent);
+        }
+        let is_of_deal = |sent: &Sent| {
+            Carrier::from_record(&sent.record)
+                .and_then(|it| Deal::new(it.records))
+                .is_ok_and(|it| it.id() == id)
+        };
+        Ok(latest.into_values().filter(|sent| sent.status == Status::Rejected && is_of_deal(sent)).collect())
+    }
+
+    /// Sends those again, and says to whom. It signs nothing new about the deal, so a repeat does no harm.
+    pub async fn resend(&self, id: Digest) -> Result<Vec<ActorId>, Error> {
+        let (rejected, mut txn) = (self.rejected(id).await?, Transaction::new(self.store()));
+        loop {
+            let (mut row, mut messages) =
+                (txn.get(&DEALS, &id).await?.ok_or(Error::NoSuchDeal(id))?, Vec::new());
+            for Sent { header, record, .. } in &rejected {
+                let body = Body::Record { kind: Carrier::KIND.into(), content: record.content().clone() };
+                let message = self.hooks().enqueue_in(&mut txn, &Outgoing::new(header.to, body)).await?;
+                if row.sent.contains(&header.id) {
+                    row.sent.push(message.clone());
+                    txn.put(&DEALS, &id, &row)?;
+                }
+                messages.push(message);
+            }
+            if txn.commit().await? {
+                self.send(id, &messages).await?;
+                return Ok(rejected.iter().map(|sent| sent.header.to).collect());
+            }
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Receipts, and Gateways whose clocks are wrong.
+
+use aep_client::Status;
+use aep_protocol::{HOUR, MINUTE};
+
+use crate::harness::*;
+
+const MINUTE_MS: i64 = 60_000;
+
+#[test]
+fn a_clock_that_is_set_back_to_before_the_key_still_gives_good_receipts() {
+    story(async |world| {
+        let [north] = world.federation(["north"]).await?;
+        let (alice, bob) = (world.agent(&north).await?, world.agent(&north).await?);
+        let sent = say(&alice, &bob, "hello").await?;
+        north.shift_clock(-4 * MINUTE_MS);
+        assert_eq!(texts(&bob, SECOND).await?, ["hello"]);
+        assert_eq!(fate(&alice, &sent).await?.status, Status::Delivered);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_receipt_that_is_too_early_for_the_senders_home_waits() {
+    story(async |world| {
+        let [north, south] = world.federation(["north", "south"]).await?;
+        let (alice, bob) = (world.agent(&north).await?, world.agent(&south).await?);
+        sleep(HOUR).await;
+        let sent = say(&alice, &bob, "hello").await?;
+        sleep(SECOND).await;
+        north.shift_clock(-8 * MINUTE_MS);
+        assert_eq!(texts(&bob, SECOND).await?, ["hello"]);
+        sleep(MINUTE).await;
+        north.shift_clock(8 * MINUTE_MS);
+        sleep(5 * MINUTE).await;
+        assert_eq!(fate(&alice, &sent).await?.status, Status::Delivered);
+        Ok(())
+    });
+}
