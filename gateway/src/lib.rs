@@ -41,7 +41,7 @@ use std::sync::Arc;
 
 use aep_config::Config;
 use aep_ports::{Ports, Store};
-use aep_protocol::{ActorId, Digest, HOUR, Problem, RateLimiter, Record, Signer, Timestamp};
+use aep_protocol::{ActorId, Card, Digest, HOUR, Problem, RateLimiter, Record, Signer, Timestamp};
 use aep_store::Transaction;
 pub use cluster::{Claim, Errand, ErrandId, Work};
 pub use directory::Known;
@@ -200,5 +200,12 @@ impl Core {
 
     fn signer(&self) -> Signer<'_> {
         Signer::new(self.id, self.key(), self.now(), &*self.ports.random)
+    }
+
+    /// For what is signed only once. A clock that has been set back must not date it before its key.
+    async fn lasting_signer(&self, txn: &mut Transaction<'_>) -> Result<Signer<'_>, Error> {
+        let own = directory::history_in(self, txn, self.id).await?;
+        let now = self.now().max(own.head().map(Card::key_since).unwrap_or_default());
+        Ok(Signer::new(self.id, self.key(), now, &*self.ports.random))
     }
 }

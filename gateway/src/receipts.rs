@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use aep_protocol::{ActorId, Card, Envelope, Receipt, ReceiptEntry, ReceiptStatus, Signer, Timestamp};
+use aep_protocol::{ActorId, Envelope, Receipt, ReceiptEntry, ReceiptStatus, Timestamp};
 use aep_store::Transaction;
 
 use crate::tables::{Label, STANDINGS, Waiting};
-use crate::{Core, Error, directory, mailbox, outbox};
+use crate::{Core, Error, mailbox, outbox};
 
 /// The outcomes of one operation, gathered so that each sender gets few receipts.
 #[derive(Default)]
@@ -41,15 +41,12 @@ impl Receipts {
         if self.0.is_empty() {
             return Ok(());
         }
-        // A clock that has been set back must not date a receipt before its key, or nobody would believe it.
-        let own = directory::history_in(core, txn, core.id).await?;
-        let now = core.now().max(own.head().map(Card::key_since).unwrap_or_default());
+        let signer = core.lasting_signer(txn).await?;
         mailbox::foresee(txn, self.0.keys().map(|heading| heading.sender));
         for (Heading { sender, recipient, rejected_with }, entries) in self.0 {
             let status =
                 if rejected_with.is_some() { ReceiptStatus::Rejected } else { ReceiptStatus::Delivered };
             for named in entries.chunks(Receipt::MAX_ENVELOPES) {
-                let signer = Signer::new(core.id, core.key(), now, &*core.ports.random);
                 let mut receipt = Receipt::new(status, sender, recipient, signer.now());
                 receipt.envelopes = named.to_vec();
                 receipt.code = rejected_with.map(String::from);

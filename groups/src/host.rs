@@ -109,6 +109,10 @@ impl Host<'_> {
                 Ok(merged) if has_key(&merged) => return Ok(merged),
                 Err(cause) if cause.is_local() => return Err(cause),
                 _ if or_former => return Ok(shown),
+                // It will be good once this agent's clock has caught up.
+                _ if shown.cards().iter().any(|card| card.record().issued_at() > self.rooms.now()) => {
+                    return Err(Error::unavailable(format!("the Card of {actor} is dated in the future")));
+                }
                 _ => {}
             }
         }

@@ -27,7 +27,7 @@ pub(crate) type Candidate = (Guest, Option<Offer>);
 impl Rooms {
     /// Leaves key packages at the home if it is short of them, so that this agent can be invited while it sleeps.
     ///
-    /// Call it once for a new agent. [`fetch`](Self::fetch) does so from then on.
+    /// Call it for a new agent, and after a rotation or a move. [`fetch`](Self::fetch) does so too.
     pub async fn stock(&self) -> Result<(), Error> {
         let (stock, home, now) = (self.current_stock().await?, self.home().await?.gateway, self.now());
         let replace = stock.home != Some(home) || now >= stock.replace_at;

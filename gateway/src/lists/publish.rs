@@ -85,7 +85,7 @@ impl Operation for Sign {
             let mut list = self.list.clone();
             // Like a cursor, `seq` follows the clock, so a restored backup uses none twice.
             list.seq = (signed.seq + 1).max(core.now().as_millis());
-            let record = list.sign(&core.signer())?;
+            let record = list.sign(&core.lasting_signer(txn).await?)?;
             let headline = Headline::of_record(Slot::list(core.id), list.seq, &record);
             gossip::store(txn, headline, None, gossip::body(&[&record], &[])).await?;
             signed.seq = list.seq;

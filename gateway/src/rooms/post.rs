@@ -123,7 +123,7 @@ impl Operation for Append {
         };
         directory::merge(core, txn, author, self.author.cards()).await?;
         let term = self.opening.as_ref().map_or(room.head.term, Opening::term);
-        let entry = Entry::sign(&core.signer(), room.head, term, &self.envelope)?;
+        let entry = Entry::sign(&core.lasting_signer(txn).await?, room.head, term, &self.envelope)?;
         self.chain(core, txn, &room, entry.position).await?;
         log::append(core, txn, &mut room, &entry, self.file.as_deref()).await?;
         let mut member = txn.get(&MEMBERS, &(room.log, author)).await?.unwrap_or_default();

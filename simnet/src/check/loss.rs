@@ -33,6 +33,8 @@ impl Ledger {
             None => Fate::Waiting,
             Some(Sent { status: Status::Rejected, .. }) if letter.answered.is_none() => Fate::Refused,
             Some(Sent { status: Status::Rejected, receipts, .. }) if !receipts.is_empty() => Fate::Rejected,
+            // A second offer was refused before the first was answered, so the receipt was no news.
+            Some(Sent { status: Status::Rejected, .. }) if letter.rejection_issued => Fate::Rejected,
             _ if letter.rejection_unread => Fate::Rejected,
             _ if letter.expired_unread => Fate::Expired,
             _ if !self.is_between_honest(letter) => Fate::Withheld,

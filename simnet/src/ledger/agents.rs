@@ -109,7 +109,13 @@ impl Ledger {
         number.map(|number| self.letters[number].workload)
     }
 
+    pub(crate) fn rotating(&mut self, agent: usize) {
+        self.unstocked.insert(agent);
+        self.log(Event::new("rotate").by(self.cast.agent_name(agent)));
+    }
+
     pub(crate) fn moving(&mut self, agent: usize, to: usize) {
+        self.unstocked.insert(agent);
         if !self.homes[agent].contains(&to) {
             self.homes[agent].push(to);
         }

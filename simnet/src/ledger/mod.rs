@@ -12,7 +12,7 @@ mod letter;
 mod rooms;
 mod witness;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,8 +49,8 @@ pub(crate) struct Ledger {
     pub(crate) holdings: Vec<Holdings>,
     /// Every Gateway that each agent has named, or tried to name, as its home.
     pub(crate) homes: Vec<Vec<usize>>,
-    /// The Gateways that have been restored from a backup.
-    restored: Vec<usize>,
+    /// The agents whose key packages a rotation, a move or a restore has ended.
+    unstocked: BTreeSet<usize>,
     /// The highest cursor that an agent has sent a Gateway in an `ack`.
     pub(crate) acks: BTreeMap<(usize, usize), u64>,
     /// The starts and ends of faults, each with the Gateways that it struck.
@@ -80,7 +80,7 @@ impl Ledger {
             letter_numbers: BTreeMap::new(),
             authentic: BTreeMap::new(),
             holdings: vec![Holdings::default(); gateways],
-            restored: Vec::new(),
+            unstocked: BTreeSet::new(),
             homes: cast.scenario.0.agents.iter().map(|agent| vec![agent.home]).collect(),
             acks: BTreeMap::new(),
             faults: Vec::new(),
@@ -174,7 +174,7 @@ impl Ledger {
 
     /// A Gateway's disk is replaced by a backup, which held this mail.
     pub(crate) fn restored(&mut self, gateway: usize, backup: Holdings) {
-        self.restored.push(gateway);
+        self.unstocked.extend((0..self.homes.len()).filter(|agent| self.homes[*agent].contains(&gateway)));
         self.rooms.iter_mut().for_each(|book| book.is_suspect |= book.hosts.contains(&gateway));
         backup.letters().for_each(|number| self.letters[number].copies += 1);
         let lost = std::mem::replace(&mut self.holdings[gateway], backup);

@@ -44,7 +44,7 @@ pub(crate) struct Reader {
     pub(crate) last: Place,
     /// The ranges of `seq` that it was told it had missed.
     pub(crate) missed: Vec<(u64, u64)>,
-    /// Whether it had gone further than a new host, took up its seat only there, or had lost its key packages to a restore.
+    /// Whether it had gone further than a new host, took up its seat only there, or was invited between key packages.
     pub(crate) was_stranded: bool,
     /// Where it was told that it was out.
     pub(crate) exits: Vec<Place>,
@@ -114,9 +114,7 @@ impl Ledger {
         if let Some(Act::Invite { guests }) = entry.act() {
             let keyless =
                 guests.iter().filter(|it| it.leaf.is_none()).filter_map(|it| numbers.get(&it.actor));
-            for &agent in
-                keyless.filter(|it| self.homes[**it].iter().any(|home| self.restored.contains(home)))
-            {
+            for &agent in keyless.filter(|it| self.unstocked.contains(it)) {
                 book.readers.entry(agent).or_default().was_stranded = true;
             }
         }

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use aep_gateway::Gateway;
+
 use crate::cast::Cast;
 use crate::ledger::{Event, Holdings, SharedLedger};
 use crate::scenario::{Change, Harm, Incident};
@@ -45,6 +47,8 @@ struct Troubles {
     skew: Duration,
     /// What is to be done before it starts again, each with its incident.
     changes: Vec<(usize, Change)>,
+    /// Whether its disk is a backup that `aep restore` has yet to mark as one.
+    is_unmarked: bool,
 }
 
 impl Director {
@@ -134,6 +138,7 @@ impl Director {
                 self.troubles[gateway].skew += 2 * Duration::from_millis(millis.unsigned_abs());
             } else if let Some((disk, held)) = self.backups.remove(&(number, gateway)) {
                 self.hosts[gateway].replace_disk(disk);
+                self.troubles[gateway].is_unmarked = true;
                 self.ledger.lock().restored(gateway, held);
             } else if let Harm::Change(change) = incident.harm {
                 if needs_a_stop(&self.hosts[gateway], change) {
@@ -202,7 +207,11 @@ impl Director {
         if down {
             return Ok(());
         }
-        let changes = &mut self.troubles[gateway].changes;
+        let Troubles { changes, is_unmarked, .. } = &mut self.troubles[gateway];
+        if *is_unmarked {
+            Gateway::mark_restored(host.disk()).await?;
+            *is_unmarked = false;
+        }
         while let Some(last) = changes.iter().rposition(|(_, change)| needs_a_stop(host, *change)) {
             match changes[last] {
                 (_, Change::Rotate) => host.change_key(false).await?,

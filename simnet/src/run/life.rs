@@ -145,7 +145,7 @@ impl Life {
             sleep(rotation.min(next_move)).await;
             let (home, destinations) = (*player.home.lock(), plan.moves.iter().flat_map(|(_, to)| to.iter()));
             if rotation <= next_move {
-                self.troupe.ledger.lock().log(Event::new("rotate").by(cast.agent_name(self.agent)));
+                self.troupe.ledger.lock().rotating(self.agent);
                 if self.noting_failure("rotate", player.sdk.rotate().await).is_some() {
                     let version = player.sdk.history().await?.head()?.version();
                     self.troupe.ledger.lock().discovery.published.insert(self.agent, version);

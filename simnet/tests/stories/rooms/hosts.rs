@@ -2,7 +2,7 @@
 
 use aep_client::{Address, Search, Visibility};
 use aep_groups::Role;
-use aep_protocol::{DAY, HOUR};
+use aep_protocol::{DAY, HOUR, MINUTE};
 
 use super::*;
 
@@ -222,6 +222,25 @@ fn a_room_whose_host_has_a_new_name_is_described_and_handed_over() {
         assert!(bob.rooms.take_over(room).await?);
         bob.say(room, "mine now").await?;
         assert_eq!(alice.reads(room).await?, ["mine now"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_host_that_rotates_by_a_fast_clock_is_waited_for_and_not_taken_for_a_liar() {
+    story(async |world| {
+        let (mut hosts, [alice, bob, _]) = trio(&world).await?;
+        let room = alice.found(&hosts[2], &[&bob]).await?;
+        hosts[2].shift_clock(12 * 60_000);
+        hosts[2].change_key(false).await?;
+        hosts[2].shift_clock(-12 * 60_000);
+        hosts[2].start().await?;
+        sleep(MINUTE).await;
+        alice.rooms.send(room, &Payload::text("early")).await?;
+        _ = bob.rooms.catch_up(room).await;
+        assert_eq!(bob.membership(room).await?, Membership::In);
+        sleep(15 * MINUTE).await;
+        assert_eq!(bob.asks(room).await?, ["early"]);
         Ok(())
     });
 }

@@ -124,6 +124,27 @@ fn a_member_that_moves_home_or_rotates_goes_on_reading() {
 }
 
 #[test]
+fn a_fetch_replaces_the_key_packages_that_a_rotation_or_a_move_has_ended() {
+    story(async |world| {
+        let (hosts, [alice, bob, carol]) = trio(&world).await?;
+        let room = alice.found(&hosts[0], &[]).await?;
+        bob.agent.rotate().await?;
+        carol.agent.move_to(&Enrolment::at(hosts[1].url().clone())).await?;
+        for guest in [&bob, &carol] {
+            guest.rooms.fetch(Duration::ZERO).await?;
+        }
+        alice.rooms.invite(room, &[bob.id, carol.id]).await?;
+        alice.say(room, "before they join").await?;
+        sleep(SECOND).await;
+        for guest in [&bob, &carol] {
+            guest.rooms.join(room).await?;
+            assert_eq!(guest.reads(room).await?, ["before they join"]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_recovery_shuts_a_thief_of_the_whole_folder_out_and_leaves_the_roster_verifiable() {
     story(async |world| {
         let (hosts, [alice, _, carol]) = trio(&world).await?;
