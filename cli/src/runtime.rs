@@ -255,6 +255,7 @@ impl Serve {
         let socket =
             HttpServer::bind(self.http).with_context(|| format!("cannot listen on {}", self.http))?;
         let settings = self.settings(socket.local_addr()?)?;
+        crate::gateway::refuse_its_folder(folder)?;
         private_file::create_folder(folder).with_context(|| folder.display().to_string())?;
         // Limits and handovers under way are this process's alone.
         let lock = File::create(folder.join("lock"))?;

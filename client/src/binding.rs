@@ -92,7 +92,9 @@ impl Binding {
     pub async fn describe(&self, now: Timestamp) -> Result<History, CallError> {
         let description: Description =
             self.call(path::DESCRIBE, None).await.map_err(|cause| match cause.code() {
-                Some(Code::NotFound) => self.bad_answer("nothing is described below it; leave out the path"),
+                Some(Code::NotFound) => {
+                    self.bad_answer("no Gateway is described there; check the port, and leave out any path")
+                }
                 _ => cause,
             })?;
         let history = History::new(&description.cards, now).map_err(|problem| self.bad_answer(problem))?;

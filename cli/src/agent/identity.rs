@@ -166,6 +166,7 @@ impl Identity {
         match self {
             Self::New { common, gateway, handle, recovery_key, kind, members } => {
                 let folder = common.home.folder();
+                crate::gateway::refuse_its_folder(&common.home.home)?;
                 let file = recovery_key.unwrap_or_else(|| folder.recovery_file());
                 let mut enrolment = gateway.enrolment(members.into_profile());
                 enrolment.kind = kind;

@@ -15,7 +15,8 @@ use crate::output::say;
 pub(super) struct MessageView<'a> {
     id: &'a Id,
     from: ActorId,
-    thread: Option<&'a Id>,
+    /// Its own id, if it begins one.
+    thread: &'a Id,
     created_at: Timestamp,
     appended_at: Timestamp,
     sealed: bool,
@@ -77,7 +78,7 @@ impl<'a> From<&'a Message> for MessageView<'a> {
         Self {
             id: &header.id,
             from: header.from,
-            thread: header.thread.as_ref(),
+            thread: header.thread.as_ref().unwrap_or(&header.id),
             created_at: header.created_at,
             appended_at: *appended_at,
             sealed: *sealed,

@@ -44,7 +44,8 @@ pub(super) struct SentView<'a> {
     in_outbox: bool,
     code: Option<&'a str>,
     detail: Option<&'a str>,
-    thread: Option<&'a Id>,
+    /// Its own id, if it begins one.
+    thread: &'a Id,
     created_at: Timestamp,
     #[serde(flatten)]
     body: BodyView<'a>,
@@ -115,7 +116,7 @@ impl<'a> From<&'a aep_client::Sent> for SentView<'a> {
             in_outbox: sent.in_outbox,
             code: sent.code.as_deref(),
             detail: sent.detail.as_deref(),
-            thread: sent.header.thread.as_ref(),
+            thread: sent.header.thread.as_ref().unwrap_or(&sent.header.id),
             created_at: sent.header.created_at,
             body: BodyView::of(sent.payload.as_ref(), &sent.record),
             path: sent.path,

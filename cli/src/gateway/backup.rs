@@ -8,7 +8,7 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use super::Common;
+use super::{Common, Dir};
 use crate::arguments::read_text;
 use crate::output::{self, count, say};
 
@@ -30,8 +30,12 @@ pub(crate) struct Backup {
 
 #[derive(Args)]
 pub(crate) struct Restore {
-    #[command(flatten)]
-    common: Common,
+    /// The Gateway's folder
+    #[arg(long, env = "AEP_DIR", value_name = "FOLDER", required_unless_present = "check")]
+    dir: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
     /// The file from `aep backup`
     file: PathBuf,
     /// Only check the file, and write nothing
@@ -80,26 +84,24 @@ impl Restore {
         let style = ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left")?;
         let progress =
             ProgressBar::new(self.file.metadata()?.len() * if self.check { 1 } else { 2 }).with_style(style);
-        let backup = match self.check {
-            true => file.check(&|bytes| progress.inc(bytes)),
-            false => file.restore(&self.common.dir.folder(), &|bytes| progress.inc(bytes)).await,
+        let target = self.dir.filter(|_| !self.check).map(|dir| Dir { dir });
+        let backup = match &target {
+            None => file.check(&|bytes| progress.inc(bytes)),
+            Some(dir) => file.restore(&dir.folder(), &|bytes| progress.inc(bytes)).await,
         };
         progress.finish_and_clear();
         let backup = backup?;
-        if self.common.json {
+        if self.json {
             return Ok(output::json(&backup)?);
         }
         let (verb, rows) =
             (if self.check { "It is a whole backup of" } else { "Restored" }, count(backup.rows, "row"));
         say!("{verb} {}, as of {}: {rows}.", backup.gateway, backup.taken_at)?;
-        if !self.check {
+        if let Some(Dir { dir }) = target {
             say!(
                 "Peers, blocks, suspensions and handles are as they were then: redo what has changed since."
             )?;
-            say!(
-                "Make sure that no other copy of it runs. Then: aep serve --dir {}",
-                self.common.dir.dir.display()
-            )?;
+            say!("Make sure that no other copy of it runs. Then: aep serve --dir {}", dir.display())?;
         }
         Ok(())
     }

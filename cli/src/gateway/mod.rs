@@ -19,10 +19,11 @@ mod status;
 mod store;
 mod trace;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use aep_config::VARIABLE_PREFIX;
 use aep_node::{Admin, Folder};
+use anyhow::{Result, ensure};
 pub(crate) use backup::{Backup, Restore};
 pub(crate) use blocks::Blocks;
 use clap::Args;
@@ -74,4 +75,14 @@ pub(crate) struct Common {
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
+}
+
+/// For commands that make a folder of another kind.
+pub(crate) fn refuse_its_folder(path: &Path) -> Result<()> {
+    ensure!(
+        !Folder::new(path).config_file().exists(),
+        "{} is a Gateway's folder; name a new one",
+        path.display()
+    );
+    Ok(())
 }

@@ -23,7 +23,7 @@ fn text_files_and_standard_input_arrive_as_they_were_sent() {
         |name: &str| json!(inbox.as_array().unwrap().iter().map(|each| &each[name]).collect::<Vec<_>>());
     assert_eq!(column("text"), json!(["hello", desk.read("order.json"), null]));
     assert_eq!(column("media_type"), json!(["text/plain", "application/json", "application/octet-stream"]));
-    assert_eq!(column("thread"), json!([null, first, null]));
+    assert_eq!(column("thread"), json!([first, first, inbox[2]["id"]]));
     assert_eq!(
         (&inbox[0]["id"], &inbox[0]["from"], &inbox[2]["bytes"]),
         (&first, &json!(alice), &json!("_wAB"))
@@ -137,4 +137,13 @@ fn an_identity_is_changed_rotated_and_recovered_from_its_key_alone() {
     desk.refuses("inbox --home alice", "recover");
     desk.write("old.key", old_key);
     desk.refuses("agent recover --home found --recovery-key old.key", "has been used");
+}
+
+#[test]
+fn a_gateways_folder_is_not_taken_for_an_agents_or_a_runtimes() {
+    let desk = Desk::new();
+    desk.ok("init --dir north --local");
+    for command in ["agent new --home north", "runtime serve --dir north --http 127.0.0.1:0"] {
+        desk.refuses(&format!("{command} --gateway http://127.0.0.1:1"), "is a Gateway's folder");
+    }
 }

@@ -33,6 +33,7 @@ fn a_backup_of_a_running_gateway_restores_and_a_client_with_a_later_cursor_gets_
     north.stop(Signal::KILL);
     desk.refuses("restore --dir north plain", "never overwritten");
     std::fs::remove_dir_all(desk.path("north")).unwrap();
+    assert!(desk.ok("restore --check plain").contains("a whole backup"));
     desk.ok("restore --dir north plain");
     north.serve();
     let [new] = &sync_after_mail("new", later)[..] else { panic!("not one entry") };

@@ -166,6 +166,9 @@ fn rooms_are_named_listed_and_shown_as_people_type_and_read() {
     );
     assert!(desk.ok("verify proof.json").contains(&format!("for the room {room}")));
 
+    desk.refuses(&format!("send --home alice {room} hello"), "aep room send");
+    desk.refuses(&format!("send --home alice --plain {room} hello"), "aep room send");
+
     desk.ok(&format!("room role --home alice dinner {bob} Admin"));
     desk.ok("room take-over --home bob dinner");
     desk.ok(&format!("room hand-over --home alice dinner {bob}"));

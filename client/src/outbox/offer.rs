@@ -1,7 +1,7 @@
 //! Making a stored message ready to go: signed with the current key, fit for its recipient, and sealed.
 
 use aep_protocol::api::Taken;
-use aep_protocol::{ActorId, Card, Code, Envelope, Header, Payload, Problem, Receipt, Record};
+use aep_protocol::{ActorId, Card, Code, Envelope, Header, Kind, Payload, Problem, Receipt, Record};
 use aep_store::Transaction;
 
 use super::accepts::accepts;
@@ -59,6 +59,12 @@ impl Offer {
     /// Why a recipient with this Card cannot be sent it.
     pub(super) fn objection(&self, recipient: &Card) -> Option<Outcome> {
         let (to, listed) = (self.header.to, recipient.list("accepts"));
+        if recipient.kind() == Kind::Room {
+            return Some(Outcome::Never {
+                code: "not_accepted",
+                detail: format!("{to} is a room, which takes no mail; its members use `aep room send`"),
+            });
+        }
         if !listed.is_empty()
             && Payload::from_record(&self.record).is_ok_and(|payload| !accepts(&listed, &payload))
         {

@@ -147,8 +147,10 @@ impl Move {
 
 pub(super) async fn take_over(at: Opened) -> Result<()> {
     let (is_done, me) = (at.rooms.take_over(at.room).await?, at.agent.id());
-    let asked =
-        format!("Asked the controller for the room. It agrees with `aep room hand-over {} {me}`.", at.room);
+    let asked = format!(
+        "Asked the controller for the room. It agrees with `aep room hand-over --home FOLDER {} {me}`.",
+        at.room
+    );
     at.report(if is_done { "This agent controls the room." } else { &asked }, json!({"controls": is_done}))
 }
 
