@@ -148,6 +148,23 @@ mod tests {
     use super::*;
 
     #[test]
+    fn every_row_is_found_through_the_paged_filters_of_a_compacted_store() {
+        let folder = tempfile::tempdir().unwrap();
+        let disk = Disk::open(folder.path()).unwrap();
+        let (rows, key) = (disk.keyspace(false), |number: u32| number.to_be_bytes().to_vec());
+        // Several pages of the filter.
+        let numbers = 0..30_000;
+        let even = numbers.clone().step_by(2).map(|number| ((false, key(number)), Some(key(number).into())));
+        disk.write(even.collect()).unwrap();
+        flush(rows).and_then(|()| rows.major_compact()).unwrap();
+        assert_eq!((rows.table_count(), rows.l0_table_count()), (1, 0));
+        for number in numbers {
+            let found = rows.get(key(number)).unwrap().map(|value| value.to_vec());
+            assert_eq!(found, (number % 2 == 0).then(|| key(number)));
+        }
+    }
+
+    #[test]
     fn a_quiet_store_frees_the_memory_that_a_burst_took_whoever_flushed_it() {
         for is_flushed_already in [false, true] {
             let folder = tempfile::tempdir().unwrap();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use aep_ports::{Bytes, Cell, Scan, StoreError, TableId};
 use fjall::compaction::Leveled;
+use fjall::config::PartitioningPolicy;
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable, Snapshot};
 
 use crate::engine::{self, Row, collect_rows, failed};
@@ -40,7 +41,11 @@ impl Disk {
         let database = options.open().map_err(fjall_failed)?;
         let layout = || {
             let compaction = Leveled::default().with_l0_threshold(FLUSHES_PER_COMPACTION);
+            // A whole filter or index is a megabyte, so a large store would read one for each miss in the cache.
+            let in_pages = || PartitioningPolicy::new([false, true]);
             KeyspaceCreateOptions::default()
+                .filter_block_partitioning_policy(in_pages())
+                .index_block_partitioning_policy(in_pages())
                 .max_memtable_size(MEMTABLE_BYTES)
                 .compaction_strategy(Arc::new(compaction))
         };
