@@ -19,7 +19,7 @@ pub(crate) async fn call(
         path::REGISTER => json::encode(&gateway.register(Register::parse(body)?, None).await?),
         path::SEND => json::encode(&send(Submission::parse_one(body)?).await?),
         path::SEND_BATCH => json::encode(&send(Submission::parse_batch(body)?).await?),
-        path::SYNC => json::encode(&gateway.sync(&signed()?).await?),
+        path::SYNC => json::encode(&gateway.sync(signed()?).await?),
         path::ACK => json::encode(&gateway.ack(&signed()?).await?),
         path::GATEWAY_LIST => json::encode(&gateway.gateway_list(None).await?),
         path::LIST_APPLY => json::encode(&gateway.apply_for_listing(&signed()?).await?),

@@ -1,11 +1,11 @@
 //! Who may make a signed call, and that each is made once.
 
-use aep_protocol::{ActorId, Code, Digest, GatewayUrl, Nonce, SKEW, SignedCall, Timestamp};
+use aep_protocol::{ActorId, Code, Digest, GatewayUrl, Nonce, PublicKey, SKEW, SignedCall, Timestamp};
 use aep_store::{Key, Transaction};
 
 use crate::tables::{Chore, NONCES};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, sweeper};
+use crate::{Core, Error, Gateway, Known, sweeper};
 
 /// The use of a call's nonce. It is durable, so that a restart opens no replay.
 pub(crate) struct Spend {
@@ -23,16 +23,10 @@ impl Gateway {
     pub(crate) async fn authenticate(&self, call: &SignedCall, action: &str) -> Result<Spend, Error> {
         let (actor, now) = (call.actor, self.now());
         call.check(action, self.id(), now)?;
-        let unknown =
-            || Error::refused(Code::UnknownSender, format!("{actor} is not known here; register it first"));
-        let known = self.known(actor).await?.ok_or_else(unknown)?;
-        known.history.check_grant(&call.key, now)?;
-        if !known.has_mailbox() {
-            return Err(Error::refused(
-                Code::NotPermitted,
-                format!("{actor} has no mailbox here; call its home"),
-            ));
-        }
+        // Idle agents sync for ever, and would push those with mail out of the cache.
+        let known =
+            if action == "sync" { self.known_in_passing(actor).await } else { self.known(actor).await };
+        let known = check_caller(known?, actor, &call.key, now)?;
         if matches!(action, "claim-handle" | "room-permit") {
             self.roll().await?.check_not_suspended(actor)?;
         }
@@ -44,6 +38,26 @@ impl Gateway {
             head: known.history.head()?.name(),
         })
     }
+}
+
+/// Checks that `key` speaks for `actor` now, and that its mailbox is here.
+pub(crate) fn check_caller(
+    known: Option<Known>,
+    actor: ActorId,
+    key: &PublicKey,
+    now: Timestamp,
+) -> Result<Known, Error> {
+    let unknown =
+        || Error::refused(Code::UnknownSender, format!("{actor} is not known here; register it first"));
+    let known = known.ok_or_else(unknown)?;
+    known.history.check_grant(key, now)?;
+    if !known.has_mailbox() {
+        return Err(Error::refused(
+            Code::NotPermitted,
+            format!("{actor} has no mailbox here; call its home"),
+        ));
+    }
+    Ok(known)
 }
 
 impl Operation for Spend {

@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 
 use crate::Error;
 
-/// As stored. Parsed, a chain takes about six times as much.
+/// As stored. Parsed, a chain takes about eight times as much.
 const MAX_BYTES: usize = 4 << 20;
 
 /// Parsed chains by fingerprint. The store says which fingerprint is current, so no entry is ever stale.
@@ -29,8 +29,7 @@ impl ChainCache {
     /// Parses a row of `CHAINS`, and keeps the result.
     pub(super) fn load(&self, actor: ActorId, stored: Option<String>) -> Result<History, Error> {
         let stored = stored.unwrap_or_default();
-        let history = History::from_stored(&stored)
-            .map_err(|cause| Error::damaged(format!("the Card of {actor}: {cause}")))?;
+        let history = parse(actor, &stored)?;
         self.keep(&history, stored.len());
         Ok(history)
     }
@@ -45,4 +44,8 @@ impl ChainCache {
             recent.bytes = recent.bytes.saturating_sub(freed);
         }
     }
+}
+
+pub(super) fn parse(actor: ActorId, stored: &str) -> Result<History, Error> {
+    History::from_stored(stored).map_err(|cause| Error::damaged(format!("the Card of {actor}: {cause}")))
 }

@@ -52,10 +52,23 @@ impl Known {
 impl Gateway {
     /// What is held about `actor`, without asking anyone.
     pub async fn known(&self, actor: ActorId) -> Result<Option<Known>, Error> {
+        self.look_up(actor, |stored| self.core.chains.load(actor, stored)).await
+    }
+
+    /// The same, without taking a place in the cache.
+    pub(crate) async fn known_in_passing(&self, actor: ActorId) -> Result<Option<Known>, Error> {
+        self.look_up(actor, |stored| cache::parse(actor, &stored.unwrap_or_default())).await
+    }
+
+    async fn look_up(
+        &self,
+        actor: ActorId,
+        parse: impl FnOnce(Option<String>) -> Result<History, Error>,
+    ) -> Result<Option<Known>, Error> {
         let Some(standing) = STANDINGS.get(self.store(), &actor).await? else { return Ok(None) };
         let history = match self.core.chains.get(standing.chain) {
             Some(history) => history,
-            None => self.core.chains.load(actor, CHAINS.get(self.store(), &actor).await?)?,
+            None => parse(CHAINS.get(self.store(), &actor).await?)?,
         };
         Ok(Some(Known { history, hosted: standing.is_hosted_at(self.id()), standing }))
     }

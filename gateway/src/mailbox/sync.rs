@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
 use super::waiters::Seat;
+use crate::call::check_caller;
 use crate::tables::{ENTRIES, ENVELOPES, MAILBOXES, Topic};
 use crate::{Error, Gateway};
 
@@ -13,33 +14,34 @@ const FRAMING_BYTES: usize = 80;
 
 impl Gateway {
     /// The `sync` call.
-    pub async fn sync(&self, call: &SignedCall) -> Result<Page, Error> {
+    pub async fn sync(&self, call: SignedCall) -> Result<Page, Error> {
+        let (actor, key) = (call.actor, call.key);
         // Each step is boxed, or every call that waits would carry the size of the largest.
         let (params, head, url) = Box::pin(self.admit_sync(call)).await?;
         let (deadline, mut seat) = (Instant::now() + params.wait, None);
-        let mail = self.store().watch(&Topic::Mailbox(call.actor).bytes());
+        let mail = self.store().watch(&Topic::Mailbox(actor).bytes());
         loop {
             let mut page =
-                Box::pin(self.read_page(call.actor, params.after, params.limit, MAX_BODY_BYTES)).await?;
+                Box::pin(self.read_page(actor, params.after, params.limit, MAX_BODY_BYTES)).await?;
             (page.head, page.url) = (Some(head), url.clone());
             if !page.entries.is_empty() || params.wait.is_zero() {
                 return Ok(page);
             }
             if seat.is_none() {
-                seat = Some(Seat::take(&self.core, call.actor)?);
+                seat = Some(Seat::take(&self.core, actor)?);
             }
             if timeout_at(deadline, mail.changed()).await.is_err() {
                 return Ok(page);
             }
             // The key may have been revoked while its holder waited.
-            Box::pin(self.authenticate(call, "sync")).await?;
+            check_caller(Box::pin(self.known(actor)).await?, actor, &key, self.now())?;
         }
     }
 
     /// Spends the nonce, and gives the `head` and the `url` of the answer.
-    async fn admit_sync(&self, call: &SignedCall) -> Result<(SyncParams, Digest, Option<GatewayUrl>), Error> {
-        let spend = self.authenticate(call, "sync").await?;
-        let (params, head, own) = (SyncParams::of(call)?, spend.head, self.own_history().await?);
+    async fn admit_sync(&self, call: SignedCall) -> Result<(SyncParams, Digest, Option<GatewayUrl>), Error> {
+        let spend = self.authenticate(&call, "sync").await?;
+        let (params, head, own) = (SyncParams::of(&call)?, spend.head, self.own_history().await?);
         let url =
             own.home().map(|home| home.url.clone()).filter(|url| spend.url.iter().any(|named| named != url));
         self.write(spend).await?;

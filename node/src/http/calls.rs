@@ -89,7 +89,7 @@ pub(super) async fn sync(State(api): State<Api>, body: Body) -> Answer<Page> {
     drop(body);
     tokio::select! {
         biased;
-        page = api.gateway.sync(&call) => Ok(Json(page?)),
+        page = api.gateway.sync(call) => Ok(Json(page?)),
         _ = api.stopping.acquire() => Err(Problem::unavailable("this Gateway is stopping; try again").into()),
     }
 }
