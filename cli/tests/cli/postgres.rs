@@ -6,7 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use aep_client::Binding;
-use aep_protocol::{ActorId, Card, Code, Envelope, Id, Receipt};
+use aep_ports::Clock;
+use aep_protocol::api::Register;
+use aep_protocol::{ActorId, Card, Code, Draft, Envelope, Id, Receipt, Revocation};
+use aep_system::{SystemClock, SystemRandom};
 use futures::future::{join, join_all};
 use rustix::process::Signal;
 use serde_json::json;
@@ -237,6 +240,39 @@ fn what_is_done_through_one_process_holds_at_all() {
     desk.ok(&format!("init --dir other --local --store {}", store("another")));
     desk.write("other/aep.toml", desk.read("one/aep.toml"));
     desk.refuses("backup --dir other wrong.aep", "holds another Gateway");
+}
+
+#[test]
+#[ignore = "it needs a server: see checks/postgres"]
+fn a_revocation_or_a_block_through_one_process_holds_at_all_once_it_is_answered() {
+    let desk = Desk::new();
+    let (processes, south) = (cluster(&desk, "shut"), desk.gateway("south"));
+    let [alice, bob, outsider] = [&processes[0], &processes[0], &south].map(Actor::at);
+    let refusals = |sender: &Actor| {
+        processes.each_ref().map(|process| {
+            let envelope = [sender.envelope(bob.id(), "hello")];
+            let results = block_on(process.binding().send_batch(&envelope, sender.keys.history.cards()));
+            results.unwrap().remove(0).err().map(|problem| problem.code)
+        })
+    };
+    let (keys, now) = (&alice.keys, SystemClock.now());
+    let owned = Draft::after(keys.history.head().unwrap()).set("owner", bob.id());
+    let owned = owned.sign(&[&keys.key], now, &SystemRandom).unwrap();
+    let mut request = Register::new([keys.history.cards(), &[owned]].concat());
+    block_on(processes[0].binding().register(&request)).unwrap();
+    // So that each process has both senders in its caches.
+    assert_eq!([&alice, &outsider].map(refusals), [[None; 3]; 2]);
+
+    request
+        .revocations
+        .push(Revocation::of_key(&bob.signer(), alice.id(), keys.key.public(), now).unwrap().record);
+    block_on(processes[1].binding().register(&request)).unwrap();
+    assert_eq!(refusals(&alice), [Some(Code::KeyNotValid); 3]);
+
+    desk.ok(&format!("peer block --dir three {}", outsider.gateway));
+    assert_eq!(refusals(&outsider), [Some(Code::NotPermitted); 3]);
+    desk.ok(&format!("peer unblock --dir two {}", outsider.gateway));
+    assert_eq!(refusals(&outsider), [None; 3]);
 }
 
 #[test]
