@@ -26,7 +26,8 @@ impl Federation {
                 LinkEvent::Request { peer_id, frame, reply } => {
                     let this = self.clone();
                     answering.spawn(async move {
-                        let answer = this.answer(&peer_id, frame).await;
+                        // It is large, and spawning copies a future several times.
+                        let answer = Box::pin(this.answer(&peer_id, frame)).await;
                         reply(
                             answer.unwrap_or_else(|error| encode_answer(Err::<(), _>(error.into_problem()))),
                         );

@@ -3,7 +3,6 @@
 //! Each thing is looked for under a cheap hash, and counts only if it is then equal in every byte.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
@@ -25,7 +24,8 @@ struct Memory {
 }
 
 struct Shelf<T> {
-    things: BTreeMap<u64, T>,
+    #[expect(clippy::disallowed_types, reason = "it is never iterated")]
+    things: std::collections::HashMap<u64, T>,
     bytes: usize,
 }
 
@@ -99,7 +99,7 @@ fn with_memory<T>(work: impl FnOnce(&mut Memory) -> T) -> Option<T> {
 
 impl<T> Default for Shelf<T> {
     fn default() -> Self {
-        Self { things: BTreeMap::new(), bytes: 0 }
+        Self { things: Default::default(), bytes: 0 }
     }
 }
 

@@ -52,15 +52,15 @@ impl Ledger {
 
     /// What set-up has left counts as written at time zero.
     pub(crate) fn note_first_rows(&mut self, gateway: usize, tables: BTreeMap<&'static str, usize>) {
-        self.checks
-            .writes
-            .extend(tables.into_iter().map(|(table, rows)| ((gateway, table), Writes(vec![(0, rows)]))));
+        let first = tables.into_iter().map(|(table, rows)| (table, Writes(vec![(0, rows)])));
+        self.checks.writes.insert(gateway, first.collect());
     }
 
     pub(crate) fn note_writes(&mut self, gateway: usize, writes: &[Cell]) {
         let minute = self.elapsed().as_secs() / 60;
+        let tables = self.checks.writes.entry(gateway).or_default();
         for cell in writes.iter().filter(|cell| cell.value.is_some()) {
-            let Writes(minutes) = self.checks.writes.entry((gateway, cell.table.name)).or_default();
+            let Writes(minutes) = tables.entry(cell.table.name).or_default();
             match minutes.last_mut() {
                 Some((last, rows)) if *last == minute => *rows += 1,
                 _ => minutes.push((minute, 1)),
@@ -81,14 +81,16 @@ impl Ledger {
         if untroubled < SWEEP_TIME || !self.cast.is_honest(gateway) {
             return;
         }
+        let (elapsed, has_rooms) = (self.elapsed(), tables.contains_key("room_count"));
         for (&table, &rows) in tables {
-            let allowed = match bound(table, self.cast.config(gateway), tables.contains_key("room_count")) {
+            let allowed = match bound(table, self.cast.config(gateway), has_rooms) {
                 Bound::PerActor(rows) => {
                     tables.get("standings").copied().unwrap_or(1).saturating_mul(rows as usize)
                 }
                 Bound::Lifetime(lifetime) => {
-                    let since = self.elapsed().saturating_sub(lifetime + SWEEP_TIME + skew).as_secs() / 60;
-                    let Writes(minutes) = self.checks.writes.entry((gateway, table)).or_default();
+                    let since = elapsed.saturating_sub(lifetime + SWEEP_TIME + skew).as_secs() / 60;
+                    let Writes(minutes) =
+                        self.checks.writes.entry(gateway).or_default().entry(table).or_default();
                     minutes
                         .iter()
                         .rev()

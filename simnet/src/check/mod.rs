@@ -82,7 +82,8 @@ pub(crate) struct Checks {
     /// The messages that applications were handed, apart from letters.
     others_handed_over: BTreeSet<(usize, ActorId, Id)>,
     pub(crate) others_duplicated: usize,
-    writes: BTreeMap<(usize, &'static str), Writes>,
+    /// For each Gateway, by table.
+    writes: BTreeMap<usize, BTreeMap<&'static str, Writes>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

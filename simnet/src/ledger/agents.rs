@@ -80,7 +80,7 @@ impl Ledger {
     }
 
     pub(crate) fn acked(&mut self, agent: usize, gateway: usize, cursor: u64) {
-        let highest = self.acks.entry((agent, gateway)).or_default();
+        let highest = self.acks.entry((agent, gateway)).or_insert(0);
         *highest = cursor.max(*highest);
     }
 

@@ -1,9 +1,10 @@
 //! How the followed list spreads, what cold lookups cost, and what fresh ones find.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use aep_protocol::ActorId;
+use hashlink::LinkedHashSet;
 use tokio::time::Instant;
 
 use super::{Event, Ledger};
@@ -19,7 +20,7 @@ pub(crate) struct Discovery {
     /// The highest `seq` that each follower has held.
     held: BTreeMap<usize, u64>,
     /// Each Gateway with each Actor whose Card it has held.
-    pub(crate) known: BTreeSet<(usize, ActorId)>,
+    pub(crate) known: LinkedHashSet<(usize, ActorId)>,
     cold_since: BTreeMap<(usize, ActorId), Instant>,
     pub(crate) cold_lookups: usize,
     pub(crate) cold_asks: usize,

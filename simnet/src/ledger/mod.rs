@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use aep_protocol::{ActorId, Digest, Id};
 pub(crate) use event::{Event, Trace};
+use hashlink::LinkedHashMap;
 pub(crate) use holdings::Holdings;
 pub(crate) use letter::Letter;
 use parking_lot::Mutex;
@@ -43,16 +44,16 @@ pub(crate) struct Ledger {
     moment: u64,
     pub(crate) trace: Trace,
     pub(crate) letters: Vec<Letter>,
-    letter_numbers: BTreeMap<(ActorId, Id), usize>,
+    letter_numbers: LinkedHashMap<(ActorId, Id), usize>,
     /// Every envelope that an agent or an honest Gateway has really signed.
-    pub(crate) authentic: BTreeMap<(ActorId, Id), Digest>,
+    pub(crate) authentic: LinkedHashMap<(ActorId, Id), Digest>,
     pub(crate) holdings: Vec<Holdings>,
     /// Every Gateway that each agent has named, or tried to name, as its home.
     pub(crate) homes: Vec<Vec<usize>>,
     /// The agents whose key packages a rotation, a move or a restore has ended.
     unstocked: BTreeSet<usize>,
     /// The highest cursor that an agent has sent a Gateway in an `ack`.
-    pub(crate) acks: BTreeMap<(usize, usize), u64>,
+    pub(crate) acks: LinkedHashMap<(usize, usize), u64>,
     /// The starts and ends of faults, each with the Gateways that it struck.
     pub(crate) faults: Vec<(Event, Vec<usize>)>,
     pub(crate) recent: Vec<VecDeque<Event>>,
@@ -77,12 +78,12 @@ impl Ledger {
             moment: 0,
             trace,
             letters: Vec::new(),
-            letter_numbers: BTreeMap::new(),
-            authentic: BTreeMap::new(),
+            letter_numbers: LinkedHashMap::new(),
+            authentic: LinkedHashMap::new(),
             holdings: vec![Holdings::default(); gateways],
             unstocked: BTreeSet::new(),
             homes: cast.scenario.0.agents.iter().map(|agent| vec![agent.home]).collect(),
-            acks: BTreeMap::new(),
+            acks: LinkedHashMap::new(),
             faults: Vec::new(),
             recent: vec![VecDeque::new(); gateways],
             calls: BTreeMap::new(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aep_ports::Http;
+use hashlink::LinkedHashMap;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
@@ -29,7 +30,7 @@ struct Shared {
 #[derive(Default)]
 pub(super) struct State {
     pub(super) sites: Vec<Site>,
-    by_name: BTreeMap<String, usize>,
+    by_name: LinkedHashMap<String, usize>,
     /// Names that no longer resolve. A link still goes by its site's first, which is its peer id.
     pub(super) retired: BTreeSet<String>,
     paths: Paths,

@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -20,7 +19,21 @@ pub struct MemoryStore {
 }
 
 /// A table is copied only when it is written to while a snapshot holds it.
-type Tables = BTreeMap<TableId, Arc<BTreeMap<Vec<u8>, Bytes>>>;
+type Tables = BTreeMap<TableId, Arc<BTreeMap<RowKey, Bytes>>>;
+
+/// Ordered as its bytes are. Their start is kept inline, so that a search seldom has to follow a pointer.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct RowKey {
+    start: u64,
+    bytes: Box<[u8]>,
+}
+
+impl RowKey {
+    fn of(bytes: &[u8]) -> Self {
+        let start = std::array::from_fn(|place| bytes.get(place).copied().unwrap_or(0));
+        Self { start: u64::from_be_bytes(start), bytes: bytes.into() }
+    }
+}
 
 impl MemoryStore {
     /// An independent copy, as a backup would be.
@@ -46,14 +59,13 @@ impl MemoryStore {
 #[async_trait]
 impl Reader for MemoryStore {
     async fn get(&self, table: TableId, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
-        Ok(self.tables.lock().get(&table).and_then(|rows| rows.get(key)).cloned())
+        Ok(self.tables.lock().get(&table).and_then(|rows| rows.get(&RowKey::of(key))).cloned())
     }
 
     async fn scan(&self, table: TableId, scan: &Scan) -> Result<Vec<Row>, StoreError> {
         let tables = self.tables.lock();
-        let onward = (Bound::Included(&scan.from[..]), Bound::Unbounded);
-        let rows = tables.get(&table).into_iter().flat_map(|rows| rows.range::<[u8], _>(onward));
-        collect_rows(rows.map(|(key, value)| Ok((key.clone(), value.clone()))), scan)
+        let rows = tables.get(&table).into_iter().flat_map(|rows| rows.range(RowKey::of(&scan.from)..));
+        collect_rows(rows.map(|(key, value)| Ok((key.bytes.to_vec(), value.clone()))), scan)
     }
 }
 
@@ -72,8 +84,9 @@ impl Store for MemoryStore {
 
     async fn commit(&self, batch: Batch) -> Result<(), StoreError> {
         let mut tables = self.tables.lock();
-        let holds =
-            |cell: &Cell| tables.get(&cell.table).and_then(|rows| rows.get(&cell.key)) == cell.value.as_ref();
+        let holds = |cell: &Cell| {
+            tables.get(&cell.table).and_then(|rows| rows.get(&RowKey::of(&cell.key))) == cell.value.as_ref()
+        };
         if !batch.preconditions.iter().all(holds) {
             return Err(StoreError::Conflict);
         }
@@ -83,8 +96,8 @@ impl Store for MemoryStore {
             let size = |value: &Option<Bytes>| value.as_ref().map_or(0, |value| key_bytes + value.len());
             self.bytes.fetch_add(size(&value), Ordering::Relaxed);
             let replaced = match value {
-                Some(value) => rows.insert(key, value),
-                None => rows.remove(&key),
+                Some(value) => rows.insert(RowKey::of(&key), value),
+                None => rows.remove(&RowKey::of(&key)),
             };
             self.bytes.fetch_sub(size(&replaced), Ordering::Relaxed);
         }
@@ -94,5 +107,21 @@ impl Store for MemoryStore {
 
     fn watch(&self, topic: &[u8]) -> Box<dyn Watch> {
         self.notices.watch(topic)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RowKey;
+
+    #[test]
+    fn keys_are_ordered_as_their_bytes() {
+        let keys = (0..=10)
+            .flat_map(|zeros| [&[][..], &[1], &[255], &[1, 255]].map(|end| [&vec![0; zeros], end].concat()));
+        for one in keys.clone() {
+            for other in keys.clone() {
+                assert_eq!(RowKey::of(&one).cmp(&RowKey::of(&other)), one.cmp(&other), "{one:?}, {other:?}");
+            }
+        }
     }
 }
