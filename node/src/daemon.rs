@@ -10,7 +10,7 @@ use aep_gateway::Gateway;
 use aep_ports::{Link, Ports, Reach};
 use aep_protocol::{LinkAddress, json};
 use aep_system::{HttpServer, Serving, private_file};
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 use rustix::process::{Resource, getrlimit};
 use tokio::net::TcpListener;
 use tokio::time::timeout;
@@ -37,7 +37,12 @@ pub struct Daemon {
 
 impl Daemon {
     /// Starts the Gateway in `folder`. It refuses a folder that is in use, or of a newer format.
-    pub async fn start(folder: &Folder) -> Result<Self, Error> {
+    pub fn start(folder: &Folder) -> BoxFuture<'_, Result<Self, Error>> {
+        // Boxed for the reason that `Node::start` is.
+        Box::pin(Self::assemble(folder))
+    }
+
+    async fn assemble(folder: &Folder) -> Result<Self, Error> {
         let config = folder.config()?;
         let (mut ports, store) = folder.ports(folder.lock().await?, &config).await?;
         let keys = folder.keys()?.settled(folder, &ports, &config).await?;

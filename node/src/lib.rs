@@ -38,6 +38,7 @@ pub use daemon::Daemon;
 pub use doctor::{Check, Verdict};
 pub use error::Error;
 pub use folder::Folder;
+use futures::future::BoxFuture;
 pub use http::openapi;
 pub use keys::KeyChange;
 pub use migrate::{Moved, Phase};
@@ -54,7 +55,18 @@ impl Node {
     /// Starts the Gateway that [`Gateway::create`] made in `ports.store`, and publishes where it is now.
     ///
     /// On a shared store it is one of the Gateway's processes.
-    pub async fn start(
+    pub fn start(
+        ports: Ports,
+        link: Arc<dyn Link>,
+        config: Config,
+        id: ActorId,
+        keys: Keyring,
+    ) -> BoxFuture<'static, Result<Self, Error>> {
+        // A future is compiled into each crate that polls it unboxed, and this one holds most of a Gateway's code.
+        Box::pin(Self::assemble(ports, link, config, id, keys))
+    }
+
+    async fn assemble(
         ports: Ports,
         link: Arc<dyn Link>,
         config: Config,

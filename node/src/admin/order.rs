@@ -11,7 +11,7 @@ use aep_ports::Clock;
 use aep_protocol::api::Description;
 use aep_protocol::{ActorId, Card, GatewayUrl, Handle, History, Id, Kind, Problem, Record, Scope};
 use aep_system::SystemClock;
-use futures::future::{join_all, try_join_all};
+use futures::future::{BoxFuture, join_all, try_join_all};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -111,10 +111,12 @@ pub struct Lists {
 }
 
 impl Order {
-    pub(super) async fn carry_out(
-        self,
-        Scene { gateway, store, monitor }: Scene<'_>,
-    ) -> Result<Value, Error> {
+    /// Boxed, so that the command line shares the Gateway's copy of this code.
+    pub(super) fn carry_out(self, scene: Scene<'_>) -> BoxFuture<'_, Result<Value, Error>> {
+        Box::pin(self.dispatch(scene))
+    }
+
+    async fn dispatch(self, Scene { gateway, store, monitor }: Scene<'_>) -> Result<Value, Error> {
         let federation = monitor.map(|monitor| &monitor.federation);
         let live = |peers| federation.iter().fold(peers, |peers, federation| federation.with_sessions(peers));
         let changes_list = matches!(
