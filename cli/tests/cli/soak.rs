@@ -60,6 +60,9 @@ fn soak() {
             if kill == FULL_DURING.start {
                 fill(&disk);
             } else if kill == FULL_DURING.end {
+                // The store may have made room for itself by compacting, and is then right to take mail.
+                fill(&disk);
+                eventually(|| gateways[0].status()["disk"]["full"] == true);
                 let answers = send_sync_and_ack(&witness);
                 std::fs::remove_file(disk.join("filler")).unwrap();
                 assert_eq!(answers, [Err(Some(Code::Unavailable)), Ok(()), Ok(())]);
@@ -149,7 +152,7 @@ async fn read(actor: &Actor, stop: &AtomicBool) -> Read {
 
 /// To the last byte, as another program would.
 fn fill(disk: &Path) {
-    let mut filler = std::fs::File::create(disk.join("filler")).unwrap();
+    let mut filler = std::fs::File::options().append(true).create(true).open(disk.join("filler")).unwrap();
     while filler.write_all(&[1; 1 << 16]).is_ok() {}
 }
 
