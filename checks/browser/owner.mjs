@@ -96,6 +96,7 @@ await confirm("Go on");
 const [code, heir] = [await page.locator("#code").textContent(), page.url()];
 await shoot("arriving");
 aep("send --home bob", actor, "Unread at the first");
+assert.equal((await call(first, mine, "inbox?wait=30")).messages[0].text, "Unread at the first");
 await page.goto(owner_page);
 await handOver(code);
 await page.emulateMedia({ colorScheme: "dark" });
@@ -105,8 +106,8 @@ assert(exported.includes("Unread at the first") && exported.includes("Table 4"))
 for (const input of exported.trim().split("\n")) execFileSync("aep", ["verify", "-"], { input, stdio: "pipe" });
 
 await page.goto(heir);
-// It also finishes by itself.
-if (await page.locator("#code").count()) await press("Finish the handover");
+// It also finishes by itself, and halfway through that the page has the button but no code.
+if (await page.getByRole("button", { name: "Finish the handover" }).count()) await press("Finish the handover");
 await press("Make a credential");
 const next = await page.locator("#credential").textContent();
 await page.setViewportSize({ width: 400, height: 700 });

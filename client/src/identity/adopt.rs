@@ -92,7 +92,14 @@ impl Agent {
             (find_home(&agent.ports, &enrolment.gateway).await?, Transaction::new(agent.store()));
         loop {
             let identity = match txn.get(&IDENTITY, &()).await? {
-                None => agent.sign_adoption(&mut txn, enrolment, &home, via).await?,
+                None => match agent.sign_adoption(&mut txn, enrolment, &home, via).await {
+                    // Another call has rotated meanwhile, so the Card no longer commits to the expected key.
+                    Err(_) if IDENTITY.get(agent.store(), &()).await?.is_some() => {
+                        txn = Transaction::new(agent.store());
+                        continue;
+                    }
+                    signed => signed?,
+                },
                 stored => match Me::parse(stored)? {
                     me if me.history.actor() == actor => {
                         Identity { invite: enrolment.invite.clone(), ..me.stored }

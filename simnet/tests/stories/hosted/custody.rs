@@ -106,6 +106,31 @@ fn a_handover_finishes_by_itself_wherever_a_crash_cuts_it() {
 }
 
 #[test]
+fn an_owner_can_finish_a_handover_that_the_runtime_is_finishing_by_itself() {
+    story(async |world| {
+        let [north, south] = world.federation(["north", "south"]).await?;
+        let (old, new) = (Site::new(&world, &north, |_| {}).await?, Site::new(&world, &south, |_| {}).await?);
+        let mut caught_halfway = 0;
+        for lag in 0..40 {
+            let alice = old.register(json!({})).await;
+            let (owner, _) = old.claim(&alice).await;
+            let first_visit = tokio::time::Instant::now() + 5 * SECOND;
+            let (heir, code) = new.expect(alice.id).await?;
+            old.hand_over(&owner, &code).await;
+            tokio::time::sleep_until(first_visit - 100 * MILLISECOND + lag * 10 * MILLISECOND).await;
+            caught_halfway += u32::from(new.page(&heir).await.contains("has not taken it yet"));
+            assert_says(new.press(&heir, "receive", &[]).await, "Make a credential");
+            let moved = new.new_credential(&heir, &alice).await;
+            new.send(&moved, alice.id, "myself").await;
+            assert_eq!(new.texts(&moved).await, ["myself"]);
+            sleep(10 * MINUTE).await;
+        }
+        assert!(caught_halfway > 0);
+        Ok(())
+    });
+}
+
+#[test]
 fn the_recovery_key_takes_an_agent_from_a_runtime_that_does_not_help() {
     story(async |world| {
         let [north, south] = world.federation(["north", "south"]).await?;
