@@ -114,7 +114,7 @@ impl Lull {
         let (buffered, both) = (disk.database.write_buffer_size(), [false, true].map(|it| disk.keyspace(it)));
         let change = std::mem::replace(&mut self.buffered, buffered).abs_diff(buffered);
         let active = || Some(both.map(|keyspace| keyspace.tree.active_memtable().id()));
-        let is_busy = change >= WORTH_IT_BYTES || both.iter().any(|it| it.sealed_memtable_count() > 0);
+        let is_busy = change >= WORTH_IT_BYTES || disk.is_reorganising();
         if is_busy || free_bytes <= 2 * buffered.max(WORTH_IT_BYTES) {
             return;
         }

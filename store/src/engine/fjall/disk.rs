@@ -86,6 +86,12 @@ impl Disk {
         if bulky { &self.bulk } else { &self.rows }
     }
 
+    /// Whether fjall is flushing or compacting, or is about to flush.
+    pub(super) fn is_reorganising(&self) -> bool {
+        self.database.active_compactions() > 0
+            || [&self.rows, &self.bulk].iter().any(|keyspace| keyspace.sealed_memtable_count() > 0)
+    }
+
     /// Even one read goes through a snapshot: a bare one could see half of a batch.
     pub(super) fn get(
         &self,

@@ -2,13 +2,14 @@
 //!
 //! Below the reserve the store calls itself full, so that only reading and removing go on. Another program can
 //! still take the rest, so part of the reserve is held in a file. That is given up only as it is needed,
-//! since a program that is still writing takes whatever is free.
+//! and what was not used is taken back, since a program that is still writing takes whatever is free.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Disk;
@@ -49,7 +50,8 @@ pub struct DiskUse {
 
 pub(super) struct Space {
     folder: PathBuf,
-    set_aside: PathBuf,
+    /// Locked while its length changes.
+    set_aside: Mutex<PathBuf>,
     limits: DiskLimits,
     is_full: AtomicBool,
 }
@@ -59,7 +61,7 @@ impl Space {
         if let Ok(disk) = rustix::fs::statvfs(folder) {
             limits.reserve = limits.reserve.min(disk.f_blocks.saturating_mul(disk.f_frsize) / 4);
         }
-        let set_aside = folder.with_extension("reserve");
+        let set_aside = folder.with_extension("reserve").into();
         Self { folder: folder.into(), set_aside, limits, is_full: AtomicBool::new(false) }
     }
 
@@ -81,31 +83,36 @@ impl Space {
         if free >= needed {
             return true;
         }
-        let Some(left) = self.set_aside_bytes().checked_sub(needed - free) else { return false };
-        let file = File::options().write(true).open(&self.set_aside);
+        let set_aside = self.set_aside.lock();
+        let Some(left) = length(&set_aside).checked_sub(needed - free) else { return false };
+        let file = File::options().write(true).open(&*set_aside);
         _ = file.and_then(|file| file.set_len(left.saturating_sub(FLOOR_BYTES)));
         self.free_bytes() >= needed
     }
 
     /// For what the database writes by itself, of which only the failure is seen.
     pub(super) fn give_up_all(&self) {
-        _ = std::fs::remove_file(&self.set_aside);
+        _ = std::fs::remove_file(&*self.set_aside.lock());
     }
 
-    fn set_aside_bytes(&self) -> u64 {
-        std::fs::metadata(&self.set_aside).map_or(0, |file| file.len())
+    /// Never so much that it makes the store full, or fails a write that is under way.
+    fn set_space_aside(&self, disk: &Disk) {
+        let wanted = (self.limits.reserve / 2).min(MAX_SET_ASIDE_BYTES);
+        let untouched =
+            if self.is_full() { wanted / 4 + OPENING_BYTES } else { self.limits.reserve + wanted };
+        let set_aside = self.set_aside.lock();
+        let held = length(&set_aside);
+        let goal = wanted.min(held.saturating_add(self.free_bytes().saturating_sub(untouched)));
+        if goal > held && !disk.is_reorganising() {
+            let file = File::options().write(true).create(true).truncate(false).open(&*set_aside);
+            _ = file.and_then(|file| allocate(&file, goal).or_else(|_| file.set_len(held)));
+        }
     }
 
     /// Decides whether the store is full, and sets space aside again once there is some.
     pub(super) fn review(&self, disk: Option<&Disk>) {
         let DiskLimits { quota, reserve } = self.limits;
-        let wanted = (reserve / 2).min(MAX_SET_ASIDE_BYTES);
-        if self.set_aside_bytes() < wanted && self.free_bytes() > reserve + 2 * wanted {
-            let file = File::create(&self.set_aside);
-            if file.and_then(|file| allocate(&file, wanted)).is_err() {
-                self.give_up_all();
-            }
-        }
+        disk.inspect(|disk| self.set_space_aside(disk));
         // It takes more room to end the state than to avoid it, so that it does not flap.
         let (percent, margin) = if self.is_full() { (90, reserve / 8) } else { (95, 0) };
         let is_near = |quota: u64| disk.is_none_or(|disk| counted_bytes(disk) >= quota / 100 * percent);
@@ -145,6 +152,10 @@ impl Space {
 
 pub(super) fn counted_bytes(disk: &Disk) -> u64 {
     disk.keyspace(false).disk_space() + disk.keyspace(true).disk_space() + disk.database.write_buffer_size()
+}
+
+fn length(file: &Path) -> u64 {
+    std::fs::metadata(file).map_or(0, |file| file.len())
 }
 
 fn allocate(file: &File, bytes: u64) -> std::io::Result<()> {
