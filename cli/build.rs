@@ -6,14 +6,12 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs, io};
 
-/// How the mangled names begin of the functions that a Gateway runs. `checks/idle` writes the list.
+/// Crates, and under each how the mangled names begin of the functions that a Gateway runs. `bench/layout` writes it.
 const SERVED: &str = include_str!("serve.symbols");
 
-/// An idle Gateway runs none of these, whose own copies of generic functions would match the list.
-const OTHER_CRATES: &str = ".aep_exchange- .aep_groups- .aep_runtime- .aep_simnet- .openmls .rmcp- .tantivy .tokio_postgres- .utoipa-";
-
 /// These are written in C, or choose their functions by the processor, so the list cannot name what will run.
-const WHOLE_CRATES: &str = ".curve25519_dalek- .memchr- .sha2- libmimalloc_sys- libring- libaws_lc_sys-";
+const WHOLE_FILES: &str = ".curve25519_dalek- .memchr- .sha2- libmimalloc_sys- libring- libaws_lc_sys- \
+                           libcompiler_builtins- libc_nonshared. crt1.o crtbegin";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=serve.symbols");
@@ -35,17 +33,23 @@ fn main() -> io::Result<()> {
     Ok(())
 }
 
-/// A function goes where it is first matched. `_R` begins the standard library's names.
+/// Each crate has its own copies of generic functions, so a name counts only in its crate. `_R` begins the standard
+/// library's names, and the compiler marks as unlikely what runs seldom.
 fn linker_script() -> String {
-    let code_of =
-        |crates: &str| String::from_iter(crates.split(' ').map(|name| format!("*{name}*(.text .text.*)\n")));
-    let (other, whole) = (code_of(OTHER_CRATES), code_of(WHOLE_CRATES));
-    let served = String::from_iter(SERVED.lines().map(|name| format!(".text._ZN{name}*\n")));
+    let listed = String::from_iter(SERVED.split("\n\n").map(|paragraph| {
+        let mut lines = paragraph.lines();
+        let name = lines.next().unwrap_or_default();
+        let sections = String::from_iter(lines.map(|start| format!(".text._ZN{start}*\n")));
+        format!("*.{name}.*-cgu.*(.text.unlikely.* {sections})\n")
+    }));
+    let whole = String::from_iter(WHOLE_FILES.split(' ').map(|name| format!("*{name}*(.text .text.*)\n")));
+    // Between two sections of data it is a mapping of its own, which no piece reaches beyond.
     format!(
         "SECTIONS {{
-            .text.other : {{ {other} }}
-            .text.serve : {{ *(.text._R* .text.unlikely.* {served}) {whole} }}
-        }} INSERT AFTER .text;"
+            .text.serve : {{ {listed} {whole} *(.text.main .text._R* .text.unlikely._R*) }}
+            .init : {{ KEEP(*(.init)) }}
+            .plt : {{ *(.plt) }}
+        }} INSERT AFTER .rodata;"
     )
 }
 

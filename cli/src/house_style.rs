@@ -11,6 +11,12 @@ use crate::Arguments;
 const WITHOUT_JSON: &str = "approve, bridge a2a, canon, card, completions, contact invite, delegate, demo, export, man, mcp, \
                             owner export, agent recovery-key, runtime serve, serve, sim show, sim sweep";
 
+fn aep() -> Command {
+    let mut aep = Arguments::command().disable_help_subcommand(true);
+    aep.build();
+    aep
+}
+
 fn leaves(path: &str, command: &Command) -> Vec<(String, Command)> {
     if !command.has_subcommands() {
         return vec![(path.trim().into(), command.clone())];
@@ -24,10 +30,19 @@ fn has_flag(command: &Command, name: &str) -> bool {
 
 #[test]
 fn every_command_that_reports_a_result_can_give_it_as_json() {
-    for (name, command) in leaves("", &Arguments::command()) {
+    for (name, command) in leaves("", &aep()) {
         let is_exempt = WITHOUT_JSON.split(", ").any(|exempt| exempt == name);
         // `pair` has it before its subcommands.
         assert!(has_flag(&command, "json") != is_exempt || name.starts_with("pair "), "aep {name}");
+    }
+}
+
+/// A doc comment on a struct of arguments would replace it.
+#[test]
+fn a_command_keeps_its_description_when_its_arguments_are_added() {
+    let built = aep();
+    for listed in Arguments::command().get_subcommands() {
+        assert_eq!(built.find_subcommand(listed.get_name()).unwrap().get_about(), listed.get_about());
     }
 }
 
@@ -36,7 +51,7 @@ fn a_flag_takes_the_same_kind_of_value_in_every_command() {
     // English words, each of which is the natural one in several places.
     const HOMONYMS: &[&str] = &["from", "out", "set", "store", "to", "with"];
     let mut kinds = BTreeMap::new();
-    for (name, command) in leaves("", &Arguments::command()) {
+    for (name, command) in leaves("", &aep()) {
         for flag in command.get_arguments().filter(|flag| flag.get_action().takes_values()) {
             let Some(long) = flag.get_long().filter(|long| !HOMONYMS.contains(long)) else { continue };
             let kind = format!("{:?}", flag.get_value_names());

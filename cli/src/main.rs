@@ -19,6 +19,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use futures::FutureExt;
 
 // Mail is parsed into many small values, on which the system's allocator spends a tenth of all time.
 #[global_allocator]
@@ -32,7 +33,9 @@ struct Arguments {
     command: Command,
 }
 
+// Deferred, so that a Gateway does not map the code that describes every other command.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run three Gateways on this machine, and send mail and hold a room through crashes
     Demo(demo::Demo),
@@ -199,8 +202,9 @@ impl Command {
     }
 }
 
+/// Boxed, or `aep serve` would map the start of every other command.
 fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
-    tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(command)
+    tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(command.boxed_local())
 }
 
 fn main() -> ExitCode {

@@ -62,15 +62,19 @@ impl PublicKey {
 
     /// Base58 costs more than all the rest of writing a record, and the same few keys are written again and again.
     fn digits(&self) -> [u8; MULTIKEY_DIGITS] {
-        const PLACES: usize = 1 << 12;
+        const MOST_PLACES: usize = 1 << 12;
         type Written = Option<(PublicKey, [u8; MULTIKEY_DIGITS])>;
-        thread_local!(static WRITTEN: RefCell<Vec<Written>> = RefCell::new(vec![None; PLACES]));
+        thread_local!(static WRITTEN: RefCell<Vec<Written>> = RefCell::new(vec![None]));
         WRITTEN.with_borrow_mut(|written| {
-            let place = &mut written[usize::from(u16::from_le_bytes([self.0[0], self.0[1]])) % PLACES];
-            if let Some((_, digits)) = place.filter(|(key, _)| key == self) {
-                return digits;
+            let number = usize::from(u16::from_le_bytes([self.0[0], self.0[1]]));
+            match written[number & (written.len() - 1)] {
+                Some((key, digits)) if key == *self => return digits,
+                // Every thread has a table, so it doubles only as keys collide.
+                Some(_) if written.len() < MOST_PLACES => *written = vec![None; 2 * written.len()],
+                _ => {}
             }
-            place.insert((*self, to_multikey(ED25519_MULTICODEC, &self.0))).1
+            let place = number & (written.len() - 1);
+            written[place].insert((*self, to_multikey(ED25519_MULTICODEC, &self.0))).1
         })
     }
 }

@@ -67,7 +67,7 @@ impl Dir {
     }
 }
 
-/// The arguments of most commands.
+// The arguments of most commands.
 #[derive(Args)]
 pub(crate) struct Common {
     #[command(flatten)]

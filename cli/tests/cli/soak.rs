@@ -23,8 +23,19 @@ const ABANDONED: usize = 10_000;
 const BATCHES: u32 = 4500;
 /// Longer than a silent connection is kept.
 const SETTLING: Duration = Duration::from_secs(90);
-/// The store's block cache, which fills with use and stays.
-const CACHE_KIB: u64 = 16 << 10;
+const MOST_RESIDENT_KIB: u64 = 30_000_000 / 1024;
+/// What the store caches, and the free room in pages of the allocator that still hold something.
+const MOST_KEPT_KIB: u64 = 8 << 10;
+
+#[derive(Debug)]
+struct Resources {
+    resident_kib: u64,
+    /// Without the pages of its code.
+    own_kib: u64,
+    sockets: usize,
+    /// Other descriptors, of which the store holds one for each of its files.
+    files: usize,
+}
 
 #[derive(Default)]
 struct Read {
@@ -94,18 +105,13 @@ fn soak() {
     std::thread::sleep(SETTLING);
     let after = gateways.each_ref().map(resources);
     println!("{} envelopes, each once, in order, and with one receipt", sent.concat().len());
-    println!(
-        "KiB of memory, sockets and other descriptors: {baseline:?} before, {after:?} after; {} left open",
-        held.len()
-    );
-    for ((memory, sockets, files), (memory_before, sockets_before, files_before)) in
-        after.into_iter().zip(baseline)
-    {
-        assert!(
-            sockets <= sockets_before
-                && files <= files_before + 64
-                && memory <= memory_before + 2 * CACHE_KIB
-        );
+    println!("{} connections left open\nBefore: {baseline:?}\nAfter: {after:?}", held.len());
+    for (after, before) in after.iter().zip(baseline) {
+        assert!(after.sockets <= before.sockets && after.files <= before.files + 64);
+        if std::env::var_os("MEMORY_IS_UNCHECKED").is_none() {
+            assert!(after.resident_kib < MOST_RESIDENT_KIB, "if the code has changed, run bench/layout");
+            assert!(after.own_kib <= before.own_kib + MOST_KEPT_KIB);
+        }
     }
 }
 
@@ -182,14 +188,16 @@ fn abandon_connections(gateways: &[Gateway<'_>; 3], actors: &[Actor], within: Du
     (0..ABANDONED).filter_map(abandon).collect()
 }
 
-/// Memory in KiB, sockets, and other descriptors, of which the store holds one for each of its files.
-///
-/// The pages of its own code are left out, since the system takes and gives those as it likes.
-fn resources(gateway: &Gateway<'_>) -> (u64, usize, usize) {
+fn resources(gateway: &Gateway<'_>) -> Resources {
     let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
-    let memory = status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+    let kib = |name| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
     let open = std::fs::read_dir(format!("/proc/{}/fd", gateway.pid())).unwrap();
     let targets = Vec::from_iter(open.filter_map(|it| it.unwrap().path().read_link().ok()));
     let sockets = targets.iter().filter(|it| it.to_string_lossy().starts_with("socket:")).count();
-    (memory, sockets, targets.len() - sockets)
+    Resources {
+        resident_kib: kib("VmRSS:"),
+        own_kib: kib("RssAnon:"),
+        sockets,
+        files: targets.len() - sockets,
+    }
 }

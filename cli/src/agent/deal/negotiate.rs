@@ -48,7 +48,7 @@ pub(crate) struct Counter {
     changes: Changes,
 }
 
-/// To the listing, or to the last proposal.
+// To the listing, or to the last proposal.
 #[derive(Args)]
 struct Changes {
     /// What it costs the client, such as '20 EUR' [default: as listed, or as last proposed]

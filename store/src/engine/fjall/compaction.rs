@@ -17,6 +17,7 @@ const TICK: Duration = Duration::from_millis(500);
 /// A compaction is followed by this, or by twenty times as long as it took.
 const SHORTEST_REST: Duration = Duration::from_secs(10);
 const QUIET_FOR: Duration = Duration::from_secs(10);
+const QUIET_BYTES: u64 = 128 << 10;
 const WORTH_IT_BYTES: u64 = 1 << 20;
 const LONGEST_FLUSH: Duration = Duration::from_secs(10);
 
@@ -114,20 +115,15 @@ impl Lull {
         let (buffered, both) = (disk.database.write_buffer_size(), [false, true].map(|it| disk.keyspace(it)));
         let change = std::mem::replace(&mut self.buffered, buffered).abs_diff(buffered);
         let active = || Some(both.map(|keyspace| keyspace.tree.active_memtable().id()));
-        let is_busy = change >= WORTH_IT_BYTES || disk.is_reorganising();
-        if is_busy || free_bytes <= 2 * buffered.max(WORTH_IT_BYTES) {
+        let is_quiet = change < QUIET_BYTES.max(buffered / 64) && !disk.is_reorganising();
+        let has_had_burst =
+            buffered >= WORTH_IT_BYTES || (self.settled != active() && counted_bytes(disk) >= WORTH_IT_BYTES);
+        if !is_quiet || !has_had_burst || free_bytes <= 2 * buffered.max(WORTH_IT_BYTES) {
             return;
         }
-        if buffered >= WORTH_IT_BYTES && change < buffered / 64 {
-            _ = both.map(flush);
-        } else if self.settled == active() || counted_bytes(disk) < WORTH_IT_BYTES {
-            return;
-        }
+        _ = both.map(flush);
         // fjall frees a flushed memtable only at a later rotation, and that takes a write. No table has this key.
         let [rows, _] = both;
-        if rows.tree.active_memtable().size() >= WORTH_IT_BYTES {
-            _ = flush(rows);
-        }
         _ = rows.remove([0]).and_then(|()| rows.rotate_memtable());
         self.settled = active();
     }
@@ -179,11 +175,13 @@ mod tests {
                     memtable.strong_count() > 0,
                     "fjall frees it by itself now, so the last rotation can go"
                 );
+                disk.write([((true, vec![1, 0]), Some(vec![0].into()))].into()).unwrap();
             }
+            let last = Arc::downgrade(&disk.keyspace(true).tree.active_memtable());
             let is_freed = (0..1000).any(|_| {
                 lull.look(&disk, u64::MAX);
                 std::thread::sleep(Duration::from_millis(10));
-                memtable.strong_count() == 0
+                memtable.strong_count() + last.strong_count() == 0
             });
             assert_eq!((is_freed, disk.keyspace(true).len().unwrap()), (true, 256));
         }
