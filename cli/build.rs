@@ -13,6 +13,10 @@ const SERVED: &str = include_str!("serve.symbols");
 const WHOLE_FILES: &str = ".curve25519_dalek- .memchr- .sha2- libmimalloc_sys- libring- libaws_lc_sys- \
                            libcompiler_builtins- libc_nonshared. crt1.o crtbegin";
 
+/// An idle Gateway reads none of their tables and texts.
+const UNREAD_FILES: &str = ".aep_exchange- .aep_groups- .aep_runtime- .aep_simnet- .age- .hickory_ .openmls .regex_ .rmcp- \
+                            .tantivy .unicode_normalization- libsqlite3_sys-";
+
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=serve.symbols");
     let setting = |name| env::var(name).unwrap_or_default();
@@ -42,13 +46,17 @@ fn linker_script() -> String {
         let sections = String::from_iter(lines.map(|start| format!(".text._ZN{start}*\n")));
         format!("*.{name}.*-cgu.*(.text.unlikely.* {sections})\n")
     }));
-    let whole = String::from_iter(WHOLE_FILES.split(' ').map(|name| format!("*{name}*(.text .text.*)\n")));
+    let all = |kind: &str, files: &str| {
+        String::from_iter(files.split(' ').map(|name| format!("*{name}*(.{kind} .{kind}.*)\n")))
+    };
+    let (whole, unread) = (all("text", WHOLE_FILES), all("rodata", UNREAD_FILES));
     // Between two sections of data it is a mapping of its own, which no piece reaches beyond.
     format!(
         "SECTIONS {{
             .text.serve : {{ {listed} {whole} *(.text.main .text._R* .text.unlikely._R*) }}
             .init : {{ KEEP(*(.init)) }}
             .plt : {{ *(.plt) }}
+            .rodata.other : {{ {unread} }}
         }} INSERT AFTER .rodata;"
     )
 }

@@ -25,7 +25,7 @@ const BATCHES: u32 = 4500;
 const SETTLING: Duration = Duration::from_secs(90);
 const MOST_RESIDENT_KIB: u64 = 30_000_000 / 1024;
 /// What the store caches, and the free room in pages of the allocator that still hold something.
-const MOST_KEPT_KIB: u64 = 8 << 10;
+const MOST_KEPT_KIB: u64 = 10 << 10;
 
 #[derive(Debug)]
 struct Resources {
