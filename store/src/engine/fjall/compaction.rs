@@ -11,14 +11,13 @@ use fjall::{AbstractTree, Keyspace};
 
 use super::Shared;
 use super::disk::{Disk, Staged, fjall_failed};
+use super::lull::{Lull, QUIET_FOR};
 use super::space::{OPENING_BYTES, Space, counted_bytes};
 
 const TICK: Duration = Duration::from_millis(500);
 /// A compaction is followed by this, or by twenty times as long as it took.
 const SHORTEST_REST: Duration = Duration::from_secs(10);
-const QUIET_FOR: Duration = Duration::from_secs(10);
-const QUIET_BYTES: u64 = 128 << 10;
-const WORTH_IT_BYTES: u64 = 1 << 20;
+pub(super) const WORTH_IT_BYTES: u64 = 1 << 20;
 const LONGEST_FLUSH: Duration = Duration::from_secs(10);
 
 /// The removals since the last compaction, of small rows and of bulky ones.
@@ -99,37 +98,7 @@ impl Shared {
     }
 }
 
-/// Gives back the memory that a burst of mail took, once the store is quiet.
-///
-/// Quiet is not silent: the sweeper goes on forgetting nonces for minutes after the last call.
-#[derive(Default)]
-struct Lull {
-    /// At the last look.
-    buffered: u64,
-    /// The memtables that were active when no large flushed one was held any more.
-    settled: Option<[u64; 2]>,
-}
-
-impl Lull {
-    fn look(&mut self, disk: &Disk, free_bytes: u64) {
-        let (buffered, both) = (disk.database.write_buffer_size(), [false, true].map(|it| disk.keyspace(it)));
-        let change = std::mem::replace(&mut self.buffered, buffered).abs_diff(buffered);
-        let active = || Some(both.map(|keyspace| keyspace.tree.active_memtable().id()));
-        let is_quiet = change < QUIET_BYTES.max(buffered / 64) && !disk.is_reorganising();
-        let has_had_burst =
-            buffered >= WORTH_IT_BYTES || (self.settled != active() && counted_bytes(disk) >= WORTH_IT_BYTES);
-        if !is_quiet || !has_had_burst || free_bytes <= 2 * buffered.max(WORTH_IT_BYTES) {
-            return;
-        }
-        _ = both.map(flush);
-        // fjall frees a flushed memtable only at a later rotation, and that takes a write. No table has this key.
-        let [rows, _] = both;
-        _ = rows.remove([0]).and_then(|()| rows.rotate_memtable());
-        self.settled = active();
-    }
-}
-
-fn flush(keyspace: &Keyspace) -> fjall::Result<()> {
+pub(super) fn flush(keyspace: &Keyspace) -> fjall::Result<()> {
     // fjall's own wait has no end if the flush fails.
     keyspace.rotate_memtable()?;
     let started = Instant::now();
@@ -157,33 +126,6 @@ mod tests {
         for number in numbers {
             let found = rows.get(key(number)).unwrap().map(|value| value.to_vec());
             assert_eq!(found, (number % 2 == 0).then(|| key(number)));
-        }
-    }
-
-    #[test]
-    fn a_quiet_store_frees_the_memory_that_a_burst_took_whoever_flushed_it() {
-        for is_flushed_already in [false, true] {
-            let folder = tempfile::tempdir().unwrap();
-            let (disk, mut lull) = (Disk::open(folder.path()).unwrap(), Lull::default());
-            lull.look(&disk, u64::MAX);
-            let burst = (0..=255).map(|key| ((true, vec![1, key]), Some(vec![key; 8 << 10].into())));
-            disk.write(burst.collect()).unwrap();
-            let memtable = Arc::downgrade(&disk.keyspace(true).tree.active_memtable());
-            if is_flushed_already {
-                flush(disk.keyspace(true)).unwrap();
-                assert!(
-                    memtable.strong_count() > 0,
-                    "fjall frees it by itself now, so the last rotation can go"
-                );
-                disk.write([((true, vec![1, 0]), Some(vec![0].into()))].into()).unwrap();
-            }
-            let last = Arc::downgrade(&disk.keyspace(true).tree.active_memtable());
-            let is_freed = (0..1000).any(|_| {
-                lull.look(&disk, u64::MAX);
-                std::thread::sleep(Duration::from_millis(10));
-                memtable.strong_count() + last.strong_count() == 0
-            });
-            assert_eq!((is_freed, disk.keyspace(true).len().unwrap()), (true, 256));
         }
     }
 }

@@ -3,6 +3,7 @@
 mod compaction;
 mod copy;
 mod disk;
+mod lull;
 mod space;
 mod writer;
 
