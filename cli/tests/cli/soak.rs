@@ -24,8 +24,8 @@ const BATCHES: u32 = 4500;
 /// Longer than a silent connection is kept.
 const SETTLING: Duration = Duration::from_secs(90);
 const MOST_RESIDENT_KIB: u64 = 30_000_000 / 1024;
-/// What the store caches, and the free room in pages of the allocator that still hold something.
-const MOST_KEPT_KIB: u64 = 10 << 10;
+/// Mostly the free room in pages of the allocator that still hold something.
+const MOST_KEPT_KIB: u64 = 8 << 10;
 
 #[derive(Debug)]
 struct Resources {
