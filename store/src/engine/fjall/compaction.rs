@@ -1,23 +1,16 @@
-//! The thread that looks after the disk. fjall compacts only as it is written to, so without this a quiet
-//! store would keep expired mail for ever.
+//! fjall compacts only as it is written to, so without this a quiet store would keep expired mail for ever.
 #![expect(clippy::disallowed_types, reason = "this is the adapter")]
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use fjall::{AbstractTree, Keyspace};
 
 use super::Shared;
 use super::disk::{Disk, Staged, fjall_failed};
-use super::lull::{Lull, QUIET_FOR};
-use super::space::{OPENING_BYTES, Space, counted_bytes};
+use super::space::{Space, counted_bytes};
 
-const TICK: Duration = Duration::from_millis(500);
-/// A compaction is followed by this, or by twenty times as long as it took.
-const SHORTEST_REST: Duration = Duration::from_secs(10);
-pub(super) const WORTH_IT_BYTES: u64 = 1 << 20;
+const WORTH_IT_BYTES: u64 = 1 << 20;
 const LONGEST_FLUSH: Duration = Duration::from_secs(10);
 
 /// The removals since the last compaction, of small rows and of bulky ones.
@@ -41,40 +34,9 @@ impl Garbage {
 }
 
 impl Shared {
-    pub(super) fn tend(&self, stopped: &Receiver<()>) {
-        let (mut rested_at, mut looked_at, mut lull) = (Instant::now(), Instant::now(), Lull::default());
-        while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-            let disk = self.disk().ok().or_else(|| self.open_again());
-            self.space.review(disk.as_deref());
-            let started = Instant::now();
-            let Some(disk) = disk else { continue };
-            if started >= rested_at {
-                self.compact(&disk);
-                rested_at = Instant::now() + SHORTEST_REST.max(20 * started.elapsed());
-            }
-            if looked_at.elapsed() >= QUIET_FOR {
-                lull.look(&disk, self.space.free_bytes());
-                looked_at = Instant::now();
-            }
-        }
-    }
-
     pub(super) fn compact(&self, disk: &Disk) {
         [true, false].into_iter().for_each(|bulky| self.compact_if_worth_it(disk, bulky));
         self.space.review(Some(disk));
-    }
-
-    /// It fails for as long as a reader holds the old one open, or the disk is still failing.
-    fn open_again(&self) -> Option<Arc<Disk>> {
-        self.space.give_up_all();
-        let disk = self.space.make_room(OPENING_BYTES).then(|| Disk::open(&self.folder))?;
-        let disk =
-            Arc::new(disk.inspect_err(|cause| tracing::debug!(%cause, "the store stays closed")).ok()?);
-        *self.disk.write() = Ok(disk.clone());
-        // The write that failed may have reached the disk after all.
-        self.notices.announce_all();
-        tracing::info!("the store is open again");
-        Some(disk)
     }
 
     /// Worth it means that half of the rows are dead, or a twentieth in a full store, and that the rest fits.

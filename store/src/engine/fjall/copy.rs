@@ -6,8 +6,8 @@ use aep_ports::{StoreError, TableId};
 use async_trait::async_trait;
 use fjall::Readable;
 
-use super::FjallStore;
 use super::disk::{Disk, Staged, fjall_failed};
+use super::{FjallStore, View};
 use crate::engine::table_of;
 use crate::{Catalogue, RawRow};
 
@@ -16,7 +16,7 @@ const BYTES_PER_COMMIT: usize = 4 << 20;
 #[async_trait]
 impl Catalogue for FjallStore {
     async fn tables(&self) -> Result<Vec<TableId>, StoreError> {
-        let (view, mut tables) = (self.shared.view()?, Vec::new());
+        let (view, mut tables) = (self.shared.view().await?, Vec::new());
         for bulky in [false, true] {
             let mut from = Vec::new();
             while let Some(row) = view.snapshot.range(view.disk.keyspace(bulky), from..).next() {
@@ -32,7 +32,7 @@ impl Catalogue for FjallStore {
 impl FjallStore {
     /// All rows as of this moment, while commits go on. Reading them blocks.
     pub fn export(&self) -> Result<impl Iterator<Item = Result<RawRow, StoreError>> + use<>, StoreError> {
-        let view = self.shared.view()?;
+        let view = View::of(self.shared.disk()?);
         Ok([false, true].into_iter().flat_map(move |bulky| {
             view.snapshot.iter(view.disk.keyspace(bulky)).map(move |row| {
                 let (place, value) = row.into_inner().map_err(fjall_failed)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use aep_ports::{Bytes, Cell, Scan, StoreError, TableId};
 use fjall::compaction::Leveled;
@@ -29,6 +30,7 @@ pub(super) struct Disk {
     rows: Keyspace,
     bulk: Keyspace,
     pub(super) database: Database,
+    written_bytes: AtomicU64,
 }
 
 impl Disk {
@@ -50,7 +52,8 @@ impl Disk {
                 .compaction_strategy(Arc::new(compaction))
         };
         let keyspace = |name| database.keyspace(name, layout).map_err(fjall_failed);
-        Ok(Self { rows: keyspace("rows")?, bulk: keyspace("bulk")?, database })
+        let written_bytes = database.write_buffer_size().into();
+        Ok(Self { rows: keyspace("rows")?, bulk: keyspace("bulk")?, database, written_bytes })
     }
 
     pub(super) fn check(&self, preconditions: &[Cell], staged: &Staged) -> Result<(), StoreError> {
@@ -72,6 +75,7 @@ impl Disk {
 
     /// fjall syncs the journal before it shows a batch to readers.
     pub(super) fn write(&self, staged: Staged) -> Result<(), StoreError> {
+        self.written_bytes.fetch_add(bytes_of(&staged), Ordering::Relaxed);
         let mut batch = self.database.batch().durability(Some(PersistMode::SyncData));
         for ((bulky, key), value) in staged {
             match value {
@@ -80,6 +84,11 @@ impl Disk {
             }
         }
         batch.commit().map_err(fjall_failed)
+    }
+
+    /// Since it was opened, with what it then replayed from its journal.
+    pub(super) fn written_bytes(&self) -> u64 {
+        self.written_bytes.load(Ordering::Relaxed)
     }
 
     pub(super) fn keyspace(&self, bulky: bool) -> &Keyspace {
@@ -120,6 +129,10 @@ impl Disk {
         });
         collect_rows(rows, scan)
     }
+}
+
+pub(super) fn bytes_of(staged: &Staged) -> u64 {
+    staged.iter().map(|((_, key), value)| (key.len() + value.as_ref().map_or(0, Bytes::len)) as u64).sum()
 }
 
 pub(super) fn place(table: TableId, key: &[u8]) -> Place {

@@ -1,121 +1,170 @@
-//! Gives back the memory that a burst of mail took, once the store is quiet.
+//! Gives back the memory and the descriptors that a burst of mail took, once the store is quiet.
+//!
+//! fjall has no call for this. It keeps flushed memtables, the blocks of deleted tables and its workers' heaps for as
+//! long as it is open, so it is closed and opened again.
+#![expect(clippy::disallowed_types, reason = "this is the adapter")]
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
-use fjall::AbstractTree;
-use lsm_tree::table::block::{BlockType, Header};
-use lsm_tree::table::{Block, BlockOffset};
-use lsm_tree::{Cache, Checksum, GlobalTableId, Slice};
-
-use super::compaction::{WORTH_IT_BYTES, flush};
+use super::Shared;
+use super::compaction::flush;
 use super::disk::Disk;
-use super::space::counted_bytes;
+use super::space::OPENING_BYTES;
+use crate::engine::failed;
 
 pub(super) const QUIET_FOR: Duration = Duration::from_secs(10);
-const QUIET_BYTES: u64 = 128 << 10;
-/// So many fill the cache. It has up to 256 shards, and none takes a block of its own size.
-const BLANKS: u64 = 512;
-/// A block that was read often outlasts a few fillings.
-const FILLINGS: u64 = 5;
-
 /// Quiet is not silent: the sweeper goes on forgetting nonces for minutes after the last call.
+const QUIET: Activity = Activity { reads: 2000, written_bytes: 128 << 10 };
+/// Written or cached.
+const BURST_BYTES: u64 = 1 << 20;
+
 #[derive(Default)]
-pub(super) struct Lull {
-    /// At the last look.
-    buffered: u64,
-    /// The memtables that were active when no large flushed one was held any more.
-    settled: Option<[u64; 2]>,
+pub(super) struct Activity {
+    reads: u64,
+    written_bytes: u64,
 }
 
-impl Lull {
-    pub(super) fn look(&mut self, disk: &Disk, free_bytes: u64) {
-        let (buffered, both) = (disk.database.write_buffer_size(), [false, true].map(|it| disk.keyspace(it)));
-        let change = std::mem::replace(&mut self.buffered, buffered).abs_diff(buffered);
-        let active = || Some(both.map(|keyspace| keyspace.tree.active_memtable().id()));
-        let is_quiet = change < QUIET_BYTES.max(buffered / 64) && !disk.is_reorganising();
-        if is_quiet && disk.database.cache_size() >= QUIET_BYTES {
-            empty(&disk.database.config.cache);
-        }
-        let has_had_burst =
-            buffered >= WORTH_IT_BYTES || (self.settled != active() && counted_bytes(disk) >= WORTH_IT_BYTES);
-        if !is_quiet || !has_had_burst || free_bytes <= 2 * buffered.max(WORTH_IT_BYTES) {
-            return;
-        }
-        _ = both.map(flush);
-        // fjall frees a flushed memtable only at a later rotation, and that takes a write. No table has this key.
-        let [rows, _] = both;
-        _ = rows.remove([0]).and_then(|()| rows.rotate_memtable());
-        self.settled = active();
+impl Shared {
+    /// Whether it has had a burst, has been quiet since what was last `seen`, and has room to flush.
+    pub(super) fn is_in_lull(&self, disk: &Disk, seen: &mut Activity) -> bool {
+        let (reads, written_bytes) = (self.reads.load(Ordering::Relaxed), disk.written_bytes());
+        let before = std::mem::replace(seen, Activity { reads, written_bytes });
+        written_bytes.max(disk.database.cache_size()) >= BURST_BYTES
+            && reads - before.reads < QUIET.reads
+            && written_bytes.abs_diff(before.written_bytes) < QUIET.written_bytes
+            && !disk.is_reorganising()
+            && self.space.free_bytes() > 2 * (disk.database.write_buffer_size() + OPENING_BYTES)
     }
-}
 
-/// fjall has no call for this, and keeps even the blocks of deleted tables. So blank blocks that claim a size crowd the
-/// others out, and then give up their claims. They are filed under a tree that does not exist.
-fn empty(cache: &Cache) {
-    let id = |number| GlobalTableId::from((u64::MAX, number));
-    let put = |number, uncompressed_length| {
-        let (block_type, checksum) = (BlockType::Data, Checksum::from_raw(0));
-        let header = Header { block_type, checksum, data_length: 0, uncompressed_length };
-        cache.insert_block(id(number), BlockOffset(0), Block { header, data: Slice::empty() });
-    };
-    let read = |number: &u64| cache.get_block(id(*number), BlockOffset(0)).is_some();
-    for number in 0..FILLINGS * BLANKS {
-        put(number, (cache.capacity() / BLANKS) as u32);
-        // Only a block that has been read displaces others that have.
-        read(&number);
+    /// Answers whether it was closed, which it is not while anyone else holds it.
+    pub(super) fn reopen(&self, disk: Arc<Disk>) -> bool {
+        // Or opening would replay the burst into memory.
+        let is_flushed = || [false, true].into_iter().all(|bulky| flush(disk.keyspace(bulky)).is_ok());
+        let is_unshared = || Arc::strong_count(&disk) == 2;
+        if !is_unshared() || !is_flushed() {
+            return false;
+        }
+        let (_readers_wait, mut open) = (self.reopening.blocking_write(), self.disk.write());
+        // Closing waits for a compaction, which the flush may have started.
+        if open.is_err() || !is_unshared() || disk.is_reorganising() {
+            return false;
+        }
+        let started = Instant::now();
+        *open = Err(failed("it is closed"));
+        drop(disk);
+        *open = Disk::open(&self.folder).map(Arc::new);
+        match &*open {
+            Ok(_) => tracing::debug!(took = ?started.elapsed(), "the quiet store gave its memory back"),
+            Err(cause) => tracing::error!(%cause, "the store did not open again; it will be tried anew"),
+        }
+        true
     }
-    (0..FILLINGS * BLANKS).filter(read).for_each(|number| put(number, 0));
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use std::sync::Arc;
+    use aep_ports::{Batch, Bytes, Cell, Reader, Store, TableId};
+    use fjall::AbstractTree;
+    use futures::FutureExt;
 
-    #[test]
-    fn a_quiet_store_frees_the_memory_that_a_burst_took_whoever_flushed_it() {
-        for is_flushed_already in [false, true] {
-            let folder = tempfile::tempdir().unwrap();
-            let (disk, mut lull) = (Disk::open(folder.path()).unwrap(), Lull::default());
-            lull.look(&disk, u64::MAX);
-            let burst = (0..=255).map(|key| ((true, vec![1, key]), Some(vec![key; 8 << 10].into())));
-            disk.write(burst.collect()).unwrap();
-            let memtable = Arc::downgrade(&disk.keyspace(true).tree.active_memtable());
-            if is_flushed_already {
-                flush(disk.keyspace(true)).unwrap();
-                assert!(
-                    memtable.strong_count() > 0,
-                    "fjall frees it by itself now, so the last rotation can go"
-                );
-                disk.write([((true, vec![1, 0]), Some(vec![0].into()))].into()).unwrap();
-            }
-            let last = Arc::downgrade(&disk.keyspace(true).tree.active_memtable());
-            let is_freed = (0..1000).any(|_| {
-                lull.look(&disk, u64::MAX);
-                std::thread::sleep(Duration::from_millis(10));
-                memtable.strong_count() + last.strong_count() == 0
-            });
-            assert_eq!((is_freed, disk.keyspace(true).len().unwrap()), (true, 256));
-        }
+    use super::super::FjallStore;
+    use super::super::writer::Order;
+    use super::*;
+
+    const MAIL: TableId = TableId { name: "mail", bulky: true };
+
+    fn block_on<T>(call: impl Future<Output = T>) -> T {
+        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(call)
+    }
+
+    fn put(store: &FjallStore, number: u16, bytes: usize) {
+        let mut batch = Batch::default();
+        let (key, value) = (number.to_be_bytes().into(), Some(Bytes::from(vec![number as u8; bytes])));
+        batch.writes.push(Cell { table: MAIL, key, value });
+        block_on(store.commit(batch)).unwrap();
+    }
+
+    fn get(store: &FjallStore, number: u16) -> Option<Bytes> {
+        block_on(store.get(MAIL, &number.to_be_bytes())).unwrap()
+    }
+
+    /// It gives way to whatever holds the database for a moment.
+    fn reopen(store: &FjallStore) -> bool {
+        (0..200).any(|_| {
+            std::thread::sleep(Duration::from_millis(5));
+            store.shared.reopen(store.shared.disk().unwrap())
+        })
     }
 
     #[test]
-    fn a_quiet_store_empties_its_cache_and_can_fill_it_again() {
+    fn a_lull_follows_a_burst_and_neither_writing_nor_reading_is_one() {
         let folder = tempfile::tempdir().unwrap();
-        let (disk, mut lull) = (Disk::open(folder.path()).unwrap(), Lull::default());
-        let (rows, key) = (disk.keyspace(true), |number: u16| number.to_be_bytes().to_vec());
-        disk.write((0..5000).map(|it| ((true, key(it)), Some(key(it).repeat(2048).into()))).collect())
-            .unwrap();
-        flush(rows).unwrap();
-        for count in [5000, 200, 5000] {
-            for number in (0..count).flat_map(|number| [number; 3]) {
-                assert_eq!(rows.get(key(number)).unwrap().unwrap(), key(number).repeat(2048));
+        let (store, mut seen) =
+            (FjallStore::open(&folder.path().join("store")).unwrap(), Activity::default());
+        let mut is_in_lull = || store.shared.is_in_lull(&store.shared.disk().unwrap(), &mut seen);
+        assert!(!is_in_lull(), "there has been no burst");
+        put(&store, 0, 2 << 20);
+        assert!(!is_in_lull(), "it is being written");
+        (0..2000).for_each(|_| assert_eq!(get(&store, 1), None));
+        assert!(!is_in_lull(), "it is being read");
+        put(&store, 1, 100);
+        assert!(is_in_lull());
+        assert!(reopen(&store));
+        assert!([is_in_lull(), is_in_lull()] == [false; 2], "the burst has been given back");
+    }
+
+    #[test]
+    fn reopening_frees_the_memtables_and_the_cache_but_not_under_a_snapshot() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = FjallStore::open(&folder.path().join("store")).unwrap();
+        let disk = || store.shared.disk().unwrap();
+        put(&store, 1, 100_000);
+        let memtable = Arc::downgrade(&disk().keyspace(true).tree.active_memtable());
+        flush(disk().keyspace(true)).unwrap();
+        put(&store, 2, 100_000);
+        assert!(get(&store, 1).is_some() && disk().database.cache_size() >= 100_000);
+
+        let snapshot = block_on(store.snapshot()).unwrap();
+        assert!(!store.shared.reopen(disk()));
+        drop(snapshot);
+        assert!(reopen(&store));
+        assert_eq!((memtable.strong_count(), disk().database.write_buffer_size()), (0, 0));
+        assert!(disk().database.cache_size() < 10_000);
+        assert_eq!([get(&store, 1), get(&store, 2)], [1, 2].map(|it| Some(vec![it; 100_000].into())));
+    }
+
+    #[test]
+    fn a_reader_waits_for_a_reopening_without_blocking_its_thread() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = FjallStore::open(&folder.path().join("store")).unwrap();
+        let reopening = (store.shared.reopening.blocking_write(), store.shared.disk.write());
+        let mut read = store.get(MAIL, b"none");
+        assert!((&mut read).now_or_never().is_none());
+        drop(reopening);
+        assert_eq!(block_on(read).unwrap(), None);
+    }
+
+    #[test]
+    fn calls_that_meet_reopenings_and_changes_of_shift_neither_fail_nor_lose_a_row() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = FjallStore::open(&folder.path().join("store")).unwrap();
+        let mut written = 0;
+        std::thread::scope(|scope| {
+            let tending = scope.spawn(|| {
+                for _ in 0..12 {
+                    assert!(reopen(&store));
+                    assert!(store.commits.blocking_send(Order::EndShift).is_ok());
+                }
+            });
+            while !tending.is_finished() {
+                put(&store, written, 10);
+                assert!(get(&store, written).is_some());
+                written += 1;
+                std::thread::sleep(Duration::from_millis(3));
             }
-            let read_bytes = u64::from(count) * 4096;
-            assert!(disk.database.cache_size() > read_bytes.min(disk.database.cache_capacity()) * 9 / 10);
-            // A disk with no room for a flush does not hinder it.
-            lull.look(&disk, 0);
-            assert!(disk.database.cache_size() < 32 << 10, "{} bytes are left", disk.database.cache_size());
-        }
+        });
+        (0..written).for_each(|number| assert_eq!(get(&store, number), Some(vec![number as u8; 10].into())));
     }
 }

@@ -5,6 +5,7 @@ mod copy;
 mod disk;
 mod lull;
 mod space;
+mod tend;
 mod writer;
 
 use std::fs::File;
@@ -23,14 +24,14 @@ use tokio::sync::{mpsc, oneshot};
 use self::compaction::Garbage;
 use self::disk::Disk;
 use self::space::{OPENING_BYTES, Space};
-use self::writer::{Commit, MAX_WAITING_COMMITS};
+use self::writer::{MAX_WAITING_COMMITS, Order};
 use super::notices::Notices;
 use super::{Row, failed};
 
 /// A Gateway's embedded store. One process at a time can open its folder.
 pub struct FjallStore {
     shared: Arc<Shared>,
-    commits: mpsc::Sender<Commit>,
+    commits: mpsc::Sender<Order>,
     _stop_tending: std::sync::mpsc::Sender<()>,
     /// Declared after the two senders, whose drops are what ends the threads.
     _threads: [JoinOnDrop; 2],
@@ -42,6 +43,9 @@ struct Shared {
     folder: PathBuf,
     /// After a failed write fjall takes no other, so it is closed and opened again. Meanwhile this says why.
     disk: RwLock<Result<Arc<Disk>, StoreError>>,
+    /// Held while a [lull](lull) keeps `disk` locked, so that readers wait without blocking their threads.
+    reopening: tokio::sync::RwLock<()>,
+    reads: AtomicU64,
     generation: AtomicU64,
     space: Space,
     garbage: Garbage,
@@ -70,6 +74,8 @@ impl FjallStore {
             folder: folder.into(),
             garbage: Garbage::found_in(&disk, &space),
             disk: Ok(Arc::new(disk)).into(),
+            reopening: tokio::sync::RwLock::default(),
+            reads: AtomicU64::new(0),
             generation: AtomicU64::new(0),
             space,
             notices: Notices::default(),
@@ -82,10 +88,10 @@ impl FjallStore {
         }
         let ((commits, waiting), (stop, stopped)) =
             (mpsc::channel(MAX_WAITING_COMMITS), std::sync::mpsc::channel());
-        let (writing, tending) = (shared.clone(), shared.clone());
+        let (writing, tending, writer) = (shared.clone(), shared.clone(), commits.downgrade());
         let threads = [
-            JoinOnDrop::spawn("aep-commit", move || writing.write_groups(waiting))?,
-            JoinOnDrop::spawn("aep-disk", move || tending.tend(&stopped))?,
+            JoinOnDrop::spawn("aep-shifts", move || writing.write_in_shifts(waiting))?,
+            JoinOnDrop::spawn("aep-disk", move || tending.tend(&stopped, &writer))?,
         ];
         Ok(Self { shared, commits, _stop_tending: stop, _threads: threads, lock: None })
     }
@@ -107,20 +113,31 @@ impl Shared {
         self.disk.read().clone()
     }
 
-    fn view(&self) -> Result<View, StoreError> {
-        self.disk().map(|disk| View { snapshot: disk.database.snapshot(), disk })
+    async fn view(&self) -> Result<View, StoreError> {
+        self.reads.fetch_add(1, Ordering::Relaxed);
+        if let Some(disk) = self.disk.try_read() {
+            return disk.clone().map(View::of);
+        }
+        let _reopened = self.reopening.read().await;
+        self.disk().map(View::of)
+    }
+}
+
+impl View {
+    fn of(disk: Arc<Disk>) -> Self {
+        Self { snapshot: disk.database.snapshot(), disk }
     }
 }
 
 #[async_trait]
 impl Reader for FjallStore {
     async fn get(&self, table: TableId, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
-        let view = self.shared.view()?;
+        let view = self.shared.view().await?;
         view.disk.get(&view.snapshot, table, key)
     }
 
     async fn scan(&self, table: TableId, scan: &Scan) -> Result<Vec<Row>, StoreError> {
-        let view = self.shared.view()?;
+        let view = self.shared.view().await?;
         view.disk.scan(&view.snapshot, table, scan)
     }
 }
@@ -139,12 +156,12 @@ impl Reader for View {
 #[async_trait]
 impl Store for FjallStore {
     async fn snapshot(&self) -> Result<Box<dyn Reader>, StoreError> {
-        Ok(Box::new(self.shared.view()?))
+        Ok(Box::new(self.shared.view().await?))
     }
 
     async fn commit(&self, batch: Batch) -> Result<(), StoreError> {
         let (answer, answered) = oneshot::channel();
-        self.commits.send((batch, answer)).await.map_err(failed)?;
+        self.commits.send(Order::Commit(batch, answer)).await.map_err(failed)?;
         answered.await.map_err(failed)?
     }
 

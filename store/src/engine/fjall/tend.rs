@@ -1,0 +1,59 @@
+//! The thread that looks after the disk.
+#![expect(clippy::disallowed_types, reason = "this is the adapter")]
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::WeakSender;
+
+use super::Shared;
+use super::disk::Disk;
+use super::lull::{Activity, QUIET_FOR};
+use super::space::OPENING_BYTES;
+use super::writer::Order;
+
+const TICK: Duration = Duration::from_millis(500);
+/// A compaction is followed by this, or by twenty times as long as it took.
+const SHORTEST_REST: Duration = Duration::from_secs(10);
+/// Calls wait for a reopening, so it is followed by this, or by 500 times as long as it took.
+const SHORTEST_OPENING: Duration = Duration::from_secs(60);
+
+impl Shared {
+    pub(super) fn tend(&self, stopped: &Receiver<()>, writer: &WeakSender<Order>) {
+        let [mut rested_at, mut looked_at, mut may_reopen_at] = [Instant::now(); 3];
+        let mut seen = Activity::default();
+        while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+            let disk = self.disk().ok().or_else(|| self.open_again());
+            self.space.review(disk.as_deref());
+            let started = Instant::now();
+            let Some(disk) = disk else { continue };
+            if started >= rested_at {
+                self.compact(&disk);
+                rested_at = Instant::now() + SHORTEST_REST.max(20 * started.elapsed());
+            }
+            if looked_at.elapsed() < QUIET_FOR {
+                continue;
+            }
+            looked_at = Instant::now();
+            if self.is_in_lull(&disk, &mut seen) && looked_at >= may_reopen_at && self.reopen(disk) {
+                may_reopen_at = Instant::now() + SHORTEST_OPENING.max(500 * looked_at.elapsed());
+                // A writer with a full queue is not asleep.
+                _ = writer.upgrade().map(|writer| writer.try_send(Order::EndShift));
+            }
+        }
+    }
+
+    /// It fails for as long as a reader holds the old one open, or the disk is still failing.
+    fn open_again(&self) -> Option<Arc<Disk>> {
+        self.space.give_up_all();
+        let disk = self.space.make_room(OPENING_BYTES).then(|| Disk::open(&self.folder))?;
+        let disk =
+            Arc::new(disk.inspect_err(|cause| tracing::debug!(%cause, "the store stays closed")).ok()?);
+        *self.disk.write() = Ok(disk.clone());
+        // The write that failed may have reached the disk after all.
+        self.notices.announce_all();
+        tracing::info!("the store is open again");
+        Some(disk)
+    }
+}
