@@ -50,14 +50,16 @@ fn linker_script() -> String {
         String::from_iter(files.split(' ').map(|name| format!("*{name}*(.{kind} .{kind}.*)\n")))
     };
     let (whole, unread) = (all("text", WHOLE_FILES), all("rodata", UNREAD_FILES));
-    // Between two sections of data it is a mapping of its own, which no piece reaches beyond.
+    // Between two sections of data it is a mapping of its own, which no piece reaches beyond. The index of frames
+    // follows all code: lld sorts it wrongly if there is code on both sides, and a panic then aborts the process.
     format!(
         "SECTIONS {{
             .text.serve : {{ {listed} {whole} *(.text.main .text._R* .text.unlikely._R*) }}
             .init : {{ KEEP(*(.init)) }}
             .plt : {{ *(.plt) }}
             .rodata.other : {{ {unread} }}
-        }} INSERT AFTER .rodata;"
+        }} INSERT AFTER .rodata;
+        SECTIONS {{ .eh_frame_hdr : {{ *(.eh_frame_hdr) }} }} INSERT AFTER .text;"
     )
 }
 
