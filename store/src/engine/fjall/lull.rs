@@ -17,8 +17,9 @@ use crate::engine::failed;
 pub(super) const QUIET_FOR: Duration = Duration::from_secs(10);
 /// Quiet is not silent: the sweeper goes on forgetting nonces for minutes after the last call.
 const QUIET: Activity = Activity { reads: 2000, written_bytes: 128 << 10 };
-/// Written or cached.
 const BURST_BYTES: u64 = 1 << 20;
+/// More than the reads of an idle Gateway put there, or it would be reopened for ever.
+const CACHED_BYTES: u64 = 2 << 20;
 
 #[derive(Default)]
 pub(super) struct Activity {
@@ -31,11 +32,12 @@ impl Shared {
     pub(super) fn is_in_lull(&self, disk: &Disk, seen: &mut Activity) -> bool {
         let (reads, written_bytes) = (self.reads.load(Ordering::Relaxed), disk.written_bytes());
         let before = std::mem::replace(seen, Activity { reads, written_bytes });
-        written_bytes.max(disk.database.cache_size()) >= BURST_BYTES
+        let buffered = disk.database.write_buffer_size();
+        (written_bytes.max(buffered) >= BURST_BYTES || disk.database.cache_size() >= CACHED_BYTES)
             && reads - before.reads < QUIET.reads
             && written_bytes.abs_diff(before.written_bytes) < QUIET.written_bytes
             && !disk.is_reorganising()
-            && self.space.free_bytes() > 2 * (disk.database.write_buffer_size() + OPENING_BYTES)
+            && self.space.free_bytes() > 2 * (buffered + OPENING_BYTES)
     }
 
     /// Answers whether it was closed, which it is not while anyone else holds it.
