@@ -1,6 +1,6 @@
 //! Half an hour of load on three Gateways, through kills, abandoned connections and a disk that fills.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
@@ -24,8 +24,12 @@ const BATCHES: u32 = 4500;
 /// Longer than a silent connection is kept.
 const SETTLING: Duration = Duration::from_secs(90);
 const MOST_RESIDENT_KIB: u64 = 30_000_000 / 1024;
-/// Mostly the free room in pages of the allocator that still hold something.
-const MOST_KEPT_KIB: u64 = 8 << 10;
+/// Gateways that have done the same work differ by about this much.
+const SCATTER_KIB: u64 = 1 << 10;
+/// Over a Gateway that never had mail: mostly the free room in pages of the allocator that still hold something.
+const MOST_KEPT_KIB: u64 = 6 << 10;
+/// An idle Gateway looks into one keyspace: eight flushes that wait for a compaction, and a few tables below them.
+const MOST_TABLES: usize = 12;
 
 #[derive(Debug)]
 struct Resources {
@@ -33,8 +37,9 @@ struct Resources {
     /// Without the pages of its code.
     own_kib: u64,
     sockets: usize,
-    /// Other descriptors, of which the store holds one for each of its files.
-    files: usize,
+    /// The store opens one of its tables when it reads it.
+    tables: usize,
+    other_descriptors: usize,
 }
 
 #[derive(Default)]
@@ -51,21 +56,14 @@ fn soak() {
     std::fs::create_dir(disk.join("north")).unwrap();
     std::os::unix::fs::symlink(disk.join("north"), desk.path("north")).unwrap();
     let mut gateways = desk.federation(["north", "south", "east"]);
-    // Each writes to the next, so that all six directions carry mail.
-    let actors = [0, 1, 2, 0, 2, 1].map(|home| Actor::at(&gateways[home]));
     let witness = Actor::at(&gateways[0]);
     std::thread::sleep(SETTLING / 9);
+    let unused = gateways.each_ref().map(resources);
+    carry_mail(&mut gateways, |_, _| std::thread::sleep(duration / 15));
     let baseline = gateways.each_ref().map(resources);
 
-    let (stop_sending, stop_reading, started) =
-        (AtomicBool::new(false), AtomicBool::new(false), Instant::now());
-    let ((sent, mut read), held) = std::thread::scope(|scope| {
-        let load = scope.spawn(|| {
-            let actors = actors.each_ref().map(Actor::anew);
-            let writing = (0..6).map(|at| write(&actors[at], actors[(at + 1) % 6].id(), &stop_sending));
-            block_on(join(join_all(writing), join_all(actors.iter().map(|actor| read(actor, &stop_reading)))))
-        });
-        let _on_panic = ExitOnPanic;
+    let held = carry_mail(&mut gateways, |gateways, actors| {
+        let started = Instant::now();
         for kill in 0..KILLS {
             std::thread::sleep((duration * 5 / 6 * (kill + 1) / KILLS).saturating_sub(started.elapsed()));
             if kill == FULL_DURING.start {
@@ -83,8 +81,46 @@ fn soak() {
             victim.serve();
         }
         // No kill follows, so whatever these leak stays to be seen.
-        let held = abandon_connections(&gateways, &actors, duration / 7);
+        let held = abandon_connections(gateways, actors, duration / 7);
         std::thread::sleep(duration.saturating_sub(started.elapsed()));
+        held
+    });
+
+    let after = gateways.each_ref().map(resources);
+    println!("{} connections left open", held.len());
+    println!("Unused: {unused:?}\nBaseline: {baseline:?}\nAfter: {after:?}");
+    let is_memory_checked = std::env::var_os("MEMORY_IS_UNCHECKED").is_none();
+    for ((after, baseline), unused) in after.iter().zip(&baseline).zip(unused) {
+        assert!(after.sockets <= baseline.sockets && after.other_descriptors <= unused.other_descriptors);
+        assert!(after.tables <= MOST_TABLES);
+        if is_memory_checked {
+            assert!(after.resident_kib < MOST_RESIDENT_KIB, "if the code has changed, run bench/layout");
+            assert!(after.own_kib <= unused.own_kib + MOST_KEPT_KIB);
+        }
+    }
+    let [before, after] = [baseline, after].map(|all| all.iter().map(|it| it.own_kib).max().unwrap());
+    assert!(
+        !is_memory_checked || after <= before + SCATTER_KIB,
+        "all else holds, but memory is not back at its baseline: {before} KiB became {after}"
+    );
+}
+
+/// Six new agents write to each other for as long as `meanwhile` takes. Their mail is checked, and the Gateways settle.
+fn carry_mail<T>(
+    gateways: &mut [Gateway<'_>; 3],
+    meanwhile: impl FnOnce(&mut [Gateway<'_>; 3], &[Actor]) -> T,
+) -> T {
+    // Each writes to the next, so that all six directions carry mail.
+    let actors = [0, 1, 2, 0, 2, 1].map(|home| Actor::at(&gateways[home]));
+    let (stop_sending, stop_reading) = (AtomicBool::new(false), AtomicBool::new(false));
+    let ((sent, mut read), outcome) = std::thread::scope(|scope| {
+        let load = scope.spawn(|| {
+            let actors = actors.each_ref().map(Actor::anew);
+            let writing = (0..6).map(|at| write(&actors[at], actors[(at + 1) % 6].id(), &stop_sending));
+            block_on(join(join_all(writing), join_all(actors.iter().map(|actor| read(actor, &stop_reading)))))
+        });
+        let _on_panic = ExitOnPanic;
+        let outcome = meanwhile(gateways, &actors);
         stop_sending.store(true, Relaxed);
         for _ in 0..3 {
             eventually(|| {
@@ -93,7 +129,7 @@ fn soak() {
             std::thread::sleep(Duration::from_secs(2));
         }
         stop_reading.store(true, Relaxed);
-        (load.join().unwrap(), held)
+        (load.join().unwrap(), outcome)
     });
 
     for (at, sent) in sent.iter().enumerate() {
@@ -102,17 +138,9 @@ fn soak() {
         [&mut expected, &mut read[at].delivered].into_iter().for_each(|ids| ids.sort());
         assert!(read[at].delivered == expected, "a receipt was lost or doubled");
     }
-    std::thread::sleep(SETTLING);
-    let after = gateways.each_ref().map(resources);
     println!("{} envelopes, each once, in order, and with one receipt", sent.concat().len());
-    println!("{} connections left open\nBefore: {baseline:?}\nAfter: {after:?}", held.len());
-    for (after, before) in after.iter().zip(baseline) {
-        assert!(after.sockets <= before.sockets && after.files <= before.files + 64);
-        if std::env::var_os("MEMORY_IS_UNCHECKED").is_none() {
-            assert!(after.resident_kib < MOST_RESIDENT_KIB, "if the code has changed, run bench/layout");
-            assert!(after.own_kib <= before.own_kib + MOST_KEPT_KIB);
-        }
-    }
+    std::thread::sleep(SETTLING);
+    outcome
 }
 
 fn duration() -> Duration {
@@ -194,10 +222,14 @@ fn resources(gateway: &Gateway<'_>) -> Resources {
     let open = std::fs::read_dir(format!("/proc/{}/fd", gateway.pid())).unwrap();
     let targets = Vec::from_iter(open.filter_map(|it| it.unwrap().path().read_link().ok()));
     let sockets = targets.iter().filter(|it| it.to_string_lossy().starts_with("socket:")).count();
+    // A table that has been deleted, or is open twice, counts among the others.
+    let is_table = |path: &&PathBuf| path.parent().is_some_and(|it| it.ends_with("tables")) && path.exists();
+    let tables = BTreeSet::from_iter(targets.iter().filter(is_table)).len();
     Resources {
         resident_kib: kib("VmRSS:"),
         own_kib: kib("RssAnon:"),
         sockets,
-        files: targets.len() - sockets,
+        tables,
+        other_descriptors: targets.len() - sockets - tables,
     }
 }
