@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use aep_gateway::{Deposit, Error};
-use aep_protocol::{ActorId, HOUR};
+use aep_gateway::{Deposit, Error, Floor};
+use aep_protocol::ActorId;
 use futures::future::{join, join_all};
 use tokio::time::{sleep, timeout};
 
@@ -27,8 +27,9 @@ impl Federation {
             }
         };
         let depositing = async {
+            let mut floor = Floor::default();
             loop {
-                match self.deposit_due().await {
+                match self.deposit_due(&mut floor).await {
                     Ok(wait) => _ = timeout(wait, deposits.changed()).await,
                     Err(cause) => {
                         tracing::error!(%cause, "Cards could not be left with their witnesses");
@@ -41,16 +42,16 @@ impl Federation {
     }
 
     /// Makes some of the deposits that are due, and says how long until more are.
-    async fn deposit_due(&self) -> Result<Duration, Error> {
-        let (deposits, next) = self.gateway.deposits_due(DEPOSITS_AT_ONCE).await?;
+    async fn deposit_due(&self, floor: &mut Floor) -> Result<Duration, Error> {
+        let (deposits, next) = self.gateway.deposits_due(floor, DEPOSITS_AT_ONCE).await?;
         let made = deposits.iter().map(async |deposit| {
             let told =
                 join_all(deposit.witnesses.iter().map(|witness| self.deposit(deposit, *witness))).await;
             self.gateway.deposited(deposit, told.into_iter().flatten().collect()).await
         });
         join_all(made).await.into_iter().collect::<Result<(), _>>()?;
-        let until_next = next.map_or(HOUR, |due| due.since(self.gateway.ports().clock.now()));
-        Ok(until_next.clamp(Duration::from_millis(1), HOUR))
+        let until_next = next.map_or(Duration::MAX, |due| due.since(self.gateway.ports().clock.now()));
+        Ok(until_next.clamp(Duration::from_millis(1), Floor::FULL_SCAN_EVERY))
     }
 
     async fn deposit(&self, deposit: &Deposit, witness: ActorId) -> Option<ActorId> {

@@ -11,16 +11,14 @@ use crate::tables::{
     Topic, by_id,
 };
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway, cluster, gossip, handles, lists, mailbox, outbox, rooms, strangers};
+use crate::{
+    Core, Error, Floor, Gateway, cluster, gossip, handles, lists, mailbox, outbox, rooms, strangers,
+};
 
 const CHORES_PER_COMMIT: usize = 512;
 /// Chores that fall due within this of each other share a commit.
 const SHORTEST_SLEEP: Duration = Duration::from_secs(1);
 const LONGEST_SLEEP: Duration = MINUTE;
-/// How far behind the clock a new chore can land, by the time that it is committed.
-const LATE_COMMIT: Duration = Duration::from_secs(5);
-/// Another process may have stalled, or have a slower clock.
-const LATE_SHARED_COMMIT: Duration = MINUTE;
 
 pub(crate) fn schedule(
     core: &Core,
@@ -43,12 +41,8 @@ impl Gateway {
     /// Does each chore when it falls due. It never ends.
     pub async fn sweep(self) {
         let early = self.store().watch(&Topic::EarlyChore.bytes());
-        let (mut floor, mut full_scan_at) = (Timestamp::default(), tokio::time::Instant::now());
+        let mut floor = Floor::default();
         loop {
-            // Deleted rows slow a scan until they are compacted, so most scans start where the last ended.
-            if full_scan_at <= tokio::time::Instant::now() {
-                (floor, full_scan_at) = (Timestamp::default(), tokio::time::Instant::now() + 10 * MINUTE);
-            }
             let sleep = self.sweep_due(&mut floor).await.unwrap_or_else(|cause| {
                 tracing::error!(%cause, "sweeping failed, and will be tried again");
                 10 * SHORTEST_SLEEP
@@ -58,15 +52,14 @@ impl Gateway {
     }
 
     /// Does all that is due, and says how long to sleep.
-    async fn sweep_due(&self, floor: &mut Timestamp) -> Result<Duration, Error> {
+    async fn sweep_due(&self, floor: &mut Floor) -> Result<Duration, Error> {
         loop {
             let now = self.now();
-            *floor = (now - if self.is_shared() { LATE_SHARED_COMMIT } else { LATE_COMMIT }).min(*floor);
-            let due =
-                CHORES.scan(self.store(), Rows::first(CHORES_PER_COMMIT).from(floor).through(&now)).await?;
+            let rows = Rows::first(CHORES_PER_COMMIT).from(&floor.start(now, self.is_shared()));
+            let due = CHORES.scan(self.store(), rows.through(&now)).await?;
             let Some(((last, ..), _)) = due.last() else {
                 let next = CHORES.scan(self.store(), Rows::first(1).from(&now)).await?;
-                *floor = now;
+                floor.raise_to(now);
                 return Ok(next
                     .first()
                     .map_or(LONGEST_SLEEP, |((due, ..), _)| due.since(now))
@@ -74,7 +67,7 @@ impl Gateway {
             };
             let last = *last;
             self.write(Sweep(due.into_iter().map(|(key, _)| key).collect())).await?;
-            *floor = last;
+            floor.raise_to(last);
         }
     }
 }

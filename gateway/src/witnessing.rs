@@ -8,7 +8,7 @@ use aep_store::{Rows, Transaction};
 
 use crate::tables::{DEPOSITS_DUE, STANDINGS, Topic, WITNESSED_COUNTS, WITNESSING, Witnessing};
 use crate::writer::Operation;
-use crate::{Core, Error, Gateway};
+use crate::{Core, Error, Floor, Gateway};
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const REVIEW_PAGE: usize = 1024;
@@ -25,8 +25,16 @@ pub struct Deposit {
 
 impl Gateway {
     /// Up to `limit` deposits that are due and, if there is none, when the next is.
-    pub async fn deposits_due(&self, limit: usize) -> Result<(Vec<Deposit>, Option<Timestamp>), Error> {
-        let (rows, now) = (DEPOSITS_DUE.scan(self.store(), Rows::first(limit)).await?, self.now());
+    pub async fn deposits_due(
+        &self,
+        floor: &mut Floor,
+        limit: usize,
+    ) -> Result<(Vec<Deposit>, Option<Timestamp>), Error> {
+        let began = self.now();
+        let rows = Rows::first(limit).from(&floor.start(began, self.is_shared()));
+        let (rows, now) = (DEPOSITS_DUE.scan(self.store(), rows).await?, self.now());
+        let next = rows.first().map(|((due, _), ())| *due);
+        floor.raise_to(next.map_or(began, |due| due.min(began)));
         let (listed, mut deposits) = (self.roll().await?.listed(), Vec::new());
         for ((_, actor), ()) in rows.iter().filter(|((due, _), ())| *due <= now) {
             // Before the chain, so that one which has just changed is not taken for told.
@@ -36,7 +44,7 @@ impl Gateway {
             deposits
                 .extend(self.known(*actor).await?.map(|known| Deposit { history: known.history, witnesses }));
         }
-        Ok((deposits, rows.first().map(|((due, _), ())| *due)))
+        Ok((deposits, next))
     }
 
     /// Records that `told` have taken a deposit. It is due again later if any other witness lacks it.
