@@ -91,6 +91,15 @@ certify() {
     -CA authority.pem -CAkey authority.key -keyout "$1.key" -out "$1.pem" 2>/dev/null
 }
 
+# start_pebble NAME SETTINGS [PREFIX...]: an ACME authority at port 14000, called NAME. Its root is written to pebble.pem.
+start_pebble() {
+  certify "$1"
+  jq -n --arg name "$1" --argjson more "$2" '{pebble: ({listenAddress: "127.0.0.1:14000", managementListenAddress: "127.0.0.1:15000",
+    certificate: "\($name).pem", privateKey: "\($name).key", httpPort: 80, tlsPort: 443} + $more)}' >pebble.json
+  PEBBLE_VA_NOSLEEP=1 PEBBLE_WFE_NONCEREJECT=0 "${@:3}" pebble -config pebble.json >pebble.log 2>&1 &
+  eventually "${@:3}" curl --fail --silent --insecure --output pebble.pem https://127.0.0.1:15000/roots/0
+}
+
 # session HOST URL TRANSPORT: the Gateway in the folder HOST has such a session.
 session() {
   on "$1" aep peer list --dir "$1" --json | jq -e --arg url "$2" --arg way "$3" \
