@@ -29,9 +29,10 @@ struct RowKey {
 }
 
 impl RowKey {
-    fn of(bytes: &[u8]) -> Self {
+    fn of(bytes: impl Into<Box<[u8]>>) -> Self {
+        let bytes = bytes.into();
         let start = std::array::from_fn(|place| bytes.get(place).copied().unwrap_or(0));
-        Self { start: u64::from_be_bytes(start), bytes: bytes.into() }
+        Self { start: u64::from_be_bytes(start), bytes }
     }
 }
 
@@ -64,7 +65,7 @@ impl Reader for MemoryStore {
 
     async fn scan(&self, table: TableId, scan: &Scan) -> Result<Vec<Row>, StoreError> {
         let tables = self.tables.lock();
-        let rows = tables.get(&table).into_iter().flat_map(|rows| rows.range(RowKey::of(&scan.from)..));
+        let rows = tables.get(&table).into_iter().flat_map(|rows| rows.range(RowKey::of(&scan.from[..])..));
         collect_rows(rows.map(|(key, value)| Ok((key.bytes.to_vec(), value.clone()))), scan)
     }
 }
@@ -85,7 +86,8 @@ impl Store for MemoryStore {
     async fn commit(&self, batch: Batch) -> Result<(), StoreError> {
         let mut tables = self.tables.lock();
         let holds = |cell: &Cell| {
-            tables.get(&cell.table).and_then(|rows| rows.get(&RowKey::of(&cell.key))) == cell.value.as_ref()
+            tables.get(&cell.table).and_then(|rows| rows.get(&RowKey::of(&cell.key[..])))
+                == cell.value.as_ref()
         };
         if !batch.preconditions.iter().all(holds) {
             return Err(StoreError::Conflict);
@@ -96,8 +98,8 @@ impl Store for MemoryStore {
             let size = |value: &Option<Bytes>| value.as_ref().map_or(0, |value| key_bytes + value.len());
             self.bytes.fetch_add(size(&value), Ordering::Relaxed);
             let replaced = match value {
-                Some(value) => rows.insert(RowKey::of(&key), value),
-                None => rows.remove(&RowKey::of(&key)),
+                Some(value) => rows.insert(RowKey::of(key), value),
+                None => rows.remove(&RowKey::of(key)),
             };
             self.bytes.fetch_sub(size(&replaced), Ordering::Relaxed);
         }
@@ -120,7 +122,11 @@ mod tests {
             .flat_map(|zeros| [&[][..], &[1], &[255], &[1, 255]].map(|end| [&vec![0; zeros], end].concat()));
         for one in keys.clone() {
             for other in keys.clone() {
-                assert_eq!(RowKey::of(&one).cmp(&RowKey::of(&other)), one.cmp(&other), "{one:?}, {other:?}");
+                assert_eq!(
+                    RowKey::of(&one[..]).cmp(&RowKey::of(&other[..])),
+                    one.cmp(&other),
+                    "{one:?}, {other:?}"
+                );
             }
         }
     }
