@@ -32,9 +32,9 @@ impl Engine {
         }
     }
 
-    pub(crate) fn disk_use(&self) -> Option<DiskUse> {
+    pub(crate) async fn disk_use(&self) -> Option<DiskUse> {
         match self {
-            Self::Embedded(store) => Some(store.disk_use()),
+            Self::Embedded(store) => Some(store.disk_use().await),
             Self::Postgres(_) => None,
         }
     }

@@ -61,7 +61,7 @@ impl Timed {
 /// What needs no store is there even while that fails.
 pub(crate) async fn scrape(State(monitor): State<Arc<Monitor>>) -> Response {
     let mut registry = Registry::with_prefix("aep");
-    let (ready, disk) = (monitor.unready().await.is_none(), monitor.store.disk_use());
+    let (ready, disk) = (monitor.unready().await.is_none(), monitor.store.disk_use().await);
     let disk = disk.as_ref();
     registry.register("http_requests", "Calls that were answered", monitor.calls.answers.clone());
     registry.register(

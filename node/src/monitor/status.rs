@@ -92,7 +92,7 @@ impl Status {
             peers,
             traffic: gateway.tally(),
             connections: monitor.map_or(0, Monitor::connections),
-            disk: store.disk_use(),
+            disk: store.disk_use().await,
             database,
             certificate_expires_at: monitor.and_then(|monitor| *monitor.certificate.as_ref()?.lock()),
             key_problem: gateway.check_key().await.err().map(|cause| cause.to_string()),

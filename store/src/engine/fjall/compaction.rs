@@ -72,22 +72,34 @@ pub(super) fn flush(keyspace: &Keyspace) -> fjall::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use fjall::Readable;
+
     use super::*;
 
     #[test]
-    fn every_row_is_found_through_the_paged_filters_of_a_compacted_store() {
+    fn every_row_is_found_through_the_paged_filters_of_a_flushed_and_of_a_compacted_store() {
         let folder = tempfile::tempdir().unwrap();
         let disk = Disk::open(folder.path()).unwrap();
         let (rows, key) = (disk.keyspace(false), |number: u32| number.to_be_bytes().to_vec());
         // Several pages of the filter.
         let numbers = 0..30_000;
-        let even = numbers.clone().step_by(2).map(|number| ((false, key(number)), Some(key(number).into())));
-        disk.write(even.collect()).unwrap();
-        flush(rows).and_then(|()| rows.major_compact()).unwrap();
+        let even =
+            || numbers.clone().step_by(2).map(|number| ((false, key(number)), Some(key(number).into())));
+        let find_all = |snapshot: &fjall::Snapshot| {
+            for number in numbers.clone() {
+                let found = snapshot.get(rows, key(number)).unwrap().map(|value| value.to_vec());
+                assert_eq!(found, (number % 2 == 0).then(|| key(number)));
+            }
+        };
+        disk.write(even().collect()).unwrap();
+        // It keeps each row's first version in the table, so that a page can end between two.
+        let earlier = disk.database.snapshot();
+        disk.write(even().collect()).unwrap();
+        flush(rows).unwrap();
+        [earlier, disk.database.snapshot()].iter().for_each(find_all);
+
+        rows.major_compact().unwrap();
         assert_eq!((rows.table_count(), rows.l0_table_count()), (1, 0));
-        for number in numbers {
-            let found = rows.get(key(number)).unwrap().map(|value| value.to_vec());
-            assert_eq!(found, (number % 2 == 0).then(|| key(number)));
-        }
+        find_all(&disk.database.snapshot());
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
 use aep_ports::{Bytes, Cell, Scan, StoreError, TableId};
 use fjall::compaction::Leveled;
@@ -30,7 +30,8 @@ pub(super) struct Disk {
     rows: Keyspace,
     bulk: Keyspace,
     pub(super) database: Database,
-    written_bytes: AtomicU64,
+    /// Since it was opened, with what it then replayed from its journal.
+    pub(super) written_bytes: AtomicU64,
 }
 
 impl Disk {
@@ -43,8 +44,9 @@ impl Disk {
         let database = options.open().map_err(fjall_failed)?;
         let layout = || {
             let compaction = Leveled::default().with_l0_threshold(FLUSHES_PER_COMPACTION);
-            // A whole filter or index is a megabyte, so a large store would read one for each miss in the cache.
-            let in_pages = || PartitioningPolicy::new([false, true]);
+            // A whole filter or index is a megabyte. A large store would read one for each miss in the cache, and an
+            // idle one would keep those of its newest tables.
+            let in_pages = || PartitioningPolicy::all(true);
             KeyspaceCreateOptions::default()
                 .filter_block_partitioning_policy(in_pages())
                 .index_block_partitioning_policy(in_pages())
@@ -75,7 +77,6 @@ impl Disk {
 
     /// fjall syncs the journal before it shows a batch to readers.
     pub(super) fn write(&self, staged: Staged) -> Result<(), StoreError> {
-        self.written_bytes.fetch_add(bytes_of(&staged), Ordering::Relaxed);
         let mut batch = self.database.batch().durability(Some(PersistMode::SyncData));
         for ((bulky, key), value) in staged {
             match value {
@@ -84,11 +85,6 @@ impl Disk {
             }
         }
         batch.commit().map_err(fjall_failed)
-    }
-
-    /// Since it was opened, with what it then replayed from its journal.
-    pub(super) fn written_bytes(&self) -> u64 {
-        self.written_bytes.load(Ordering::Relaxed)
     }
 
     pub(super) fn keyspace(&self, bulky: bool) -> &Keyspace {
@@ -129,10 +125,6 @@ impl Disk {
         });
         collect_rows(rows, scan)
     }
-}
-
-pub(super) fn bytes_of(staged: &Staged) -> u64 {
-    staged.iter().map(|((_, key), value)| (key.len() + value.as_ref().map_or(0, Bytes::len)) as u64).sum()
 }
 
 pub(super) fn place(table: TableId, key: &[u8]) -> Place {

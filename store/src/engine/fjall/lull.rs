@@ -20,49 +20,107 @@ const QUIET: Activity = Activity { reads: 2000, written_bytes: 128 << 10 };
 const BURST_BYTES: u64 = 1 << 20;
 /// More than the reads of an idle Gateway put there, or it would be reopened for ever.
 const CACHED_BYTES: u64 = 2 << 20;
+/// Only a burst this many times as large is worth making calls wait for more than a 500th of the time.
+const LARGE_BURST: u64 = 4;
+/// What the sweeper writes after a burst is given back too, but only once, since each reopening writes a table.
+const TAIL_BYTES: u64 = 64 << 10;
+/// Calls wait for a reopening, so each is followed by this.
+const SHORTEST_OPENING: Duration = Duration::from_secs(60);
 
-#[derive(Default)]
-pub(super) struct Activity {
+#[derive(Clone, Copy, Default)]
+struct Activity {
     reads: u64,
     written_bytes: u64,
 }
 
-impl Shared {
-    /// Whether it has had a burst, has been quiet since what was last `seen`, and has room to flush.
-    pub(super) fn is_in_lull(&self, disk: &Disk, seen: &mut Activity) -> bool {
-        let (reads, written_bytes) = (self.reads.load(Ordering::Relaxed), disk.written_bytes());
-        let before = std::mem::replace(seen, Activity { reads, written_bytes });
-        let buffered = disk.database.write_buffer_size();
-        (written_bytes.max(buffered) >= BURST_BYTES || disk.database.cache_size() >= CACHED_BYTES)
-            && reads - before.reads < QUIET.reads
-            && written_bytes.abs_diff(before.written_bytes) < QUIET.written_bytes
-            && !disk.is_reorganising()
-            && self.space.free_bytes() > 2 * (buffered + OPENING_BYTES)
+/// Decides when to reopen, from one look to the next.
+#[derive(Default)]
+pub(super) struct Lookout {
+    seen: Activity,
+    rests_until: Option<Instant>,
+    only_large_until: Option<Instant>,
+    expects_tail: bool,
+}
+
+#[derive(Debug, PartialEq)]
+enum Load {
+    Burst,
+    Tail,
+}
+
+impl Lookout {
+    /// Answers whether it has reopened the store.
+    pub(super) fn look(&mut self, store: &Shared, disk: Arc<Disk>) -> bool {
+        let Some(load) = self.ended(store, &disk).filter(|_| store.can_flush(&disk)) else { return false };
+        let Some(waited) = store.reopen(disk) else { return false };
+        self.rests_until = Some(Instant::now() + SHORTEST_OPENING);
+        self.only_large_until = Some(Instant::now() + 500 * waited);
+        self.expects_tail = load == Load::Burst;
+        true
     }
 
-    /// Answers whether it was closed, which it is not while anyone else holds it.
-    pub(super) fn reopen(&self, disk: Arc<Disk>) -> bool {
+    /// What the store has had, if that ended before the last look.
+    fn ended(&mut self, store: &Shared, disk: &Disk) -> Option<Load> {
+        let [reads, written_bytes] = [&store.reads, &disk.written_bytes].map(|it| it.load(Ordering::Relaxed));
+        let before = std::mem::replace(&mut self.seen, Activity { reads, written_bytes });
+        let just_written = written_bytes.abs_diff(before.written_bytes);
+        let is_before = |end: Option<Instant>| end.is_some_and(|end| Instant::now() < end);
+        if is_before(self.rests_until)
+            || reads - before.reads >= QUIET.reads
+            || just_written >= QUIET.written_bytes
+        {
+            return None;
+        }
+        let held = written_bytes.max(disk.database.write_buffer_size());
+        let bursts = (held / BURST_BYTES).max(disk.database.cache_size() / CACHED_BYTES);
+        if is_before(self.only_large_until) {
+            (bursts >= LARGE_BURST).then_some(Load::Burst)
+        } else if bursts > 0 {
+            Some(Load::Burst)
+        } else {
+            (self.expects_tail && held >= TAIL_BYTES && just_written == 0).then_some(Load::Tail)
+        }
+    }
+}
+
+impl Shared {
+    fn can_flush(&self, disk: &Disk) -> bool {
+        !disk.is_reorganising()
+            && self.space.free_bytes() > 2 * (disk.database.write_buffer_size() + OPENING_BYTES)
+    }
+
+    /// Answers for how long calls had to wait. It is not closed while anyone else holds it.
+    fn reopen(&self, disk: Arc<Disk>) -> Option<Duration> {
         // Or opening would replay the burst into memory.
         let is_flushed = || [false, true].into_iter().all(|bulky| flush(disk.keyspace(bulky)).is_ok());
         let is_unshared = || Arc::strong_count(&disk) == 2;
         if !is_unshared() || !is_flushed() {
-            return false;
+            return None;
         }
         let (_readers_wait, mut open) = (self.reopening.blocking_write(), self.disk.write());
         // Closing waits for a compaction, which the flush may have started.
         if open.is_err() || !is_unshared() || disk.is_reorganising() {
-            return false;
+            return None;
         }
         let started = Instant::now();
         *open = Err(failed("it is closed"));
         drop(disk);
+        free_what_ended_threads_left();
         *open = Disk::open(&self.folder).map(Arc::new);
+        let took = started.elapsed();
         match &*open {
-            Ok(_) => tracing::debug!(took = ?started.elapsed(), "the quiet store gave its memory back"),
+            Ok(_) => tracing::debug!(?took, "the quiet store gave its memory back"),
             Err(cause) => tracing::error!(%cause, "the store did not open again; it will be tried anew"),
         }
-        true
+        Some(took)
     }
+}
+
+/// Each thread that has used a memtable leaves two blocks to crossbeam's collector, which an idle store seldom runs.
+/// They are small, but each keeps a page of the allocator that the burst has filled.
+fn free_what_ended_threads_left() {
+    // A flush frees at most eight threads' garbage, and only what is two flushes old.
+    (0..16).for_each(|_| crossbeam_epoch::pin().flush());
 }
 
 #[cfg(test)]
@@ -92,35 +150,82 @@ mod tests {
         block_on(store.get(MAIL, &number.to_be_bytes())).unwrap()
     }
 
+    fn open() -> (tempfile::TempDir, FjallStore) {
+        let folder = tempfile::tempdir().unwrap();
+        let store = FjallStore::open(&folder.path().join("store")).unwrap();
+        (folder, store)
+    }
+
+    fn soon(mut holds: impl FnMut() -> bool) -> bool {
+        (0..4000).any(|_| {
+            std::thread::sleep(Duration::from_millis(5));
+            holds()
+        })
+    }
+
     /// It gives way to whatever holds the database for a moment.
     fn reopen(store: &FjallStore) -> bool {
-        (0..200).any(|_| {
-            std::thread::sleep(Duration::from_millis(5));
-            store.shared.reopen(store.shared.disk().unwrap())
-        })
+        soon(|| store.shared.reopen(store.shared.disk().unwrap()).is_some())
+    }
+
+    fn ended(lookout: &mut Lookout, store: &FjallStore) -> Option<Load> {
+        lookout.ended(&store.shared, &store.shared.disk().unwrap())
+    }
+
+    fn give_back(lookout: &mut Lookout, store: &FjallStore) {
+        assert!(soon(|| lookout.look(&store.shared, store.shared.disk().unwrap())));
     }
 
     #[test]
     fn a_lull_follows_a_burst_and_neither_writing_nor_reading_is_one() {
-        let folder = tempfile::tempdir().unwrap();
-        let (store, mut seen) =
-            (FjallStore::open(&folder.path().join("store")).unwrap(), Activity::default());
-        let mut is_in_lull = || store.shared.is_in_lull(&store.shared.disk().unwrap(), &mut seen);
-        assert!(!is_in_lull(), "there has been no burst");
+        let (_folder, store) = open();
+        let lookout = &mut Lookout::default();
+        put(&store, 0, 100_000);
+        assert_eq!([ended(lookout, &store), ended(lookout, &store)], [None, None], "that is no burst");
         put(&store, 0, 2 << 20);
-        assert!(!is_in_lull(), "it is being written");
+        assert_eq!(ended(lookout, &store), None, "it is being written");
         (0..2000).for_each(|_| assert_eq!(get(&store, 1), None));
-        assert!(!is_in_lull(), "it is being read");
+        assert_eq!(ended(lookout, &store), None, "it is being read");
         put(&store, 1, 100);
-        assert!(is_in_lull());
-        assert!(reopen(&store));
-        assert!([is_in_lull(), is_in_lull()] == [false; 2], "the burst has been given back");
+        assert_eq!(ended(lookout, &store), Some(Load::Burst));
+        give_back(lookout, &store);
+        (lookout.rests_until, lookout.only_large_until) = (None, None);
+        assert_eq!([ended(lookout, &store), ended(lookout, &store)], [None, None], "it has been given back");
+    }
+
+    #[test]
+    fn a_reopening_is_followed_by_a_rest_and_a_slow_one_by_a_time_when_only_large_bursts_count() {
+        let (_folder, store) = open();
+        let lookout = &mut Lookout::default();
+        put(&store, 0, 2 << 20);
+        give_back(lookout, &store);
+        lookout.only_large_until = Some(Instant::now() + Duration::from_hours(1));
+        let rest = lookout.rests_until.take();
+        put(&store, 1, 3 << 20);
+        assert_eq!([ended(lookout, &store), ended(lookout, &store)], [None, None]);
+        put(&store, 2, 1 << 20);
+        assert_eq!([ended(lookout, &store), ended(lookout, &store)], [None, Some(Load::Burst)]);
+        lookout.rests_until = rest.map(|end| end + Duration::from_hours(1));
+        assert_eq!(ended(lookout, &store), None);
+    }
+
+    #[test]
+    fn the_tail_of_a_burst_is_given_back_once_when_nothing_more_is_written() {
+        let (_folder, store) = open();
+        let lookout = &mut Lookout::default();
+        put(&store, 0, 2 << 20);
+        for expected in [Some(Load::Tail), None] {
+            give_back(lookout, &store);
+            (lookout.rests_until, lookout.only_large_until) = (None, None);
+            assert_eq!(ended(lookout, &store), None);
+            put(&store, 1, 100_000);
+            assert_eq!([ended(lookout, &store), ended(lookout, &store)], [None, expected]);
+        }
     }
 
     #[test]
     fn reopening_frees_the_memtables_and_the_cache_but_not_under_a_snapshot() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = FjallStore::open(&folder.path().join("store")).unwrap();
+        let (_folder, store) = open();
         let disk = || store.shared.disk().unwrap();
         put(&store, 1, 100_000);
         let memtable = Arc::downgrade(&disk().keyspace(true).tree.active_memtable());
@@ -129,7 +234,7 @@ mod tests {
         assert!(get(&store, 1).is_some() && disk().database.cache_size() >= 100_000);
 
         let snapshot = block_on(store.snapshot()).unwrap();
-        assert!(!store.shared.reopen(disk()));
+        assert_eq!(store.shared.reopen(disk()), None);
         drop(snapshot);
         assert!(reopen(&store));
         assert_eq!((memtable.strong_count(), disk().database.write_buffer_size()), (0, 0));
@@ -138,9 +243,25 @@ mod tests {
     }
 
     #[test]
+    fn a_store_that_does_not_open_again_refuses_calls_until_it_does_and_loses_nothing() {
+        let (folder, store) = open();
+        put(&store, 1, 100);
+        let marker = folder.path().join("store/version");
+        let version = std::fs::read(&marker).unwrap();
+        std::fs::write(&marker, "unreadable").unwrap();
+        assert!(reopen(&store));
+        let read = || block_on(store.get(MAIL, &1_u16.to_be_bytes()));
+        assert!(read().is_err() && block_on(store.commit(Batch::default())).is_err());
+
+        std::fs::write(&marker, version).unwrap();
+        assert!(soon(|| read().is_ok()));
+        put(&store, 2, 100);
+        assert_eq!([get(&store, 1), get(&store, 2)], [1, 2].map(|it| Some(vec![it; 100].into())));
+    }
+
+    #[test]
     fn a_reader_waits_for_a_reopening_without_blocking_its_thread() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = FjallStore::open(&folder.path().join("store")).unwrap();
+        let (_folder, store) = open();
         let reopening = (store.shared.reopening.blocking_write(), store.shared.disk.write());
         let mut read = store.get(MAIL, b"none");
         assert!((&mut read).now_or_never().is_none());
@@ -150,8 +271,7 @@ mod tests {
 
     #[test]
     fn calls_that_meet_reopenings_and_changes_of_shift_neither_fail_nor_lose_a_row() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = FjallStore::open(&folder.path().join("store")).unwrap();
+        let (_folder, store) = open();
         let mut written = 0;
         std::thread::scope(|scope| {
             let tending = scope.spawn(|| {

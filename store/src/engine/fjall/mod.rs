@@ -103,8 +103,8 @@ impl FjallStore {
     }
 
     /// How things stand with the disk.
-    pub fn disk_use(&self) -> DiskUse {
-        self.shared.space.report(self.shared.disk().ok().as_deref())
+    pub async fn disk_use(&self) -> DiskUse {
+        self.shared.space.report(self.shared.open_disk().await.ok().as_deref())
     }
 }
 
@@ -113,13 +113,18 @@ impl Shared {
         self.disk.read().clone()
     }
 
-    async fn view(&self) -> Result<View, StoreError> {
-        self.reads.fetch_add(1, Ordering::Relaxed);
+    /// As [`disk`](Self::disk), without blocking the thread during a reopening.
+    async fn open_disk(&self) -> Result<Arc<Disk>, StoreError> {
         if let Some(disk) = self.disk.try_read() {
-            return disk.clone().map(View::of);
+            return disk.clone();
         }
         let _reopened = self.reopening.read().await;
-        self.disk().map(View::of)
+        self.disk()
+    }
+
+    async fn view(&self) -> Result<View, StoreError> {
+        self.reads.fetch_add(1, Ordering::Relaxed);
+        self.open_disk().await.map(View::of)
     }
 }
 

@@ -9,20 +9,18 @@ use tokio::sync::mpsc::WeakSender;
 
 use super::Shared;
 use super::disk::Disk;
-use super::lull::{Activity, QUIET_FOR};
+use super::lull::{Lookout, QUIET_FOR};
 use super::space::OPENING_BYTES;
 use super::writer::Order;
 
 const TICK: Duration = Duration::from_millis(500);
 /// A compaction is followed by this, or by twenty times as long as it took.
 const SHORTEST_REST: Duration = Duration::from_secs(10);
-/// Calls wait for a reopening, so it is followed by this, or by 500 times as long as it took.
-const SHORTEST_OPENING: Duration = Duration::from_secs(60);
 
 impl Shared {
     pub(super) fn tend(&self, stopped: &Receiver<()>, writer: &WeakSender<Order>) {
-        let [mut rested_at, mut looked_at, mut may_reopen_at] = [Instant::now(); 3];
-        let mut seen = Activity::default();
+        let [mut rested_at, mut looked_at] = [Instant::now(); 2];
+        let mut lookout = Lookout::default();
         while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
             let disk = self.disk().ok().or_else(|| self.open_again());
             self.space.review(disk.as_deref());
@@ -36,8 +34,7 @@ impl Shared {
                 continue;
             }
             looked_at = Instant::now();
-            if self.is_in_lull(&disk, &mut seen) && looked_at >= may_reopen_at && self.reopen(disk) {
-                may_reopen_at = Instant::now() + SHORTEST_OPENING.max(500 * looked_at.elapsed());
+            if lookout.look(self, disk) {
                 // A writer with a full queue is not asleep.
                 _ = writer.upgrade().map(|writer| writer.try_send(Order::EndShift));
             }

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering;
 
-use aep_ports::{Batch, StoreError};
+use aep_ports::{Batch, Bytes, StoreError};
 use tokio::sync::{mpsc, oneshot};
 
 use super::Shared;
-use super::disk::{Staged, bytes_of, place};
+use super::disk::{Staged, place};
 use crate::engine::failed;
 
 /// Commits that may wait for the disk, and the most that share one `fdatasync`.
@@ -69,13 +69,19 @@ impl Shared {
     }
 
     fn write(&self, disk: &super::Disk, staged: Staged) -> Result<(), StoreError> {
-        if !self.space.make_room(2 * bytes_of(&staged)) {
+        let bytes = bytes_of(&staged);
+        if !self.space.make_room(2 * bytes) {
             return Err(failed("the disk is full; free some space"));
         }
+        disk.written_bytes.fetch_add(bytes, Ordering::Relaxed);
         self.garbage.note(&staged);
         disk.write(staged).inspect_err(|cause| {
             tracing::error!(%cause, "a write failed; the store will be opened again");
             *self.disk.write() = Err(cause.clone());
         })
     }
+}
+
+fn bytes_of(staged: &Staged) -> u64 {
+    staged.iter().map(|((_, key), value)| (key.len() + value.as_ref().map_or(0, Bytes::len)) as u64).sum()
 }
