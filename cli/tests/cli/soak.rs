@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use aep_protocol::{ActorId, Card, Code, Envelope, Id, Receipt};
+use aep_protocol::{ActorId, Card, Code, Envelope, Id, Receipt, SKEW};
 use futures::future::{join, join_all};
 use rustix::process::Signal;
 use serde_json::json;
@@ -23,6 +23,8 @@ const ABANDONED: usize = 10_000;
 const BATCHES: u32 = 4500;
 /// Longer than a silent connection is kept.
 const SETTLING: Duration = Duration::from_secs(90);
+/// A call's nonce is kept for [`SKEW`], and a Gateway has work to do until it has forgotten the last.
+const RESTING: Duration = SKEW.saturating_add(Duration::from_mins(2));
 const MOST_RESIDENT_KIB: u64 = 30_000_000 / 1024;
 /// Gateways that have done the same work differ by about this much.
 const SCATTER_KIB: u64 = 1 << 10;
@@ -49,7 +51,7 @@ struct Read {
 }
 
 #[test]
-#[ignore = "it takes half an hour and a disk of its own: run checks/soak"]
+#[ignore = "it takes fifty minutes and a disk of its own: run checks/soak"]
 fn soak() {
     let duration = duration();
     let (desk, disk) = (Desk::new(), PathBuf::from(std::env::var("SOAK_DISK").unwrap()));
@@ -57,10 +59,12 @@ fn soak() {
     std::os::unix::fs::symlink(disk.join("north"), desk.path("north")).unwrap();
     let mut gateways = desk.federation(["north", "south", "east"]);
     let witness = Actor::at(&gateways[0]);
-    std::thread::sleep(SETTLING / 9);
-    let unused = gateways.each_ref().map(resources);
-    carry_mail(&mut gateways, |_, _| std::thread::sleep(duration / 15));
-    let baseline = gateways.each_ref().map(resources);
+    let is_memory_checked = std::env::var_os("MEMORY_IS_UNCHECKED").is_none();
+    let resting = if is_memory_checked { RESTING - SETTLING } else { Duration::ZERO };
+    let carry_a_little = |gateways: &mut _| carry_mail(gateways, |_, _| std::thread::sleep(duration / 15));
+    let unused = measure("Unused", SETTLING / 9, &gateways);
+    carry_a_little(&mut gateways);
+    let baseline = measure("Baseline", SETTLING + resting, &gateways);
 
     let held = carry_mail(&mut gateways, |gateways, actors| {
         let started = Instant::now();
@@ -86,26 +90,40 @@ fn soak() {
         held
     });
 
-    let after = gateways.each_ref().map(resources);
     println!("{} connections left open", held.len());
-    println!("Unused: {unused:?}\nBaseline: {baseline:?}\nAfter: {after:?}");
-    let is_memory_checked = std::env::var_os("MEMORY_IS_UNCHECKED").is_none();
-    for ((after, baseline), unused) in after.iter().zip(&baseline).zip(unused) {
-        assert!(after.sockets <= baseline.sockets && after.other_descriptors <= unused.other_descriptors);
-        assert!(after.tables <= MOST_TABLES);
+    let settled = measure("Settled", SETTLING, &gateways);
+    let rested = measure("Rested", resting, &gateways);
+    // The same processes: what they give back once, they have to give back every time.
+    carry_a_little(&mut gateways);
+    let again = measure("Settled again", SETTLING, &gateways);
+
+    for (at, now) in [&settled, &rested, &again].into_iter().flat_map(|all| all.iter().enumerate()) {
+        assert!(now.sockets <= baseline[at].sockets && now.tables <= MOST_TABLES);
+        assert!(now.other_descriptors <= unused[at].other_descriptors);
         if is_memory_checked {
-            assert!(after.resident_kib < MOST_RESIDENT_KIB, "if the code has changed, run bench/layout");
-            assert!(after.own_kib <= unused.own_kib + MOST_KEPT_KIB);
+            assert!(now.resident_kib < MOST_RESIDENT_KIB, "if the code has changed, run bench/layout");
+            assert!(now.own_kib <= unused[at].own_kib + MOST_KEPT_KIB);
         }
     }
-    let [before, after] = [baseline, after].map(|all| all.iter().map(|it| it.own_kib).max().unwrap());
-    assert!(
-        !is_memory_checked || after <= before + SCATTER_KIB,
-        "all else holds, but memory is not back at its baseline: {before} KiB became {after}"
-    );
+    let [baseline, settled, rested, again] =
+        [baseline, settled, rested, again].map(|all| all.iter().map(|it| it.own_kib).max().unwrap());
+    if is_memory_checked {
+        assert!(again <= settled + SCATTER_KIB, "memory grows with each load: {settled} KiB became {again}");
+        assert!(
+            rested <= baseline + SCATTER_KIB,
+            "all else holds, but memory is not back at its baseline: {baseline} KiB became {rested}"
+        );
+    }
 }
 
-/// Six new agents write to each other for as long as `meanwhile` takes. Their mail is checked, and the Gateways settle.
+fn measure(name: &str, after: Duration, gateways: &[Gateway<'_>; 3]) -> [Resources; 3] {
+    std::thread::sleep(after);
+    let measured = gateways.each_ref().map(resources);
+    println!("{name}: {measured:?}");
+    measured
+}
+
+/// Six new agents write to each other for as long as `meanwhile` takes. Then their mail is checked.
 fn carry_mail<T>(
     gateways: &mut [Gateway<'_>; 3],
     meanwhile: impl FnOnce(&mut [Gateway<'_>; 3], &[Actor]) -> T,
@@ -139,7 +157,6 @@ fn carry_mail<T>(
         assert!(read[at].delivered == expected, "a receipt was lost or doubled");
     }
     println!("{} envelopes, each once, in order, and with one receipt", sent.concat().len());
-    std::thread::sleep(SETTLING);
     outcome
 }
 
