@@ -66,14 +66,21 @@ impl PublicKey {
         type Written = Option<(PublicKey, [u8; MULTIKEY_DIGITS])>;
         thread_local!(static WRITTEN: RefCell<Vec<Written>> = RefCell::new(vec![None]));
         WRITTEN.with_borrow_mut(|written| {
-            let number = usize::from(u16::from_le_bytes([self.0[0], self.0[1]]));
-            match written[number & (written.len() - 1)] {
-                Some((key, digits)) if key == *self => return digits,
-                // Every thread has a table, so it doubles only as keys collide.
-                Some(_) if written.len() < MOST_PLACES => *written = vec![None; 2 * written.len()],
-                _ => {}
+            // With one place for each key, twenty keys would often take a thousand.
+            let numbers = [0, 2].map(|at| usize::from(u16::from_le_bytes([self.0[at], self.0[at + 1]])));
+            let mut free = None;
+            for place in numbers.map(|number| number & (written.len() - 1)) {
+                match &written[place] {
+                    Some((key, digits)) if key == self => return *digits,
+                    Some(_) => {}
+                    None => free = free.or(Some(place)),
+                }
             }
-            let place = number & (written.len() - 1);
+            // Every thread has a table, so it doubles only as keys collide.
+            if free.is_none() && written.len() < MOST_PLACES {
+                *written = vec![None; 2 * written.len()];
+            }
+            let place = free.unwrap_or(numbers[0] & (written.len() - 1));
             written[place].insert((*self, to_multikey(ED25519_MULTICODEC, &self.0))).1
         })
     }

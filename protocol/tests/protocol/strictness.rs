@@ -208,6 +208,15 @@ proptest! {
         prop_assert_eq!(text.parse().ok(), Some(PublicKey::from_bytes(point)));
     }
 
+    /// Few values in the first bytes, which choose where a written key is remembered.
+    #[test]
+    fn a_key_is_never_written_as_one_that_began_alike(starts in prop::collection::vec([0..3_u8, 0..3, 0..3, 0..3, 0..3], 200)) {
+        for start in starts {
+            let key = PublicKey::from_bytes(std::array::from_fn(|at| start[at % 5]));
+            prop_assert_eq!(key.to_string().parse().ok(), Some(key));
+        }
+    }
+
     #[test]
     fn a_key_has_one_spelling(text in "z(6Mk|...)[1-9A-HJ-NP-Za-km-z]{43}.{0,2}") {
         prop_assert!(text.parse::<PublicKey>().ok().is_none_or(|key| key.to_string() == text));
