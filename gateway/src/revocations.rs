@@ -45,6 +45,7 @@ impl Gateway {
 
     /// Up to `limit` alerts that are due and, if there is none, when the next is.
     pub async fn alerts_due(&self, limit: usize) -> Result<(Vec<Alert>, Option<Timestamp>), Error> {
+        // No `Floor`: revocations leave few deleted rows, and one whose commit was late must not wait for a full scan.
         let (rows, now) = (ALERTS_DUE.scan(self.store(), Rows::first(limit)).await?, self.now());
         let mut alerts = Vec::new();
         for ((_, actor), ()) in rows.iter().filter(|((due, _), ())| *due <= now) {

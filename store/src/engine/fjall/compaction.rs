@@ -21,7 +21,7 @@ impl Garbage {
     pub(super) fn found_in(disk: &Disk, space: &Space) -> Self {
         if counted_bytes(disk) >= WORTH_IT_BYTES && space.free_bytes() > 2 * disk.database.write_buffer_size()
         {
-            _ = [false, true].map(|bulky| flush(disk.keyspace(bulky)));
+            _ = flush_all(disk);
         }
         Self([false, true].map(|bulky| disk.keyspace(bulky).tree.tombstone_count().into()))
     }
@@ -58,6 +58,10 @@ impl Shared {
             garbage.fetch_add(keyspace.tree.tombstone_count(), Ordering::Relaxed);
         }
     }
+}
+
+pub(super) fn flush_all(disk: &Disk) -> fjall::Result<()> {
+    flush(disk.keyspace(false)).and(flush(disk.keyspace(true)))
 }
 
 pub(super) fn flush(keyspace: &Keyspace) -> fjall::Result<()> {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::Shared;
-use super::compaction::flush;
+use super::compaction::flush_all;
 use super::disk::Disk;
 use super::space::OPENING_BYTES;
 use crate::engine::failed;
@@ -27,7 +27,7 @@ const TAIL_BYTES: u64 = 64 << 10;
 /// Calls wait for a reopening, so each is followed by this.
 const SHORTEST_OPENING: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Activity {
     reads: u64,
     written_bytes: u64,
@@ -91,10 +91,9 @@ impl Shared {
 
     /// Answers for how long calls had to wait. It is not closed while anyone else holds it.
     fn reopen(&self, disk: Arc<Disk>) -> Option<Duration> {
-        // Or opening would replay the burst into memory.
-        let is_flushed = || [false, true].into_iter().all(|bulky| flush(disk.keyspace(bulky)).is_ok());
         let is_unshared = || Arc::strong_count(&disk) == 2;
-        if !is_unshared() || !is_flushed() {
+        // Unflushed, the burst would be replayed into memory.
+        if !is_unshared() || flush_all(&disk).is_err() {
             return None;
         }
         let (_readers_wait, mut open) = (self.reopening.blocking_write(), self.disk.write());
@@ -130,6 +129,7 @@ mod tests {
     use futures::FutureExt;
 
     use super::super::FjallStore;
+    use super::super::compaction::flush;
     use super::super::writer::Order;
     use super::*;
 
