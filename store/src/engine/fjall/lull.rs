@@ -51,6 +51,8 @@ enum Load {
 impl Lookout {
     /// Answers whether it has reopened the store.
     pub(super) fn look(&mut self, store: &Shared, disk: Arc<Disk>) -> bool {
+        // The writer's shift ends only after a reopening.
+        free_what_ended_threads_left();
         let Some(load) = self.ended(store, &disk).filter(|_| store.can_flush(&disk)) else { return false };
         let Some(waited) = store.reopen(disk) else { return false };
         self.rests_until = Some(Instant::now() + SHORTEST_OPENING);

@@ -67,33 +67,24 @@ impl FjallStore {
 
     /// As [`open`](Self::open). Past `limits` it [is full](Store::is_full).
     pub fn open_within(folder: &Path, limits: DiskLimits) -> Result<Self, StoreError> {
-        let space = Space::new(folder, limits);
-        space.make_room(OPENING_BYTES);
-        let disk = Disk::open(folder)?;
-        let shared = Arc::new(Shared {
-            folder: folder.into(),
-            garbage: Garbage::found_in(&disk, &space),
-            disk: Ok(Arc::new(disk)).into(),
-            reopening: tokio::sync::RwLock::default(),
-            reads: AtomicU64::new(0),
-            generation: AtomicU64::new(0),
-            space,
-            notices: Notices::default(),
-        });
-        shared.space.review(Some(&*shared.disk()?));
-        if shared.space.is_full() {
-            shared.compact(&*shared.disk()?);
-            // That may have taken it all, and a Gateway writes a small file as it starts.
-            shared.space.make_room(OPENING_BYTES);
-        }
         let ((commits, waiting), (stop, stopped)) =
             (mpsc::channel(MAX_WAITING_COMMITS), std::sync::mpsc::channel());
-        let (writing, tending, writer) = (shared.clone(), shared.clone(), commits.downgrade());
-        let threads = [
-            JoinOnDrop::spawn("aep-shifts", move || writing.write_in_shifts(waiting))?,
-            JoinOnDrop::spawn("aep-disk", move || tending.tend(&stopped, &writer))?,
-        ];
-        Ok(Self { shared, commits, _stop_tending: stop, _threads: threads, lock: None })
+        let (folder, writer) = (folder.to_owned(), commits.downgrade());
+        let (answer, opened) = std::sync::mpsc::sync_channel(1);
+        // Replaying the journal fills pages of the allocator, which whatever the caller makes next would keep.
+        let tending = JoinOnDrop::spawn("aep-disk", move || {
+            let shared = Shared::open(&folder, limits).map(Arc::new);
+            _ = answer.send(shared.clone());
+            if let Ok(shared) = shared {
+                shared.tend(&stopped, &writer);
+            }
+        })?;
+        // Bound after the thread, so that a failure below stops it before it is joined.
+        let _stop_tending = stop;
+        let shared = opened.recv().map_err(failed)??;
+        let writing = shared.clone();
+        let _threads = [JoinOnDrop::spawn("aep-shifts", move || writing.write_in_shifts(waiting))?, tending];
+        Ok(Self { shared, commits, _stop_tending, _threads, lock: None })
     }
 
     /// Keeps a locked file open for exactly as long as the store is.
@@ -109,6 +100,29 @@ impl FjallStore {
 }
 
 impl Shared {
+    fn open(folder: &Path, limits: DiskLimits) -> Result<Self, StoreError> {
+        let space = Space::new(folder, limits);
+        space.make_room(OPENING_BYTES);
+        let disk = Disk::open(folder)?;
+        let shared = Self {
+            folder: folder.into(),
+            garbage: Garbage::found_in(&disk, &space),
+            disk: Ok(Arc::new(disk)).into(),
+            reopening: tokio::sync::RwLock::default(),
+            reads: AtomicU64::new(0),
+            generation: AtomicU64::new(0),
+            space,
+            notices: Notices::default(),
+        };
+        shared.space.review(Some(&*shared.disk()?));
+        if shared.space.is_full() {
+            shared.compact(&*shared.disk()?);
+            // That may have taken it all, and a Gateway writes a small file as it starts.
+            shared.space.make_room(OPENING_BYTES);
+        }
+        Ok(shared)
+    }
+
     fn disk(&self) -> Result<Arc<Disk>, StoreError> {
         self.disk.read().clone()
     }
