@@ -5,6 +5,7 @@ use aep_config::parse_listen_address;
 use aep_node::Daemon;
 use anyhow::Result;
 use clap::Args;
+use mimalloc::sys::mi_option_purge_delay;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -58,7 +59,7 @@ impl Serve {
         }
         raise_file_limit();
         let stop = stop_signal()?;
-        let daemon = Daemon::start(&folder).await?;
+        let daemon = in_clean_pages(Daemon::start(&folder)).await?;
         let own = daemon.node().gateway().own_history().await?;
         let p2p = own.head()?.link_address().map(|link| link.addresses.join(",")).unwrap_or_default();
         tracing::info!(gateway = %own.actor(), url = %config.public_url()?, http = %config.http, https = config.https.map(tracing::field::display), %p2p, store = %config.store, "serving");
@@ -75,6 +76,16 @@ impl Serve {
     }
 }
 
+/// What a Gateway makes as it starts lives as long as it does, and would keep resident whatever was freed in its place.
+async fn in_clean_pages<T>(start: impl Future<Output = T>) -> T {
+    let usual_delay = mimalloc::option_get(mi_option_purge_delay);
+    mimalloc::collect(true);
+    mimalloc::option_set(mi_option_purge_delay, 0);
+    let started = start.await;
+    mimalloc::option_set(mi_option_purge_delay, usual_delay);
+    started
+}
+
 /// The allocator returns freed memory only while it is being used, so a quiet Gateway would stay at its peak.
 async fn give_memory_back() {
     loop {
@@ -88,7 +99,7 @@ async fn give_memory_back() {
             });
         }
         threads.join_all().await;
-        // This thread is no worker, and has opened the store.
+        // This thread is no worker.
         mimalloc::collect(true);
     }
 }
