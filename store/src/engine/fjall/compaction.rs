@@ -19,8 +19,7 @@ pub(super) struct Garbage([AtomicU64; 2]);
 impl Garbage {
     /// Opening replays the journal into memory, where removals cannot be counted, so that is flushed first.
     pub(super) fn found_in(disk: &Disk, space: &Space) -> Self {
-        if counted_bytes(disk) >= WORTH_IT_BYTES && space.free_bytes() > 2 * disk.database.write_buffer_size()
-        {
+        if counted_bytes(disk) >= WORTH_IT_BYTES && space.has_room_to_flush(disk) {
             _ = flush_all(disk);
         }
         Self([false, true].map(|bulky| disk.keyspace(bulky).tree.tombstone_count().into()))
@@ -35,7 +34,9 @@ impl Garbage {
 
 impl Shared {
     pub(super) fn compact(&self, disk: &Disk) {
-        [true, false].into_iter().for_each(|bulky| self.compact_if_worth_it(disk, bulky));
+        if !disk.is_paused() {
+            [true, false].into_iter().for_each(|bulky| self.compact_if_worth_it(disk, bulky));
+        }
         self.space.review(Some(disk));
     }
 

@@ -8,18 +8,20 @@ use std::sync::atomic::AtomicU64;
 use aep_ports::{Bytes, Cell, Scan, StoreError, TableId};
 use fjall::compaction::Leveled;
 use fjall::config::PartitioningPolicy;
-use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable, Snapshot};
+use fjall::{
+    AbstractTree, CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable, Snapshot,
+};
 
 use crate::engine::{self, Row, collect_rows, failed};
 
-const MEMTABLE_BYTES: u64 = 32 << 20;
+pub(super) const MEMTABLE_BYTES: u64 = 32 << 20;
 /// The system's own cache holds the rest.
 const CACHE_BYTES: u64 = 16 << 20;
 const JOURNAL_BYTES: u64 = 128 << 20;
 /// fjall's first worker spins for as long as all the others compact. With its default on two cores, that is often.
 const WORKERS: usize = 4;
 /// The flushes that wait for a compaction. Each spans all tables, so fjall's 4 would rewrite the rows twice as often.
-const FLUSHES_PER_COMPACTION: u8 = 8;
+pub(super) const FLUSHES_PER_COMPACTION: u8 = 8;
 
 /// Whether a row is bulky, and its key behind its table's name.
 pub(super) type Place = (bool, Vec<u8>);
@@ -32,13 +34,23 @@ pub(super) struct Disk {
     pub(super) database: Database,
     /// Since it was opened, with what it then replayed from its journal.
     pub(super) written_bytes: AtomicU64,
+    /// What that began at, if it is [paused](super::pause).
+    pub(super) paused_at: Option<u64>,
 }
 
 impl Disk {
     pub(super) fn open(folder: &Path) -> Result<Self, StoreError> {
+        Self::open_with(folder, WORKERS)
+    }
+
+    pub(super) fn open_paused(folder: &Path) -> Result<Self, StoreError> {
+        Self::open_with(folder, 0)
+    }
+
+    fn open_with(folder: &Path, workers: usize) -> Result<Self, StoreError> {
         let options = Database::builder(folder)
             .cache_size(CACHE_BYTES)
-            .worker_threads(WORKERS)
+            .worker_threads_unchecked(workers)
             .max_journaling_size(JOURNAL_BYTES)
             .journal_compression(CompressionType::None);
         let database = options.open().map_err(fjall_failed)?;
@@ -54,8 +66,13 @@ impl Disk {
                 .compaction_strategy(Arc::new(compaction))
         };
         let keyspace = |name| database.keyspace(name, layout).map_err(fjall_failed);
-        let written_bytes = database.write_buffer_size().into();
-        Ok(Self { rows: keyspace("rows")?, bulk: keyspace("bulk")?, database, written_bytes })
+        let (rows, bulk, replayed) = (keyspace("rows")?, keyspace("bulk")?, database.write_buffer_size());
+        let paused_at = (workers == 0).then_some(replayed);
+        Ok(Self { rows, bulk, database, written_bytes: replayed.into(), paused_at })
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.paused_at.is_some()
     }
 
     pub(super) fn check(&self, preconditions: &[Cell], staged: &Staged) -> Result<(), StoreError> {
@@ -87,14 +104,48 @@ impl Disk {
         batch.commit().map_err(fjall_failed)
     }
 
+    /// Fails once any write has, fjall's own too.
+    pub(super) fn health(&self) -> Result<(), StoreError> {
+        self.database.persist(PersistMode::Buffer).map_err(fjall_failed)
+    }
+
     pub(super) fn keyspace(&self, bulky: bool) -> &Keyspace {
         if bulky { &self.bulk } else { &self.rows }
     }
 
     /// Whether fjall is flushing or compacting, or is about to flush.
     pub(super) fn is_reorganising(&self) -> bool {
-        self.database.active_compactions() > 0
-            || [&self.rows, &self.bulk].iter().any(|keyspace| keyspace.sealed_memtable_count() > 0)
+        let is_flushing = [&self.rows, &self.bulk].iter().any(|it| it.sealed_memtable_count() > 0);
+        !self.is_paused() && (is_flushing || self.database.active_compactions() > 0)
+    }
+
+    /// About the most that the flushes and compactions which are due will write.
+    pub(super) fn owed_bytes(&self) -> u64 {
+        self.owed_after(|_| 0)
+    }
+
+    /// As [`owed_bytes`](Self::owed_bytes), if all were flushed now.
+    pub(super) fn flush_bytes(&self) -> u64 {
+        self.owed_after(|keyspace| (keyspace.tree.active_memtable().size() > 0).into())
+    }
+
+    fn owed_after(&self, more_flushes: fn(&Keyspace) -> usize) -> u64 {
+        let (mut flushes, mut rewritten) = (0, 0);
+        for keyspace in [&self.rows, &self.bulk] {
+            let coming = keyspace.sealed_memtable_count() + more_flushes(keyspace);
+            flushes += coming;
+            if keyspace.l0_table_count() + coming >= FLUSHES_PER_COMPACTION.into() {
+                rewritten += keyspace.disk_space();
+            }
+        }
+        rewritten + if flushes > 0 { 2 * self.database.write_buffer_size() } else { 0 }
+    }
+
+    /// This far behind, fjall makes every write wait for its workers.
+    pub(super) fn would_halt(&self) -> bool {
+        [&self.rows, &self.bulk]
+            .iter()
+            .any(|it| it.sealed_memtable_count() >= 4 || it.tree.l0_run_count() >= 30)
     }
 
     /// Even one read goes through a snapshot: a bare one could see half of a batch.

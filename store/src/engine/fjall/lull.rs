@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use super::Shared;
 use super::compaction::flush_all;
 use super::disk::Disk;
-use super::space::OPENING_BYTES;
 use crate::engine::failed;
 
 pub(super) const QUIET_FOR: Duration = Duration::from_secs(10);
@@ -87,15 +86,14 @@ impl Lookout {
 
 impl Shared {
     fn can_flush(&self, disk: &Disk) -> bool {
-        !disk.is_reorganising()
-            && self.space.free_bytes() > 2 * (disk.database.write_buffer_size() + OPENING_BYTES)
+        !disk.is_reorganising() && self.space.has_room_to_flush(disk)
     }
 
     /// Answers for how long calls had to wait. It is not closed while anyone else holds it.
-    fn reopen(&self, disk: Arc<Disk>) -> Option<Duration> {
+    pub(super) fn reopen(&self, disk: Arc<Disk>) -> Option<Duration> {
         let is_unshared = || Arc::strong_count(&disk) == 2;
         // Unflushed, the burst would be replayed into memory.
-        if !is_unshared() || flush_all(&disk).is_err() {
+        if !is_unshared() || (!disk.is_paused() && flush_all(&disk).is_err()) {
             return None;
         }
         let (_readers_wait, mut open) = (self.reopening.blocking_write(), self.disk.write());
@@ -126,43 +124,20 @@ fn free_what_ended_threads_left() {
 
 #[cfg(test)]
 mod tests {
-    use aep_ports::{Batch, Bytes, Cell, Reader, Store, TableId};
+    use aep_ports::{Batch, Reader, Store};
     use fjall::AbstractTree;
     use futures::FutureExt;
 
     use super::super::FjallStore;
     use super::super::compaction::flush;
+    use super::super::testing::{MAIL, block_on, get, put, soon};
     use super::super::writer::Order;
     use super::*;
-
-    const MAIL: TableId = TableId { name: "mail", bulky: true };
-
-    fn block_on<T>(call: impl Future<Output = T>) -> T {
-        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(call)
-    }
-
-    fn put(store: &FjallStore, number: u16, bytes: usize) {
-        let mut batch = Batch::default();
-        let (key, value) = (number.to_be_bytes().into(), Some(Bytes::from(vec![number as u8; bytes])));
-        batch.writes.push(Cell { table: MAIL, key, value });
-        block_on(store.commit(batch)).unwrap();
-    }
-
-    fn get(store: &FjallStore, number: u16) -> Option<Bytes> {
-        block_on(store.get(MAIL, &number.to_be_bytes())).unwrap()
-    }
 
     fn open() -> (tempfile::TempDir, FjallStore) {
         let folder = tempfile::tempdir().unwrap();
         let store = FjallStore::open(&folder.path().join("store")).unwrap();
         (folder, store)
-    }
-
-    fn soon(mut holds: impl FnMut() -> bool) -> bool {
-        (0..4000).any(|_| {
-            std::thread::sleep(Duration::from_millis(5));
-            holds()
-        })
     }
 
     /// It gives way to whatever holds the database for a moment.

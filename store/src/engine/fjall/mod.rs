@@ -4,8 +4,11 @@ mod compaction;
 mod copy;
 mod disk;
 mod lull;
+mod pause;
 mod space;
 mod tend;
+#[cfg(test)]
+mod testing;
 mod writer;
 
 use std::fs::File;
@@ -102,8 +105,7 @@ impl FjallStore {
 impl Shared {
     fn open(folder: &Path, limits: DiskLimits) -> Result<Self, StoreError> {
         let space = Space::new(folder, limits);
-        space.make_room(OPENING_BYTES);
-        let disk = Disk::open(folder)?;
+        let disk = pause::open_as_room_allows(folder, &space, Disk::owed_bytes)?;
         let shared = Self {
             folder: folder.into(),
             garbage: Garbage::found_in(&disk, &space),
@@ -125,6 +127,11 @@ impl Shared {
 
     fn disk(&self) -> Result<Arc<Disk>, StoreError> {
         self.disk.read().clone()
+    }
+
+    fn close_after(&self, cause: &StoreError) {
+        tracing::error!(%cause, "a write failed; the store will be opened again");
+        *self.disk.write() = Err(cause.clone());
     }
 
     /// As [`disk`](Self::disk), without blocking the thread during a reopening.

@@ -90,16 +90,22 @@ impl Space {
         self.free_bytes() >= needed
     }
 
+    /// Without what was set aside.
+    pub(super) fn has_room_to_flush(&self, disk: &Disk) -> bool {
+        !disk.is_paused() && self.free_bytes() > disk.flush_bytes() + OPENING_BYTES
+    }
+
     /// For what the database writes by itself, of which only the failure is seen.
     pub(super) fn give_up_all(&self) {
         _ = std::fs::remove_file(&*self.set_aside.lock());
     }
 
-    /// Never so much that it makes the store full, or fails a write that is under way.
+    /// Never so much that it makes the store full, or fails a write that is under way or due.
     fn set_space_aside(&self, disk: &Disk) {
         let wanted = (self.limits.reserve / 2).min(MAX_SET_ASIDE_BYTES);
         let untouched =
             if self.is_full() { wanted / 4 + OPENING_BYTES } else { self.limits.reserve + wanted };
+        let untouched = untouched + if disk.is_paused() { 0 } else { disk.owed_bytes() };
         let set_aside = self.set_aside.lock();
         let held = length(&set_aside);
         let goal = wanted.min(held.saturating_add(self.free_bytes().saturating_sub(untouched)));
@@ -117,7 +123,7 @@ impl Space {
         let (percent, margin) = if self.is_full() { (90, reserve / 8) } else { (95, 0) };
         let is_near = |quota: u64| disk.is_none_or(|disk| counted_bytes(disk) >= quota / 100 * percent);
         self.set_full(
-            disk.is_none()
+            disk.is_none_or(Disk::is_paused)
                 || self.free_bytes() < self.needed_bytes(disk) + margin
                 || quota.is_some_and(is_near),
         );
@@ -163,7 +169,7 @@ fn allocate(file: &File, bytes: u64) -> std::io::Result<()> {
 }
 
 /// In blocks, since a journal is longer than what has been written to it.
-fn bytes_under(path: &Path) -> u64 {
+pub(super) fn bytes_under(path: &Path) -> u64 {
     match std::fs::read_dir(path) {
         Ok(entries) => entries.flatten().map(|entry| bytes_under(&entry.path())).sum(),
         Err(_) => std::fs::metadata(path).map_or(0, |file| file.blocks() * 512),

@@ -10,7 +10,8 @@ use tokio::sync::mpsc::WeakSender;
 use super::Shared;
 use super::disk::Disk;
 use super::lull::{Lookout, QUIET_FOR};
-use super::space::OPENING_BYTES;
+use super::pause;
+use super::space::counted_bytes;
 use super::writer::Order;
 
 const TICK: Duration = Duration::from_millis(500);
@@ -22,10 +23,22 @@ impl Shared {
         let [mut rested_at, mut looked_at] = [Instant::now(); 2];
         let mut lookout = Lookout::default();
         while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+            // With no room a commit is refused before it could learn of a failure.
+            if self.space.is_full()
+                && let Ok(Err(cause)) = self.disk().map(|disk| disk.health())
+            {
+                self.close_after(&cause);
+            }
             let disk = self.disk().ok().or_else(|| self.open_again());
             self.space.review(disk.as_deref());
             let started = Instant::now();
             let Some(disk) = disk else { continue };
+            if disk.is_paused() {
+                if pause::is_over(&disk, &self.space) {
+                    self.reopen(disk);
+                }
+                continue;
+            }
             if started >= rested_at {
                 self.compact(&disk);
                 rested_at = Instant::now() + SHORTEST_REST.max(20 * started.elapsed());
@@ -44,7 +57,8 @@ impl Shared {
     /// It fails for as long as a reader holds the old one open, or the disk is still failing.
     fn open_again(&self) -> Option<Arc<Disk>> {
         self.space.give_up_all();
-        let disk = self.space.make_room(OPENING_BYTES).then(|| Disk::open(&self.folder))?;
+        // Whatever failed may be a compaction of any size.
+        let disk = pause::open_as_room_allows(&self.folder, &self.space, counted_bytes);
         let disk =
             Arc::new(disk.inspect_err(|cause| tracing::debug!(%cause, "the store stays closed")).ok()?);
         *self.disk.write() = Ok(disk.clone());

@@ -75,10 +75,7 @@ impl Shared {
         }
         disk.written_bytes.fetch_add(bytes, Ordering::Relaxed);
         self.garbage.note(&staged);
-        disk.write(staged).inspect_err(|cause| {
-            tracing::error!(%cause, "a write failed; the store will be opened again");
-            *self.disk.write() = Err(cause.clone());
-        })
+        disk.write(staged).inspect_err(|cause| self.close_after(cause))
     }
 }
 

@@ -1,0 +1,148 @@
+//! Opening on a disk that has no room for what fjall would write by itself.
+//!
+//! fjall takes up a due flush or compaction as it opens. That would use the last byte and fail, and so would every
+//! write after it. So the store is opened without fjall's workers, and reading and removing go on in its journal.
+
+use std::path::Path;
+use std::sync::atomic::Ordering;
+
+use aep_ports::StoreError;
+
+use super::disk::{Disk, MEMTABLE_BYTES};
+use super::space::{OPENING_BYTES, Space, bytes_under, counted_bytes};
+
+/// With `owed`, which says how much the workers would write.
+pub(super) fn open_as_room_allows(
+    folder: &Path,
+    space: &Space,
+    owed: fn(&Disk) -> u64,
+) -> Result<Disk, StoreError> {
+    // Even without room it is tried, since opening removes what a failed compaction has written.
+    space.make_room(OPENING_BYTES);
+    if space.free_bytes() < bytes_under(folder) + OPENING_BYTES {
+        let paused = Disk::open_paused(folder)?;
+        if !paused.would_halt() && !space.make_room(owed(&paused) + OPENING_BYTES) {
+            tracing::warn!("the disk has no room to compact the store, which waits until it has");
+            return Ok(paused);
+        }
+    }
+    Disk::open(folder)
+}
+
+/// What is written meanwhile stays in memory, so after a memtable of that the workers have to try.
+pub(super) fn is_over(disk: &Disk, space: &Space) -> bool {
+    let written = disk.written_bytes.load(Ordering::Relaxed);
+    disk.paused_at.is_some_and(|then| written - then >= MEMTABLE_BYTES)
+        || space.make_room(counted_bytes(disk) + OPENING_BYTES)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::path::PathBuf;
+    use std::time::Duration;
+
+    use aep_ports::{Batch, Bytes, Cell, Store};
+    use fjall::AbstractTree;
+
+    use super::super::disk::{FLUSHES_PER_COMPACTION, place};
+    use super::super::testing::{MAIL, block_on, get, put, soon};
+    use super::super::{DiskLimits, FjallStore};
+    use super::*;
+
+    const ROW_BYTES: usize = 1 << 20;
+
+    fn row(number: u16) -> Bytes {
+        let mut state = u64::from(number);
+        let noise = std::iter::repeat_with(|| {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (state >> 56) as u8
+        });
+        noise.take(ROW_BYTES).collect()
+    }
+
+    /// As a kill leaves it. Its tables overlap, so that merging them writes each anew.
+    fn store_after(flushes: u8) -> (tempfile::TempDir, PathBuf) {
+        let folder = tempfile::tempdir_in(std::env::var("SMALL_DISK").unwrap()).unwrap();
+        let store = folder.path().join("store");
+        let disk = Disk::open_paused(&store).unwrap();
+        for number in 0..u16::from(flushes) {
+            let rows = [(number, row(number)), (u16::MAX, Bytes::new())];
+            disk.write(rows.map(|(key, value)| (place(MAIL, &key.to_be_bytes()), Some(value))).into())
+                .unwrap();
+            disk.keyspace(true).tree.flush_active_memtable(0).unwrap();
+        }
+        std::fs::write(store.with_extension("reserve"), vec![1; 4 << 20]).unwrap();
+        (folder, store)
+    }
+
+    fn fill(folder: &Path) {
+        let mut filler =
+            std::fs::File::options().append(true).create(true).open(folder.join("filler")).unwrap();
+        while filler.write_all(&[1; 1 << 16]).is_ok() {}
+    }
+
+    fn open(store: &Path) -> FjallStore {
+        FjallStore::open_within(store, DiskLimits { quota: None, reserve: 8 << 20 }).unwrap()
+    }
+
+    /// Over several rounds of the disk's thread. The file is one that a Gateway writes as it starts.
+    fn goes_on(store: &FjallStore, folder: &Path) {
+        for number in 100..120 {
+            std::thread::sleep(Duration::from_millis(100));
+            std::fs::write(folder.join(number.to_string()), "small").unwrap();
+            put(store, number, 10);
+        }
+        assert!(store.is_full());
+    }
+
+    fn recovers(store: &FjallStore, folder: &Path) {
+        std::fs::remove_file(folder.join("filler")).unwrap();
+        assert!(soon(|| !store.is_full()));
+        assert!(soon(|| store.shared.disk().is_ok_and(|disk| disk.keyspace(true).l0_table_count() < 8)));
+        (0..7).for_each(|number| assert!(get(store, number) == Some(row(number))));
+        (100..120).for_each(|number| assert_eq!(get(store, number), Some(vec![number as u8; 10].into())));
+    }
+
+    #[test]
+    #[ignore = "it fills a disk: run checks/disk"]
+    fn a_compaction_that_is_due_on_a_full_disk_waits_for_room() {
+        let (folder, store) = store_after(FLUSHES_PER_COMPACTION);
+        fill(folder.path());
+        let store = open(&store);
+        goes_on(&store, folder.path());
+        recovers(&store, folder.path());
+    }
+
+    #[test]
+    #[ignore = "it fills a disk: run checks/disk"]
+    fn opening_on_a_full_disk_does_not_make_a_compaction_due() {
+        let (folder, store) = store_after(FLUSHES_PER_COMPACTION - 1);
+        let last = [0, u16::MAX].map(|key| (place(MAIL, &[&key.to_be_bytes()[..], b"+"].concat()), None));
+        Disk::open_paused(&store).unwrap().write(last.into()).unwrap();
+        fill(folder.path());
+        let store = open(&store);
+        goes_on(&store, folder.path());
+        recovers(&store, folder.path());
+    }
+
+    #[test]
+    #[ignore = "it fills a disk: run checks/disk"]
+    fn a_compaction_that_has_failed_is_not_tried_again_without_room() {
+        let (folder, store) = store_after(FLUSHES_PER_COMPACTION - 1);
+        fill(folder.path());
+        let store = open(&store);
+        [99, u16::MAX].into_iter().for_each(|number| put(&store, number, 10));
+        store.shared.disk().unwrap().keyspace(true).rotate_memtable().unwrap();
+        let write = || {
+            let mut batch = Batch::default();
+            batch.writes.push(Cell { table: MAIL, key: b"none".into(), value: None });
+            block_on(store.commit(batch))
+        };
+        // Each write gives up some of the reserve, which the compaction takes.
+        assert!(soon(|| write().is_err()));
+        assert!(soon(|| store.shared.disk().is_ok_and(|disk| disk.is_paused())));
+        goes_on(&store, folder.path());
+        recovers(&store, folder.path());
+    }
+}
