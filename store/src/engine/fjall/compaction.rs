@@ -8,20 +8,16 @@ use fjall::{AbstractTree, Keyspace};
 
 use super::Shared;
 use super::disk::{Disk, Staged, fjall_failed};
-use super::space::{Space, counted_bytes};
 
-const WORTH_IT_BYTES: u64 = 1 << 20;
+pub(super) const WORTH_IT_BYTES: u64 = 1 << 20;
 const LONGEST_FLUSH: Duration = Duration::from_secs(10);
 
 /// The removals since the last compaction, of small rows and of bulky ones.
 pub(super) struct Garbage([AtomicU64; 2]);
 
 impl Garbage {
-    /// Opening replays the journal into memory, where removals cannot be counted, so that is flushed first.
-    pub(super) fn found_in(disk: &Disk, space: &Space) -> Self {
-        if counted_bytes(disk) >= WORTH_IT_BYTES && space.has_room_to_flush(disk) {
-            _ = flush_all(disk);
-        }
+    /// Only those that have been flushed can be counted.
+    pub(super) fn found_in(disk: &Disk) -> Self {
         Self([false, true].map(|bulky| disk.keyspace(bulky).tree.tombstone_count().into()))
     }
 
@@ -47,13 +43,18 @@ impl Shared {
         let (counted, removed) = (keyspace.approximate_len() as u64, garbage.load(Ordering::Relaxed));
         let (written, live) = (counted.saturating_sub(removed).max(1), counted.saturating_sub(2 * removed));
         let (stored, unflushed) = (keyspace.disk_space(), keyspace.tree.active_memtable().size());
-        let needed = unflushed + (stored + unflushed) / written * live;
+        // The live rows may be the larger ones.
+        let needed = unflushed + (stored + unflushed) / written * written.min(2 * live);
         let is_due = removed >= written.div_ceil(if self.space.is_full() { 20 } else { 2 });
         if is_due && stored + unflushed >= WORTH_IT_BYTES && self.space.make_room(needed + needed / 16) {
             garbage.fetch_sub(removed, Ordering::Relaxed);
             if let Err(cause) = flush(keyspace).and_then(|()| keyspace.major_compact()).map_err(fjall_failed)
             {
                 tracing::warn!(%cause, "the store could not be compacted");
+                // Only opening removes what it has written.
+                if self.space.is_full() {
+                    self.close_after(&cause);
+                }
             }
             // What a failure or a backup's snapshot has kept is for the next time.
             garbage.fetch_add(keyspace.tree.tombstone_count(), Ordering::Relaxed);

@@ -8,9 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use aep_ports::StoreError;
+
 use super::Shared;
-use super::compaction::flush_all;
+use super::compaction::{WORTH_IT_BYTES, flush_all};
 use super::disk::Disk;
+use super::space::{Space, counted_bytes};
 use crate::engine::failed;
 
 pub(super) const QUIET_FOR: Duration = Duration::from_secs(10);
@@ -25,6 +28,8 @@ const LARGE_BURST: u64 = 4;
 const TAIL_BYTES: u64 = 64 << 10;
 /// Calls wait for a reopening, so each is followed by this.
 const SHORTEST_OPENING: Duration = Duration::from_secs(60);
+/// Closing waits for a compaction, which in a larger store would hold up a start for seconds.
+const SMALL_STORE_BYTES: u64 = 256 << 20;
 
 #[derive(Default)]
 struct Activity {
@@ -113,6 +118,30 @@ impl Shared {
         }
         Some(took)
     }
+}
+
+/// Opens the database, and flushes what that replays from the journal. A burst of it is given back at once, or what
+/// the Gateway makes as it starts would fall between its rows, and keep their pages for good.
+pub(super) fn open_without_replay(
+    open: impl Fn() -> Result<Disk, StoreError> + Sync,
+    space: &Space,
+) -> Result<Disk, StoreError> {
+    let replay = || {
+        let disk = open()?;
+        let (replayed, stored) = (disk.database.write_buffer_size(), counted_bytes(&disk));
+        let is_flushed =
+            stored >= WORTH_IT_BYTES && space.has_room_to_flush(&disk) && flush_all(&disk).is_ok();
+        let is_given_back = is_flushed && replayed >= BURST_BYTES && stored <= SMALL_STORE_BYTES;
+        Ok((!is_given_back).then_some(disk))
+    };
+    // This thread's own blocks of the collector, and those of the one that replays, must not lie between them either.
+    free_what_ended_threads_left();
+    let kept: Result<_, StoreError> = std::thread::scope(|scope| {
+        let replaying = std::thread::Builder::new().spawn_scoped(scope, replay).map_err(failed)?;
+        replaying.join().map_err(|_| failed("its journal could not be read"))?
+    });
+    free_what_ended_threads_left();
+    kept?.map_or_else(open, Ok)
 }
 
 /// Each thread that has used a memtable leaves two blocks to crossbeam's collector, which an idle store seldom runs.
@@ -217,6 +246,16 @@ mod tests {
         assert_eq!((memtable.strong_count(), disk().database.write_buffer_size()), (0, 0));
         assert!(disk().database.cache_size() < 10_000);
         assert_eq!([get(&store, 1), get(&store, 2)], [1, 2].map(|it| Some(vec![it; 100_000].into())));
+    }
+
+    #[test]
+    fn a_burst_that_is_replayed_at_a_start_is_given_back_at_once() {
+        let (folder, store) = open();
+        put(&store, 1, 2 << 20);
+        drop(store);
+        let store = FjallStore::open(&folder.path().join("store")).unwrap();
+        assert_eq!(store.shared.disk().unwrap().written_bytes.load(Ordering::Relaxed), 0);
+        assert!(get(&store, 1) == Some(vec![1; 2 << 20].into()));
     }
 
     #[test]

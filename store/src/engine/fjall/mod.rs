@@ -74,7 +74,6 @@ impl FjallStore {
             (mpsc::channel(MAX_WAITING_COMMITS), std::sync::mpsc::channel());
         let (folder, writer) = (folder.to_owned(), commits.downgrade());
         let (answer, opened) = std::sync::mpsc::sync_channel(1);
-        // Replaying the journal fills pages of the allocator, which whatever the caller makes next would keep.
         let tending = JoinOnDrop::spawn("aep-disk", move || {
             let shared = Shared::open(&folder, limits).map(Arc::new);
             _ = answer.send(shared.clone());
@@ -105,10 +104,11 @@ impl FjallStore {
 impl Shared {
     fn open(folder: &Path, limits: DiskLimits) -> Result<Self, StoreError> {
         let space = Space::new(folder, limits);
-        let disk = pause::open_as_room_allows(folder, &space, Disk::owed_bytes)?;
+        let open = || pause::open_as_room_allows(folder, &space, Disk::owed_bytes);
+        let disk = lull::open_without_replay(open, &space)?;
         let shared = Self {
             folder: folder.into(),
-            garbage: Garbage::found_in(&disk, &space),
+            garbage: Garbage::found_in(&disk),
             disk: Ok(Arc::new(disk)).into(),
             reopening: tokio::sync::RwLock::default(),
             reads: AtomicU64::new(0),
@@ -119,6 +119,9 @@ impl Shared {
         shared.space.review(Some(&*shared.disk()?));
         if shared.space.is_full() {
             shared.compact(&*shared.disk()?);
+            if shared.disk().is_err() {
+                shared.open_again();
+            }
             // That may have taken it all, and a Gateway writes a small file as it starts.
             shared.space.make_room(OPENING_BYTES);
         }

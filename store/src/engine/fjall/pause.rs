@@ -128,6 +128,26 @@ mod tests {
 
     #[test]
     #[ignore = "it fills a disk: run checks/disk"]
+    fn a_compaction_that_needs_more_room_than_it_seemed_to_gives_back_what_it_took() {
+        let (folder, store) = store_after(FLUSHES_PER_COMPACTION - 1);
+        let disk = Disk::open_paused(&store).unwrap();
+        disk.keyspace(true).major_compact().unwrap();
+        // Nearly all rows are dead, and nearly no bytes.
+        for value in [Some(Bytes::new()), None] {
+            let rows = (1000..2000_u16).map(|key| (place(MAIL, &key.to_be_bytes()), value.clone()));
+            disk.write(rows.collect()).unwrap();
+            disk.keyspace(true).tree.flush_active_memtable(0).unwrap();
+        }
+        drop(disk);
+        fill(folder.path());
+        let store = open(&store);
+        assert!(store.shared.disk().unwrap().is_paused());
+        goes_on(&store, folder.path());
+        recovers(&store, folder.path());
+    }
+
+    #[test]
+    #[ignore = "it fills a disk: run checks/disk"]
     fn a_compaction_that_has_failed_is_not_tried_again_without_room() {
         let (folder, store) = store_after(FLUSHES_PER_COMPACTION - 1);
         fill(folder.path());

@@ -55,7 +55,7 @@ impl Shared {
     }
 
     /// It fails for as long as a reader holds the old one open, or the disk is still failing.
-    fn open_again(&self) -> Option<Arc<Disk>> {
+    pub(super) fn open_again(&self) -> Option<Arc<Disk>> {
         self.space.give_up_all();
         // Whatever failed may be a compaction of any size.
         let disk = pause::open_as_room_allows(&self.folder, &self.space, counted_bytes);
