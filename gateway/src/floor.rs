@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use aep_protocol::{MINUTE, Timestamp};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// How far behind the clock a new row can land, by the time that it is committed.
@@ -30,10 +31,42 @@ impl Floor {
         self.at
     }
 
+    /// For a table that only this process writes. It needs no full scan, which would fill the store's cache with
+    /// deleted rows, and keep an idle Gateway's memory up.
+    pub(crate) fn start_knowing(&mut self, now: Timestamp, written: &Earliest) -> Timestamp {
+        let committed = written.committed.lock().take();
+        self.at = self.at.min(now - LATE_COMMIT).min(committed.unwrap_or(now));
+        self.at
+    }
+
     /// No row is left before `time`.
     pub(crate) fn raise_to(&mut self, time: Timestamp) {
         self.at = time;
     }
+}
+
+/// The earliest time at which a row has been written to a table, since its [`Floor`] last asked.
+#[derive(Default)]
+pub(crate) struct Earliest {
+    staged: Mutex<Option<Timestamp>>,
+    committed: Mutex<Option<Timestamp>>,
+}
+
+impl Earliest {
+    pub(crate) fn stage(&self, time: Timestamp) {
+        lower(&self.staged, time);
+    }
+
+    /// After a failure too, since the rows may be there all the same.
+    pub(crate) fn commit_ended(&self) {
+        let staged = self.staged.lock().take();
+        staged.inspect(|time| lower(&self.committed, *time));
+    }
+}
+
+fn lower(earliest: &Mutex<Option<Timestamp>>, time: Timestamp) {
+    let mut earliest = earliest.lock();
+    *earliest = Some(earliest.unwrap_or(time).min(time));
 }
 
 #[cfg(test)]
@@ -52,5 +85,22 @@ mod tests {
         assert_eq!(floor.start(now, true), now - LATE_SHARED_COMMIT);
         floor.full_scan_at = Some(Instant::now());
         assert_eq!(floor.start(now, false), Timestamp::default());
+    }
+
+    #[test]
+    fn a_scan_that_knows_what_was_written_goes_back_once_for_a_late_row_when_that_is_committed() {
+        let (mut floor, written, now) = (Floor::default(), Earliest::default(), Timestamp::default() + DAY);
+        let mut scan = || {
+            let start = floor.start_knowing(now + MINUTE, &written);
+            floor.raise_to(now);
+            start
+        };
+        assert_eq!(scan(), Timestamp::default());
+        [now + DAY, now - MINUTE, now].into_iter().for_each(|time| written.stage(time));
+        assert_eq!(scan(), now);
+        written.commit_ended();
+        written.stage(now + DAY);
+        written.commit_ended();
+        assert_eq!([scan(), scan()], [now - MINUTE, now]);
     }
 }

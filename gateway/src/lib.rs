@@ -101,6 +101,7 @@ struct Core {
     stranger_rates: AddressRates,
     waiters: Mutex<Waiters>,
     tally: Mutex<Tally>,
+    earliest_chore: floor::Earliest,
 }
 
 /// What each address may do in an hour.
@@ -150,6 +151,7 @@ impl Gateway {
             stranger_rates: AddressRates::new(),
             waiters: Mutex::default(),
             tally: Mutex::default(),
+            earliest_chore: floor::Earliest::default(),
         });
         let (writer, writing) = Writer::new(core.clone());
         let gateway = Self { core, writer, fence: None };

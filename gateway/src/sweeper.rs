@@ -30,6 +30,7 @@ pub(crate) fn schedule(
     if due < core.now() + LONGEST_SLEEP {
         txn.announce(Topic::EarlyChore.bytes());
     }
+    core.earliest_chore.stage(due);
     let copy = match *chore {
         Chore::PurgeEntry { cursor: number, .. } | Chore::ExpireQueued { seq: number, .. } => number,
         _ => 0,
@@ -55,7 +56,12 @@ impl Gateway {
     async fn sweep_due(&self, floor: &mut Floor) -> Result<Duration, Error> {
         loop {
             let now = self.now();
-            let rows = Rows::first(CHORES_PER_COMMIT).from(&floor.start(now, self.is_shared()));
+            let start = if self.is_shared() {
+                floor.start(now, true)
+            } else {
+                floor.start_knowing(now, &self.core.earliest_chore)
+            };
+            let rows = Rows::first(CHORES_PER_COMMIT).from(&start);
             let due = CHORES.scan(self.store(), rows.through(&now)).await?;
             let Some(((last, ..), _)) = due.last() else {
                 let next = CHORES.scan(self.store(), Rows::first(1).from(&now)).await?;

@@ -47,6 +47,7 @@ impl Writer {
             let at_once = if core.ports.store.is_shared() { MAX_IN_SHARED_COMMIT } else { MAX_WAITING };
             while waiting.recv_many(&mut jobs, at_once).await > 0 {
                 let committed = commit(&core, &mut jobs, &mut wary).await;
+                core.earliest_chore.commit_ended();
                 jobs.drain(..).for_each(|job| job.answer(&committed));
             }
         };

@@ -1,4 +1,4 @@
-//! Receipts, and Gateways whose clocks are wrong.
+//! Gateways whose clocks are wrong.
 
 use aep_client::Status;
 use aep_protocol::{HOUR, MINUTE};
@@ -34,6 +34,21 @@ fn a_receipt_that_is_too_early_for_the_senders_home_waits() {
         north.shift_clock(8 * MINUTE_MS);
         sleep(5 * MINUTE).await;
         assert_eq!(fate(&alice, &sent).await?.status, Status::Delivered);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_chore_that_was_set_while_the_clock_was_behind_is_done_when_the_sweeper_next_looks() {
+    story(async |world| {
+        let [north] = world.federation(["north"]).await?;
+        sleep(90 * SECOND).await;
+        north.shift_clock(-60 * MINUTE_MS);
+        north.node()?.gateway().create_invite(1, world.now() - 55 * MINUTE).await?;
+        north.shift_clock(60 * MINUTE_MS);
+        assert_eq!(north.disk().rows("invites"), 1);
+        sleep(MINUTE).await;
+        assert_eq!(north.disk().rows("invites"), 0);
         Ok(())
     });
 }
