@@ -76,27 +76,22 @@ mod tests {
         (folder, store)
     }
 
-    fn fill(folder: &Path) {
+    fn open_on_full_disk(store: &Path) -> FjallStore {
         let mut filler =
-            std::fs::File::options().append(true).create(true).open(folder.join("filler")).unwrap();
+            std::fs::File::options().append(true).create(true).open(store.with_file_name("filler")).unwrap();
         while filler.write_all(&[1; 1 << 16]).is_ok() {}
-    }
-
-    fn open(store: &Path) -> FjallStore {
         FjallStore::open_within(store, DiskLimits { quota: None, reserve: 8 << 20 }).unwrap()
     }
 
     /// Over several rounds of the disk's thread. The file is one that a Gateway writes as it starts.
-    fn goes_on(store: &FjallStore, folder: &Path) {
+    fn goes_on_and_recovers(store: &FjallStore, folder: &Path) {
         for number in 100..120 {
             std::thread::sleep(Duration::from_millis(100));
             std::fs::write(folder.join(number.to_string()), "small").unwrap();
             put(store, number, 10);
         }
         assert!(store.is_full());
-    }
 
-    fn recovers(store: &FjallStore, folder: &Path) {
         std::fs::remove_file(folder.join("filler")).unwrap();
         assert!(soon(|| !store.is_full()));
         assert!(soon(|| store.shared.disk().is_ok_and(|disk| disk.keyspace(true).l0_table_count() < 8)));
@@ -108,10 +103,8 @@ mod tests {
     #[ignore = "it fills a disk: run checks/disk"]
     fn a_compaction_that_is_due_on_a_full_disk_waits_for_room() {
         let (folder, store) = store_after(FLUSHES_PER_COMPACTION);
-        fill(folder.path());
-        let store = open(&store);
-        goes_on(&store, folder.path());
-        recovers(&store, folder.path());
+        let store = open_on_full_disk(&store);
+        goes_on_and_recovers(&store, folder.path());
     }
 
     #[test]
@@ -120,10 +113,8 @@ mod tests {
         let (folder, store) = store_after(FLUSHES_PER_COMPACTION - 1);
         let last = [0, u16::MAX].map(|key| (place(MAIL, &[&key.to_be_bytes()[..], b"+"].concat()), None));
         Disk::open_paused(&store).unwrap().write(last.into()).unwrap();
-        fill(folder.path());
-        let store = open(&store);
-        goes_on(&store, folder.path());
-        recovers(&store, folder.path());
+        let store = open_on_full_disk(&store);
+        goes_on_and_recovers(&store, folder.path());
     }
 
     #[test]
@@ -139,19 +130,16 @@ mod tests {
             disk.keyspace(true).tree.flush_active_memtable(0).unwrap();
         }
         drop(disk);
-        fill(folder.path());
-        let store = open(&store);
+        let store = open_on_full_disk(&store);
         assert!(store.shared.disk().unwrap().is_paused());
-        goes_on(&store, folder.path());
-        recovers(&store, folder.path());
+        goes_on_and_recovers(&store, folder.path());
     }
 
     #[test]
     #[ignore = "it fills a disk: run checks/disk"]
     fn a_compaction_that_has_failed_is_not_tried_again_without_room() {
         let (folder, store) = store_after(FLUSHES_PER_COMPACTION - 1);
-        fill(folder.path());
-        let store = open(&store);
+        let store = open_on_full_disk(&store);
         [99, u16::MAX].into_iter().for_each(|number| put(&store, number, 10));
         store.shared.disk().unwrap().keyspace(true).rotate_memtable().unwrap();
         let write = || {
@@ -162,7 +150,6 @@ mod tests {
         // Each write gives up some of the reserve, which the compaction takes.
         assert!(soon(|| write().is_err()));
         assert!(soon(|| store.shared.disk().is_ok_and(|disk| disk.is_paused())));
-        goes_on(&store, folder.path());
-        recovers(&store, folder.path());
+        goes_on_and_recovers(&store, folder.path());
     }
 }
