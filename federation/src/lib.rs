@@ -4,6 +4,9 @@
 //! A keeper holds a session open to each Gateway on the operator's own list, a courier drains each queue of
 //! the outbox, and a tie passes news to each neighbour. Each of these tasks knows one peer only, so a dead or
 //! hung peer slows no other.
+//!
+//! Keepers, ties and seats last for days and mostly wait, so they box their calls. A task takes the room of its
+//! largest step for as long as it lives, and one of over 2 KiB keeps a large page of the allocator resident.
 
 mod alerts;
 mod backoff;
@@ -80,7 +83,8 @@ pub struct Federation {
 impl Federation {
     /// Federates `gateway` over `link`.
     ///
-    /// The future keeps the sessions and drains the outbox. Dropping it stops every task that it started.
+    /// It starts the tasks that keep the sessions and drain the outbox. The future ends if one of them does, and
+    /// dropping it stops them all.
     pub async fn open(
         gateway: Gateway,
         link: Arc<dyn Link>,
@@ -103,26 +107,22 @@ impl Federation {
             poll_now,
         };
         federation.read_list().await?;
-        let this = federation.clone();
-        let running = async move {
-            let mut tasks = JoinSet::new();
-            tasks.spawn(this.clone().answer_peers());
-            tasks.spawn(this.clone().keep_sessions());
-            tasks.spawn(this.clone().open_wanted_sessions(wanted));
-            tasks.spawn(this.clone().close_idle_sessions());
-            tasks.spawn(this.clone().run_gossip(ties));
-            tasks.spawn(this.clone().hold(Work::Gossip, Self::keep_lists_and_seats));
-            tasks.spawn(this.clone().hold(Work::Witnesses, Self::tell_witnesses));
-            tasks.spawn(this.clone().hold(Work::Alerts, Self::raise_alerts));
-            tasks.spawn(this.clone().hold(Work::Rooms, Self::feed_rooms));
-            if this.gateway.is_shared() {
-                tasks.spawn(this.clone().run_stewards(appointed));
-                tasks.spawn(this.clone().hear_knocks());
-            }
-            tasks.spawn(this.run_couriers());
-            tasks.join_next().await;
-        };
-        Ok((federation, running))
+        let (mut tasks, this) = (JoinSet::new(), || federation.clone());
+        tasks.spawn(this().answer_peers());
+        tasks.spawn(this().keep_sessions());
+        tasks.spawn(this().open_wanted_sessions(wanted));
+        tasks.spawn(this().close_idle_sessions());
+        tasks.spawn(this().run_gossip(ties));
+        tasks.spawn(this().hold(Work::Gossip, Self::keep_lists_and_seats));
+        tasks.spawn(this().hold(Work::Witnesses, Self::tell_witnesses));
+        tasks.spawn(this().hold(Work::Alerts, Self::raise_alerts));
+        tasks.spawn(this().hold(Work::Rooms, Self::feed_rooms));
+        if federation.gateway.is_shared() {
+            tasks.spawn(this().run_stewards(appointed));
+            tasks.spawn(this().hear_knocks());
+        }
+        tasks.spawn(this().run_couriers());
+        Ok((federation, async move { drop(tasks.join_next().await) }))
     }
 
     async fn hold<F: Future<Output = ()>>(self, work: Work, task: impl Fn(Self) -> F) {
@@ -165,4 +165,10 @@ fn outcome(finding: lookup::Finding) -> Lookup {
         Err(failure @ Failure::Forbidden(_)) => Lookup::Forbidden(failure.to_string()),
         Err(failure) => Lookup::Unreachable(failure.to_string()),
     }
+}
+
+/// With the room that tokio adds, a task is to stay within 2 KiB.
+#[cfg(test)]
+fn is_small_task<A, F: Future>(_start: impl FnOnce(Federation, A) -> F) -> bool {
+    size_of::<F>() <= 1792
 }
