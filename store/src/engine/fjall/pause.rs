@@ -40,6 +40,7 @@ pub(super) fn is_over(disk: &Disk, space: &Space) -> bool {
 mod tests {
     use std::io::Write;
     use std::path::PathBuf;
+    use std::sync::Arc;
     use std::time::Duration;
 
     use aep_ports::{Batch, Bytes, Cell, Store};
@@ -104,6 +105,18 @@ mod tests {
     fn a_compaction_that_is_due_on_a_full_disk_waits_for_room() {
         let (folder, store) = store_after(FLUSHES_PER_COMPACTION);
         let store = open_on_full_disk(&store);
+        goes_on_and_recovers(&store, folder.path());
+    }
+
+    #[test]
+    #[ignore = "it fills a disk: run checks/disk"]
+    fn a_pause_ends_after_a_memtable_of_writes_and_begins_anew_if_there_is_still_no_room() {
+        let (folder, store) = store_after(FLUSHES_PER_COMPACTION);
+        let store = open_on_full_disk(&store);
+        let first = Arc::downgrade(&store.shared.disk().unwrap());
+        first.upgrade().unwrap().written_bytes.fetch_add(MEMTABLE_BYTES, Ordering::Relaxed);
+        assert!(soon(|| first.strong_count() == 0));
+        assert!(soon(|| store.shared.disk().is_ok_and(|disk| disk.is_paused())));
         goes_on_and_recovers(&store, folder.path());
     }
 
