@@ -74,6 +74,7 @@ impl FjallStore {
             (mpsc::channel(MAX_WAITING_COMMITS), std::sync::mpsc::channel());
         let (folder, writer) = (folder.to_owned(), commits.downgrade());
         let (answer, opened) = std::sync::mpsc::sync_channel(1);
+        // Opening fills pages of the allocator, which whatever the caller makes next would keep.
         let tending = JoinOnDrop::spawn("aep-disk", move || {
             let shared = Shared::open(&folder, limits).map(Arc::new);
             _ = answer.send(shared.clone());
