@@ -19,23 +19,18 @@ pub struct Floor {
 }
 
 impl Floor {
-    /// A full scan finds a row that landed later than was allowed for.
+    /// In a shared store, a full scan finds a row that landed later than was allowed for.
     pub const FULL_SCAN_EVERY: Duration = Duration::from_mins(10);
 
-    pub(crate) fn start(&mut self, now: Timestamp, is_shared: bool) -> Timestamp {
-        if self.full_scan_at.is_none_or(|due| due <= Instant::now()) {
+    /// If only this process writes, `written` has every late row. A full scan would fill the store's cache with
+    /// deleted rows, and keep an idle Gateway's memory up.
+    pub(crate) fn start(&mut self, now: Timestamp, written: &Earliest, is_shared: bool) -> Timestamp {
+        if is_shared && self.full_scan_at.is_none_or(|due| due <= Instant::now()) {
             (self.at, self.full_scan_at) =
                 (Timestamp::default(), Some(Instant::now() + Self::FULL_SCAN_EVERY));
         }
-        self.at = self.at.min(now - if is_shared { LATE_SHARED_COMMIT } else { LATE_COMMIT });
-        self.at
-    }
-
-    /// For a table that only this process writes. It needs no full scan, which would fill the store's cache with
-    /// deleted rows, and keep an idle Gateway's memory up.
-    pub(crate) fn start_knowing(&mut self, now: Timestamp, written: &Earliest) -> Timestamp {
-        let committed = written.committed.lock().take();
-        self.at = self.at.min(now - LATE_COMMIT).min(committed.unwrap_or(now));
+        let late = now - if is_shared { LATE_SHARED_COMMIT } else { LATE_COMMIT };
+        self.at = self.at.min(late).min(written.committed.lock().take().unwrap_or(now));
         self.at
     }
 
@@ -76,22 +71,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_scan_starts_where_the_last_ended_but_allows_for_late_commits_and_is_full_now_and_then() {
-        let (mut floor, now) = (Floor::default(), Timestamp::default() + DAY);
-        assert_eq!(floor.start(now, false), Timestamp::default());
+    fn a_scan_starts_where_the_last_ended_but_allows_for_late_commits_and_is_full_now_and_then_if_shared() {
+        let (mut floor, written, now) = (Floor::default(), Earliest::default(), Timestamp::default() + DAY);
+        assert_eq!(floor.start(now, &written, true), Timestamp::default());
         floor.raise_to(now);
-        assert_eq!(floor.start(now + MINUTE, false), now);
-        assert_eq!(floor.start(now, false), now - LATE_COMMIT);
-        assert_eq!(floor.start(now, true), now - LATE_SHARED_COMMIT);
+        assert_eq!(floor.start(now + MINUTE, &written, false), now);
+        assert_eq!(floor.start(now, &written, false), now - LATE_COMMIT);
+        assert_eq!(floor.start(now, &written, true), now - LATE_SHARED_COMMIT);
         floor.full_scan_at = Some(Instant::now());
-        assert_eq!(floor.start(now, false), Timestamp::default());
+        assert_eq!(floor.start(now, &written, false), now - LATE_SHARED_COMMIT);
+        assert_eq!(floor.start(now, &written, true), Timestamp::default());
     }
 
     #[test]
-    fn a_scan_that_knows_what_was_written_goes_back_once_for_a_late_row_when_that_is_committed() {
+    fn a_scan_goes_back_once_for_a_late_row_when_that_is_committed() {
         let (mut floor, written, now) = (Floor::default(), Earliest::default(), Timestamp::default() + DAY);
         let mut scan = || {
-            let start = floor.start_knowing(now + MINUTE, &written);
+            let start = floor.start(now + MINUTE, &written, false);
             floor.raise_to(now);
             start
         };

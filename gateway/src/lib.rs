@@ -102,6 +102,7 @@ struct Core {
     waiters: Mutex<Waiters>,
     tally: Mutex<Tally>,
     earliest_chore: floor::Earliest,
+    earliest_deposit: floor::Earliest,
 }
 
 /// What each address may do in an hour.
@@ -152,6 +153,7 @@ impl Gateway {
             waiters: Mutex::default(),
             tally: Mutex::default(),
             earliest_chore: floor::Earliest::default(),
+            earliest_deposit: floor::Earliest::default(),
         });
         let (writer, writing) = Writer::new(core.clone());
         let gateway = Self { core, writer, fence: None };

@@ -56,11 +56,7 @@ impl Gateway {
     async fn sweep_due(&self, floor: &mut Floor) -> Result<Duration, Error> {
         loop {
             let now = self.now();
-            let start = if self.is_shared() {
-                floor.start(now, true)
-            } else {
-                floor.start_knowing(now, &self.core.earliest_chore)
-            };
+            let start = floor.start(now, &self.core.earliest_chore, self.is_shared());
             let rows = Rows::first(CHORES_PER_COMMIT).from(&start);
             let due = CHORES.scan(self.store(), rows.through(&now)).await?;
             let Some(((last, ..), _)) = due.last() else {

@@ -31,7 +31,8 @@ impl Gateway {
         limit: usize,
     ) -> Result<(Vec<Deposit>, Option<Timestamp>), Error> {
         let began = self.now();
-        let rows = Rows::first(limit).from(&floor.start(began, self.is_shared()));
+        let rows =
+            Rows::first(limit).from(&floor.start(began, &self.core.earliest_deposit, self.is_shared()));
         let (rows, now) = (DEPOSITS_DUE.scan(self.store(), rows).await?, self.now());
         let next = rows.first().map(|((due, _), ())| *due);
         floor.raise_to(next.map_or(began, |due| due.min(began)));
@@ -86,7 +87,7 @@ pub(crate) async fn follow_card(
     hosted: bool,
 ) -> Result<(), Error> {
     let before = txn.get(&WITNESSING, &actor).await?.and_then(|row| row.due);
-    save(txn, actor, before, &Witnessing { due: hosted.then(|| core.now()), ..Witnessing::default() })?;
+    save(core, txn, actor, before, &Witnessing { due: hosted.then(|| core.now()), ..Witnessing::default() })?;
     if !hosted {
         txn.delete(&WITNESSING, &actor);
     }
@@ -120,6 +121,7 @@ fn witnesses_of(actor: ActorId, listed: &[ActorId]) -> Vec<ActorId> {
 }
 
 fn save(
+    core: &Core,
     txn: &mut Transaction<'_>,
     actor: ActorId,
     was_due: Option<Timestamp>,
@@ -129,6 +131,7 @@ fn save(
         txn.delete(&DEPOSITS_DUE, &(due, actor));
     }
     if let Some(due) = row.due {
+        core.earliest_deposit.stage(due);
         txn.put(&DEPOSITS_DUE, &(due, actor), &())?;
         txn.announce(Topic::Deposits.bytes());
     }
@@ -154,7 +157,7 @@ impl Operation for Told {
             witnesses.into_iter().partition(|each| row.told.contains(each) || self.told.contains(each));
         let retry_at = core.now() + FIRST_RETRY.saturating_mul(1 << row.failures.min(20)).min(DAY);
         let (due, failures) = if lacking.is_empty() { (None, 0) } else { (Some(retry_at), row.failures + 1) };
-        save(txn, self.actor, row.due, &Witnessing { told, due, failures })
+        save(core, txn, self.actor, row.due, &Witnessing { told, due, failures })
     }
 }
 
@@ -166,7 +169,7 @@ impl Operation for Hasten {
     async fn apply(&self, core: &Core, txn: &mut Transaction<'_>) -> Result<(), Error> {
         for actor in &self.0 {
             if let Some(row) = txn.get(&WITNESSING, actor).await? {
-                save(txn, *actor, row.due, &Witnessing { due: Some(core.now()), ..row })?;
+                save(core, txn, *actor, row.due, &Witnessing { due: Some(core.now()), ..row })?;
             }
         }
         Ok(())

@@ -48,6 +48,7 @@ impl Writer {
             while waiting.recv_many(&mut jobs, at_once).await > 0 {
                 let committed = commit(&core, &mut jobs, &mut wary).await;
                 core.earliest_chore.commit_ended();
+                core.earliest_deposit.commit_ended();
                 jobs.drain(..).for_each(|job| job.answer(&committed));
             }
         };
