@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use fjall::{AbstractTree, Keyspace};
 
 use super::Shared;
-use super::disk::{Disk, Staged, fjall_failed};
+use super::disk::{BOOKMARK, Disk, Staged, fjall_failed};
 
 pub(super) const WORTH_IT_BYTES: u64 = 1 << 20;
 const LONGEST_FLUSH: Duration = Duration::from_secs(10);
@@ -39,8 +39,9 @@ impl Shared {
     /// Worth it means that half of the rows are dead, or a twentieth in a full store, and that the rest fits.
     fn compact_if_worth_it(&self, disk: &Disk, bulky: bool) {
         let (keyspace, garbage) = (disk.keyspace(bulky), &self.garbage.0[usize::from(bulky)]);
-        // The count has each removed row twice: as it was, and as its tombstone.
-        let (counted, removed) = (keyspace.approximate_len() as u64, garbage.load(Ordering::Relaxed));
+        // The count has each removed row twice, as it was and as its tombstone, and a bookmark for most tables.
+        let counted = keyspace.approximate_len().saturating_sub(keyspace.table_count()) as u64;
+        let removed = garbage.load(Ordering::Relaxed);
         let (written, live) = (counted.saturating_sub(removed).max(1), counted.saturating_sub(2 * removed));
         let (stored, unflushed) = (keyspace.disk_space(), keyspace.tree.active_memtable().size());
         // The live rows may be the larger ones.
@@ -67,6 +68,9 @@ pub(super) fn flush_all(disk: &Disk) -> fjall::Result<()> {
 }
 
 pub(super) fn flush(keyspace: &Keyspace) -> fjall::Result<()> {
+    if keyspace.tree.active_memtable().size() > 0 {
+        keyspace.insert(BOOKMARK, [])?;
+    }
     // fjall's own wait has no end if the flush fails.
     keyspace.rotate_memtable()?;
     let started = Instant::now();
@@ -80,7 +84,32 @@ pub(super) fn flush(keyspace: &Keyspace) -> fjall::Result<()> {
 mod tests {
     use fjall::Readable;
 
+    use super::super::FjallStore;
+    use super::super::disk::place;
+    use super::super::testing::{MAIL, block_on};
     use super::*;
+    use crate::Catalogue;
+
+    #[test]
+    fn rows_that_a_compaction_has_dropped_are_not_replayed_and_the_bookmark_is_in_no_copy() {
+        let folder = tempfile::tempdir().unwrap();
+        let disk = Disk::open(folder.path()).unwrap();
+        for (key, value) in [(b"kept", Some("a")), (b"gone", Some("b")), (b"gone", None)] {
+            disk.write([(place(MAIL, key), value.map(Into::into))].into()).unwrap();
+        }
+        flush_all(&disk).unwrap();
+        // fjall drops only what is older than its last flush.
+        disk.write([(place(MAIL, b"none"), None)].into()).unwrap();
+        flush_all(&disk).unwrap();
+        disk.keyspace(true).major_compact().unwrap();
+        assert_eq!(disk.keyspace(true).tree.tombstone_count(), 0);
+        drop(disk);
+
+        let store = FjallStore::open(folder.path()).unwrap();
+        assert_eq!(store.shared.disk().unwrap().database.write_buffer_size(), 0);
+        assert_eq!(Vec::from_iter(store.export().unwrap().map(|row| row.unwrap().key)), [b"kept"]);
+        assert_eq!(block_on(store.tables()).unwrap(), [MAIL]);
+    }
 
     #[test]
     fn every_row_is_found_through_the_paged_filters_of_a_flushed_and_of_a_compacted_store() {

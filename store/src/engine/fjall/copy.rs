@@ -6,7 +6,7 @@ use aep_ports::{StoreError, TableId};
 use async_trait::async_trait;
 use fjall::Readable;
 
-use super::disk::{Disk, Staged, fjall_failed};
+use super::disk::{Disk, FIRST_PLACE, Staged, fjall_failed};
 use super::{FjallStore, View};
 use crate::engine::table_of;
 use crate::{Catalogue, RawRow};
@@ -18,7 +18,7 @@ impl Catalogue for FjallStore {
     async fn tables(&self) -> Result<Vec<TableId>, StoreError> {
         let (view, mut tables) = (self.shared.view().await?, Vec::new());
         for bulky in [false, true] {
-            let mut from = Vec::new();
+            let mut from = FIRST_PLACE.to_vec();
             while let Some(row) = view.snapshot.range(view.disk.keyspace(bulky), from..).next() {
                 let table = table_of(&row.key().map_err(fjall_failed)?, bulky)?;
                 from = crate::engine::end_of(table);
@@ -34,7 +34,7 @@ impl FjallStore {
     pub fn export(&self) -> Result<impl Iterator<Item = Result<RawRow, StoreError>> + use<>, StoreError> {
         let view = View::of(self.shared.disk()?);
         Ok([false, true].into_iter().flat_map(move |bulky| {
-            view.snapshot.iter(view.disk.keyspace(bulky)).map(move |row| {
+            view.snapshot.range(view.disk.keyspace(bulky), FIRST_PLACE..).map(move |row| {
                 let (place, value) = row.into_inner().map_err(fjall_failed)?;
                 let mut parts = place.splitn(2, |byte| *byte == 0);
                 let table = String::from_utf8_lossy(parts.next().unwrap_or_default()).into();

@@ -22,6 +22,11 @@ const JOURNAL_BYTES: u64 = 128 << 20;
 const WORKERS: usize = 4;
 /// The flushes that wait for a compaction. Each spans all tables, so fjall's 4 would rewrite the rows twice as often.
 pub(super) const FLUSHES_PER_COMPACTION: u8 = 8;
+/// Opening replays all of the journal that is newer than any flushed row. Once a compaction has dropped the newest
+/// rows, it would bring them back into memory. So a flush ends with this key, which is never removed.
+pub(super) const BOOKMARK: [u8; 1] = [0];
+/// Above the bookmark, and below every table's name.
+pub(super) const FIRST_PLACE: [u8; 1] = [1];
 
 /// Whether a row is bulky, and its key behind its table's name.
 pub(super) type Place = (bool, Vec<u8>);
