@@ -55,8 +55,8 @@ enum Load {
 impl Lookout {
     /// Answers whether it has reopened the store.
     pub(super) fn look(&mut self, store: &Shared, disk: Arc<Disk>) -> bool {
-        // The writer's shift ends only after a reopening.
-        free_what_ended_threads_left();
+        // A compaction on another thread frees blocks of this one.
+        release_memory();
         let Some(load) = self.ended(store, &disk).filter(|_| store.can_flush(&disk)) else { return false };
         let Some(waited) = store.reopen(disk) else { return false };
         self.rests_until = Some(Instant::now() + SHORTEST_OPENING);
@@ -109,7 +109,7 @@ impl Shared {
         let started = Instant::now();
         *open = Err(failed("it is closed"));
         drop(disk);
-        free_what_ended_threads_left();
+        release_memory();
         *open = Disk::open(&self.folder).map(Arc::new);
         let took = started.elapsed();
         match &*open {
@@ -135,20 +135,22 @@ pub(super) fn open_without_replay(
         Ok((!is_given_back).then_some(disk))
     };
     // This thread's own blocks of the collector, and those of the one that replays, must not lie between them either.
-    free_what_ended_threads_left();
+    release_memory();
     let kept: Result<_, StoreError> = std::thread::scope(|scope| {
         let replaying = std::thread::Builder::new().spawn_scoped(scope, replay).map_err(failed)?;
         replaying.join().map_err(|_| failed("its journal could not be read"))?
     });
-    free_what_ended_threads_left();
+    release_memory();
     kept?.map_or_else(open, Ok)
 }
 
-/// Each thread that has used a memtable leaves two blocks to crossbeam's collector, which an idle store seldom runs.
-/// They are small, but each keeps a page of the allocator that the burst has filled.
-fn free_what_ended_threads_left() {
-    // A flush frees at most eight threads' garbage, and only what is two flushes old.
+/// Gives back what has been freed, before a lasting block can land there and keep a whole used page resident.
+pub(super) fn release_memory() {
+    // Each thread that has used a memtable leaves two blocks to crossbeam's collector, which an idle store seldom
+    // runs. A flush frees at most eight threads' garbage, and only what is two flushes old.
     (0..16).for_each(|_| crossbeam_epoch::pin().flush());
+    // This does nothing in a program with another allocator.
+    mimalloc::collect(true);
 }
 
 #[cfg(test)]

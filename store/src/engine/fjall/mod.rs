@@ -191,7 +191,7 @@ impl Store for FjallStore {
 
     async fn commit(&self, batch: Batch) -> Result<(), StoreError> {
         let (answer, answered) = oneshot::channel();
-        self.commits.send(Order::Commit(batch, answer)).await.map_err(failed)?;
+        self.commits.send(Order::Commit(batch.into(), answer)).await.map_err(failed)?;
         answered.await.map_err(failed)?
     }
 

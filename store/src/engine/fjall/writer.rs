@@ -7,13 +7,15 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::Shared;
 use super::disk::{Staged, place};
+use super::lull::release_memory;
 use crate::engine::failed;
 
 /// Commits that may wait for the disk, and the most that share one `fdatasync`.
 pub(super) const MAX_WAITING_COMMITS: usize = 256;
 
 pub(super) enum Order {
-    Commit(Batch, oneshot::Sender<Result<(), StoreError>>),
+    /// Boxed, or the queue's last block would keep a large page of the allocator.
+    Commit(Box<Batch>, oneshot::Sender<Result<(), StoreError>>),
     EndShift,
 }
 
@@ -21,6 +23,7 @@ impl Shared {
     /// The allocator keeps what others have freed of a sleeping thread's memory, so each shift has a new thread.
     pub(super) fn write_in_shifts(&self, mut waiting: mpsc::Receiver<Order>) {
         while !(waiting.is_closed() && waiting.is_empty()) {
+            release_memory();
             let shift = std::thread::scope(|scope| {
                 let thread = std::thread::Builder::new().name("aep-commit".into());
                 thread.spawn_scoped(scope, || self.write_groups(&mut waiting)).map(|it| it.join().is_ok())
