@@ -22,7 +22,9 @@ const QUIET: Activity = Activity { reads: 2000, written_bytes: 128 << 10 };
 const BURST_BYTES: u64 = 1 << 20;
 /// More than the reads of an idle Gateway put there, or it would be reopened for ever.
 const CACHED_BYTES: u64 = 2 << 20;
-/// Only a burst this many times as large is worth making calls wait for more than a 500th of the time.
+/// The least time between two bursts' reopenings, in reopenings. With their tails, calls wait for a 500th of the time.
+const REST_FACTOR: u32 = 1000;
+/// A burst this many times as large is worth waiting more.
 const LARGE_BURST: u64 = 4;
 /// What the sweeper writes after a burst is given back too, but only once, since each reopening writes a table.
 const TAIL_BYTES: u64 = 64 << 10;
@@ -60,7 +62,7 @@ impl Lookout {
         let Some(load) = self.ended(store, &disk).filter(|_| store.can_flush(&disk)) else { return false };
         let Some(waited) = store.reopen(disk) else { return false };
         self.rests_until = Some(Instant::now() + SHORTEST_OPENING);
-        self.only_large_until = Some(Instant::now() + 500 * waited);
+        self.only_large_until = Some(Instant::now() + REST_FACTOR * waited);
         self.expects_tail = load == Load::Burst;
         true
     }
@@ -79,9 +81,7 @@ impl Lookout {
         }
         let held = written_bytes.max(disk.database.write_buffer_size());
         let bursts = (held / BURST_BYTES).max(disk.database.cache_size() / CACHED_BYTES);
-        if is_before(self.only_large_until) {
-            (bursts >= LARGE_BURST).then_some(Load::Burst)
-        } else if bursts > 0 {
+        if bursts >= if is_before(self.only_large_until) { LARGE_BURST } else { 1 } {
             Some(Load::Burst)
         } else {
             (self.expects_tail && held >= TAIL_BYTES && just_written == 0).then_some(Load::Tail)
@@ -208,6 +208,7 @@ mod tests {
         put(&store, 0, 2 << 20);
         give_back(lookout, &store);
         lookout.only_large_until = Some(Instant::now() + Duration::from_hours(1));
+        lookout.expects_tail = false;
         let rest = lookout.rests_until.take();
         put(&store, 1, 3 << 20);
         assert_eq!([ended(lookout, &store), ended(lookout, &store)], [None, None]);
@@ -218,13 +219,14 @@ mod tests {
     }
 
     #[test]
-    fn the_tail_of_a_burst_is_given_back_once_when_nothing_more_is_written() {
+    fn the_tail_of_a_burst_is_given_back_once_when_nothing_more_is_written_however_slow_reopening_is() {
         let (_folder, store) = open();
         let lookout = &mut Lookout::default();
         put(&store, 0, 2 << 20);
         for expected in [Some(Load::Tail), None] {
             give_back(lookout, &store);
-            (lookout.rests_until, lookout.only_large_until) = (None, None);
+            lookout.rests_until = None;
+            lookout.only_large_until = Some(Instant::now() + Duration::from_hours(1));
             assert_eq!(ended(lookout, &store), None);
             put(&store, 1, 100_000);
             assert_eq!([ended(lookout, &store), ended(lookout, &store)], [None, expected]);
