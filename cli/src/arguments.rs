@@ -2,15 +2,21 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
 use aep_protocol::{ActorId, Evidence, Id, Problem, Timestamp};
 use anyhow::{Context, Result, ensure};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 
 pub(crate) fn trimmed<T: FromStr<Err = Problem>>(text: &str) -> Result<T, Problem> {
     text.trim().parse()
+}
+
+/// No shell has seen a path in an assistant's configuration, a variable or `--flag=~/file`, so `~` is expanded here.
+pub(crate) fn path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(|path| aep_system::expand_home(&path))
 }
 
 pub(crate) fn word<T: FromStr<Err = Problem>>(text: &str) -> Result<T, Problem> {

@@ -49,7 +49,7 @@ fn a_command_keeps_its_description_when_its_arguments_are_added() {
 #[test]
 fn a_flag_takes_the_same_kind_of_value_in_every_command() {
     // English words, each of which is the natural one in several places.
-    const HOMONYMS: &[&str] = &["from", "out", "set", "store", "to", "with"];
+    const HOMONYMS: &[&str] = &["batch", "from", "out", "set", "store", "to", "with"];
     let mut kinds = BTreeMap::new();
     for (name, command) in leaves("", &aep()) {
         for flag in command.get_arguments().filter(|flag| flag.get_action().takes_values()) {
@@ -89,4 +89,17 @@ fn the_manual_names_only_commands_and_flags_that_exist() {
         }
     }
     assert!(uses > 100, "only {uses} were found");
+}
+
+#[test]
+fn every_path_may_start_with_a_tilde() {
+    let path = clap::value_parser!(std::path::PathBuf).type_id();
+    for (name, command) in leaves("", &aep()) {
+        for flag in command.get_arguments().filter(|flag| flag.get_value_parser().type_id() == path) {
+            let alone =
+                Command::new("aep").arg(clap::Arg::new("it").value_parser(flag.get_value_parser().clone()));
+            let parsed = alone.get_matches_from(["aep", "~/alice"]).remove_one::<std::path::PathBuf>("it");
+            assert_eq!(parsed, std::env::home_dir().map(|home| home.join("alice")), "{flag} of `aep {name}`");
+        }
+    }
 }

@@ -101,6 +101,18 @@ enum Command {
     Listen(agent::Listen),
     /// Show what became of sent messages
     Sent(agent::Sent),
+    /// Take back a message that has not left yet
+    Cancel(agent::Cancel),
+    /// Wait for mail, room messages, deal steps and receipts, until they are acknowledged
+    Events(agent::Events),
+    /// Say that the events up to a cursor are dealt with
+    Ack(agent::Ack),
+    /// List the conversations, the latest first
+    Threads(agent::Threads),
+    /// Show both sides of one conversation
+    Thread(agent::Thread),
+    /// Remove old mail from an agent's folder
+    Prune(agent::Prune),
     /// Encrypt a file of any size to send, or save one that was received
     #[command(subcommand)]
     File(agent::File),
@@ -193,6 +205,12 @@ impl Command {
             Self::Mcp(command) => block_on(command.run()),
             Self::Bridge(command) => block_on(command.run()),
             Self::Sent(command) => block_on(command.run()),
+            Self::Cancel(command) => block_on(command.run()),
+            Self::Events(command) => block_on(command.run()),
+            Self::Ack(command) => block_on(command.run()),
+            Self::Threads(command) => block_on(command.run()),
+            Self::Thread(command) => block_on(command.run()),
+            Self::Prune(command) => block_on(command.run()),
             Self::Export(command) => block_on(command.run()),
             Self::Verify(command) => command.run(),
             Self::Canon(command) => command.run(),

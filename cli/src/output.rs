@@ -33,6 +33,24 @@ pub(crate) fn json_line(value: &impl Serialize) -> io::Result<()> {
     write_json(&serde_json::to_string(value)?)
 }
 
+/// A JSON array that is printed as it grows, so that a long list is never held in memory.
+#[derive(Default)]
+pub(crate) struct JsonArray {
+    /// The last item, whose line ends with a comma only if another follows.
+    last: Option<String>,
+}
+
+impl JsonArray {
+    pub(crate) fn push(&mut self, item: &impl Serialize) -> io::Result<()> {
+        let text = format!("  {}", serde_json::to_string_pretty(item)?.replace('\n', "\n  "));
+        write_json(&self.last.replace(text).map_or_else(|| "[".into(), |last| last + ","))
+    }
+
+    pub(crate) fn finish(self) -> io::Result<()> {
+        write_json(&self.last.map_or_else(|| "[]".into(), |last| last + "\n]"))
+    }
+}
+
 /// Prints text that is JSON already.
 pub(crate) fn write_json(json: &str) -> io::Result<()> {
     let mut text = String::new();

@@ -18,7 +18,7 @@ use clap::{Args, Subcommand, value_parser};
 use ipnet::IpNet;
 use serde_json::json;
 
-use crate::arguments::{read_text, trimmed};
+use crate::arguments::{path, read_text, trimmed};
 use crate::gateway::{raise_file_limit, stop_signal};
 use crate::log;
 use crate::output;
@@ -53,10 +53,10 @@ pub(crate) enum Runtime {
 #[derive(Args)]
 pub(crate) struct Dir {
     /// The Runtime's folder
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "FOLDER", value_parser = path())]
     dir: PathBuf,
     /// The key that encrypts the folder. Keep it out of the folder's backups [default: the folder's name with .key added]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     key_file: Option<PathBuf>,
 }
 
@@ -90,7 +90,7 @@ pub(crate) struct Serve {
     #[arg(long, value_parser = trimmed::<GatewayUrl>)]
     url: Option<GatewayUrl>,
     /// A file with the Gateway's invite code. Anyone can then register without one
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     invite_file: Option<PathBuf>,
     /// The addresses and ranges whose X-Forwarded-For counts
     #[arg(long, value_name = "ADDRESS", value_delimiter = ',', value_parser = range)]
@@ -256,7 +256,7 @@ impl Serve {
             HttpServer::bind(self.http).with_context(|| format!("cannot listen on {}", self.http))?;
         let settings = self.settings(socket.local_addr()?)?;
         crate::gateway::refuse_its_folder(folder)?;
-        private_file::create_folder(folder).with_context(|| folder.display().to_string())?;
+        private_file::create_key_folder(folder).with_context(|| folder.display().to_string())?;
         // Limits and handovers under way are this process's alone.
         let lock = File::create(folder.join("lock"))?;
         ensure!(lock.try_lock().is_ok(), "a Runtime runs in {} already", folder.display());

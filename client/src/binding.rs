@@ -1,19 +1,24 @@
 //! The HTTP binding, from the caller's side.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use aep_ports::{Http, HttpError, HttpRequest, Reach};
 use aep_protocol::api::{
     Acked, Applied, BatchAnswer, Claimed, ContactLists, Credentials, Description, Done, Freshness,
-    ListAnswer, Page, Register, Registered, Resolved, Results, Search, Taken, path,
+    ListAnswer, MAX_BODY_BYTES, Page, Register, Registered, Resolved, Results, Search, Taken, path,
 };
-use aep_protocol::{ActorId, Code, Digest, GatewayUrl, Handle, History, Kind, Problem, Timestamp, json};
+use aep_protocol::{
+    ActorId, Card, Code, Digest, GatewayUrl, Handle, History, Kind, Problem, Timestamp, json,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+/// A chain of up to this size is sent whole, which costs less than asking what is missing.
+const SHORT_CHAIN_BYTES: usize = 64 << 10;
 
 /// The calls of one Gateway. It verifies the signatures in an answer as bytes, and believes nothing else.
 #[derive(Clone)]
@@ -47,6 +52,14 @@ pub enum CallError {
         /// What was wrong.
         cause: String,
     },
+    /// A proxy before the Gateway refused the request for its size.
+    #[error("a proxy before {url} refuses a request of {bytes} bytes; its operator has to let it take 4 MiB")]
+    TooLarge {
+        /// The Gateway's URL.
+        url: String,
+        /// The size of the request.
+        bytes: usize,
+    },
     /// The Gateway's Card names another URL, so this one could be anybody's copy of its description.
     #[error(
         "the Gateway at {asked} has a Card that names {named}; use that URL, or have its operator correct `url`"
@@ -68,6 +81,21 @@ impl CallError {
     /// Whether the same call may succeed later.
     pub fn is_transient(&self) -> bool {
         self.code().is_none_or(Code::is_retryable)
+    }
+
+    /// Whether the request itself cannot be taken, so that a smaller one might be.
+    pub(crate) fn is_about_request(&self) -> bool {
+        matches!(self, Self::TooLarge { .. }) || matches!(self.code(), Some(Code::TooLarge | Code::Malformed))
+    }
+
+    /// Whether the Gateway may have done what was asked, all the same.
+    pub(crate) fn may_have_been_done(&self) -> bool {
+        match self {
+            Self::Unreachable { cause, .. } => cause.may_have_arrived(),
+            Self::Refused(problem) => problem.code == Code::Unavailable,
+            Self::TooLarge { .. } => false,
+            Self::BadAnswer { .. } | Self::WrongUrl { .. } => true,
+        }
     }
 
     /// Whether a `resolve` failed for the Actor that it named, and would work for another.
@@ -119,6 +147,52 @@ impl Binding {
     /// The `register` call.
     pub async fn register(&self, request: &Register) -> Result<Registered, CallError> {
         self.call(path::REGISTER, Some(json::encode(request))).await
+    }
+
+    /// Publishes a history. Of a long one it sends only the versions that the Gateway lacks.
+    pub async fn register_history(
+        &self,
+        history: &History,
+        invite: Option<String>,
+    ) -> Result<Registered, CallError> {
+        let mut request = Register::of(history);
+        request.invite = invite;
+        let mut missing = std::mem::take(&mut request.cards);
+        if let [.., head] = &missing[..]
+            && json::encode(&missing).len() > SHORT_CHAIN_BYTES
+        {
+            request.cards = vec![head.clone()];
+            match self.register(&request).await {
+                // The head's parent is unknown there.
+                Err(cause) if cause.code() == Some(Code::CardInvalid) => {}
+                answer => return answer,
+            }
+            let head = head.name();
+            let held =
+                self.resolve(history.actor(), Freshness::Local).await.map(|it| it.cards).unwrap_or_default();
+            let held = BTreeSet::from_iter(held.iter().map(Card::name));
+            missing.retain(|card| card.name() == head || !held.contains(&card.name()));
+        }
+        let mut count = missing.len();
+        loop {
+            // A revocation may name a key that only the last part has.
+            let is_last = count >= missing.len();
+            let mut part = Register::new(missing.iter().take(count).cloned().collect());
+            part.invite.clone_from(&request.invite);
+            if is_last {
+                part.revocations.clone_from(&request.revocations);
+                part.owner_cards.clone_from(&request.owner_cards);
+            }
+            if count > 1 && json::encode(&part).len() > MAX_BODY_BYTES {
+                count /= 2;
+                continue;
+            }
+            match self.register(&part).await {
+                Err(CallError::TooLarge { .. }) if count > 1 => count /= 2,
+                Ok(_) if !is_last => _ = missing.drain(..count),
+                answer => return answer,
+            }
+        }
     }
 
     /// The `resolve` call.
@@ -212,6 +286,7 @@ impl Binding {
     }
 
     async fn call<T: DeserializeOwned>(&self, path: &str, body: Option<String>) -> Result<T, CallError> {
+        let bytes = body.as_ref().map_or(0, String::len);
         let request =
             HttpRequest::new(format!("{}{path}", self.url), body.map(Into::into), self.reach, self.timeout);
         let response = self.http.request(request).await;
@@ -221,8 +296,10 @@ impl Binding {
             (200, body) => json::decode(body).map_err(|problem| self.bad_answer(problem)),
             (300..400, _) => Err(self.bad_answer("it redirects, and redirects are not followed")),
             (status, body) => {
-                let mut problem: Problem =
-                    json::decode(body).map_err(|_| self.bad_answer(format!("HTTP status {status}")))?;
+                let mut problem: Problem = json::decode(body).map_err(|_| match status {
+                    413 => CallError::TooLarge { url: self.url.to_string(), bytes },
+                    _ => self.bad_answer(format!("HTTP status {status}")),
+                })?;
                 problem.retry_after_s = response.retry_after_s.or(problem.retry_after_s);
                 Err(CallError::Refused(problem))
             }

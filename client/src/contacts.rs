@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use aep_protocol::api::{Difference, Freshness, Resolved};
-use aep_protocol::{ActorId, Card, Code, Digest, GatewayUrl, History, Revocations};
+use aep_protocol::{ActorId, Card, Code, GatewayUrl, History, Revocations};
 use aep_store::Transaction;
 
+use crate::budget::Pool;
 use crate::identity::Me;
-use crate::tables::{CHAINS, CONTACTS, Contact};
-use crate::{Agent, Error};
+use crate::tables::{CONTACTS, Contact};
+use crate::{Agent, Error, chains};
 
 /// What a lookup gave, merged with what was held.
 pub(crate) struct Lookup {
@@ -93,14 +94,9 @@ impl Agent {
 
     pub(crate) async fn contact(&self, actor: ActorId) -> Result<Option<History>, Error> {
         match CONTACTS.get(self.store(), &actor).await? {
-            Some(contact) => self.chain(contact.chain).await.map(Some),
+            Some(contact) => self.chain(actor, contact.chain).await,
             None => Ok(None),
         }
-    }
-
-    pub(crate) async fn chain(&self, fingerprint: Digest) -> Result<History, Error> {
-        History::from_stored(&CHAINS.get(self.store(), &fingerprint).await?.unwrap_or_default())
-            .map_err(Error::damaged)
     }
 
     pub(crate) async fn remember(
@@ -130,19 +126,33 @@ impl Agent {
         let mut txn = Transaction::new(self.store());
         loop {
             let before = txn.get(&CONTACTS, &actor).await?;
-            let history = match before {
-                Some(contact) => self.chain(contact.chain).await?.merge(cards, self.now())?,
+            let held = match before {
+                Some(contact) => self.chain(actor, contact.chain).await?,
+                None => None,
+            };
+            let history = match held {
+                Some(held) => held.merge(cards, self.now())?,
                 None => History::new(cards, self.now())?,
             };
             let history = history.with_revocations(revocations, self.now());
             let given: BTreeSet<_> = cards.iter().map(Card::name).collect();
             let home_is_behind = history.cards().iter().any(|card| !given.contains(&card.name()));
             let contact = Contact { chain: history.fingerprint(), foreign: foreign || home_is_behind };
+            let is_new_chain = before.is_none_or(|before| before.chain != contact.chain);
+            if is_new_chain {
+                let pool =
+                    if self.is_stranger(actor).await? { Pool::StrangerCards } else { Pool::ContactCards };
+                chains::save(&mut txn, (actor, contact.chain), &history.to_stored(), (pool, self.now()))
+                    .await?;
+            }
             if before != Some(contact) {
-                txn.put(&CHAINS, &contact.chain, &history.to_stored())?;
                 txn.put(&CONTACTS, &actor, &contact)?;
             }
+            chains::note_seen(&mut txn, actor, self.now()).await?;
             if txn.commit().await? {
+                if is_new_chain {
+                    Box::pin(self.enforce_card_limits(actor)).await?;
+                }
                 return Ok(history);
             }
         }

@@ -2,7 +2,7 @@ use std::io;
 use std::path::PathBuf;
 
 use aep_ports::StoreError;
-use aep_protocol::{ActorId, Id, Problem};
+use aep_protocol::{ActorId, Handle, Id, Problem, Timestamp};
 
 use crate::CallError;
 
@@ -33,8 +33,7 @@ pub enum Error {
     /// The store holds an identity already, and one is never overwritten.
     #[error("{0} lives here already; use another folder")]
     AgentExists(ActorId),
-    /// The message will not be sent again, and is listed as rejected. Its recipient has it only if an endpoint
-    /// stored it and went unheard.
+    /// The message will not be sent again, and is listed as rejected.
     #[error("the message was rejected ({code}): {detail}")]
     Rejected {
         /// A protocol error code; or `not_accepted` if the recipient's Card rules out the media type, or
@@ -56,7 +55,7 @@ pub enum Error {
     Unpublished(CallError),
     /// Someone else has rotated or recovered this identity.
     #[error(
-        "the published Card has a key that this agent does not hold; use the copy that rotated it, or recover"
+        "this folder's keys are stale: the published Card has a key that it does not hold. Use the copy that rotated it, or recover"
     )]
     Superseded,
     /// The owner that the Card names has revoked the agent's key.
@@ -81,6 +80,38 @@ pub enum Error {
     /// The encrypted file that a reference names could not be fetched.
     #[error("cannot fetch the file: {0}")]
     Download(aep_ports::HttpError),
+    /// This machine's clock and the Gateway's are more than 5 minutes apart.
+    #[error(
+        "this machine's clock says {here}, and the Gateway's says {gateway}; set the clock that is wrong"
+    )]
+    Clock {
+        /// The time here.
+        here: Timestamp,
+        /// The Gateway's.
+        gateway: Timestamp,
+    },
+    /// A clock that ran fast has dated new keys ahead, in a way that only a recovery can undo.
+    #[error(
+        "the Card was changed under a wrong clock, and no Gateway takes it before {0}; recover the agent"
+    )]
+    DatedAhead(Timestamp),
+    /// A handle names someone else than when this agent last used it.
+    #[error(
+        "nothing was done: {handle} now names {now}, and named {before} when it was last used. Give the identifier that is meant, or confirm the change"
+    )]
+    HandleChanged {
+        /// The handle.
+        handle: Handle,
+        /// Whom it named.
+        before: ActorId,
+        /// Whom it names.
+        now: ActorId,
+    },
+    /// The message has left this agent, or may have.
+    #[error(
+        "the message {0} no longer waits here, or may have reached a Gateway or its recipient, so it cannot be cancelled"
+    )]
+    TooLateToCancel(Id),
     /// Nothing sent or received has this id.
     #[error("no message has the id {0}")]
     NoSuchMessage(Id),

@@ -1,8 +1,9 @@
+use aep_protocol::api::Freshness;
 use aep_protocol::{Envelope, Evidence, History, Id, Receipt, Record, json};
 use aep_store::Rows;
 
 use crate::hooks::Hooks;
-use crate::tables::{INBOX, Received, SENT, SENT_IDS, SentRow};
+use crate::tables::{INBOX, RECEIPTS, Received, SENT, SENT_IDS, SentRow};
 use crate::{Agent, Error};
 
 impl Agent {
@@ -22,12 +23,17 @@ impl Agent {
         let (envelope, mut evidence) =
             (Envelope::parse(envelope.as_bytes()).map_err(Error::damaged)?, Evidence::default());
         let key = *envelope.key();
+        let sender = envelope.header().from;
         evidence.envelope = Some(envelope);
         evidence.appended_at = Some(appended_at);
         evidence.opened = opened.as_deref().map(Record::from_stored).transpose().map_err(Error::damaged)?;
         // Later versions may revoke the key. If they have frozen the sender, or only stopped listing its device,
         // the chain of that time is the proof.
-        let then = self.chain(chain).await?;
+        let then = match self.chain(sender, chain).await? {
+            Some(then) => then,
+            // A stranger's Cards may have been forgotten.
+            None => self.hooks().look_up(sender, Freshness::Cached).await?,
+        };
         let is_unlisted =
             |now: &History| now.was_valid_at(&key, appended_at) && !now.valid_at(&key, appended_at);
         let now = self.contact(then.actor()).await?.filter(|now| now.head().is_ok() && !is_unlisted(now));
@@ -43,15 +49,20 @@ impl Agent {
         // The recipient's chain shows that a receipt came from its home.
         let mut chains = vec![self.history().await?];
         chains.extend(self.contact(row.header.to).await?.filter(|history| history.head().is_ok()));
-        for (text, chain) in &row.receipts {
+        for (text, chain) in
+            RECEIPTS.get_many(self.store(), row.receipts.clone()).await?.into_iter().flatten()
+        {
             let record: Record = json::decode(text.as_bytes()).map_err(Error::damaged)?;
             let entry = Receipt::from_record(&record)?
                 .envelopes
                 .into_iter()
                 .find(|entry| Some(entry.digest) == row.digest());
             evidence.appended_at = evidence.appended_at.or(entry.and_then(|entry| entry.appended_at));
+            match self.chain(record.issuer(), chain).await? {
+                Some(then) => chains.push(then),
+                None => chains.extend(self.contact(record.issuer()).await?),
+            }
             evidence.records.push(record);
-            chains.push(self.chain(*chain).await?);
         }
         chains.sort_by_key(|history| history.fingerprint());
         chains.dedup_by_key(|history| history.fingerprint());

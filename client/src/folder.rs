@@ -11,19 +11,35 @@ use aep_system::{RecoveryFile, SystemRandom, private_file};
 
 use crate::{Agent, Binding, Enrolment, Error, HandoverCode, Recovery};
 
+const RECOVERY_FILE: &str = "recovery.key";
+const SHRINK_FROM_BYTES: u64 = 64 << 20;
+
 /// The folder that holds one agent's keys and mail.
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
 
 impl Folder {
-    /// The folder at `path`, which need not exist yet.
+    /// The folder at `path`, which need not exist yet. A leading `~` is the user's home folder.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self(path.into())
+        Self(aep_system::expand_home(&path.into()))
     }
 
-    /// Where the recovery key is put unless another place is given, for its owner to take away.
+    /// Where the recovery key is put unless another place is given: beside the folder, as `NAME.recovery.key`.
+    ///
+    /// It is never inside, so that a copy of the folder cannot take the identity for good.
     pub fn recovery_file(&self) -> PathBuf {
-        self.0.join("recovery.key")
+        let folder = if self.0.file_name().is_some() { self.0.clone() } else { resolved(&self.0) };
+        folder.with_added_extension(RECOVERY_FILE)
+    }
+
+    /// The recovery key, if it is in its usual place, or still inside the folder where an earlier release wrote it.
+    pub fn find_recovery_file(&self) -> Option<PathBuf> {
+        [self.recovery_file(), self.0.join(RECOVERY_FILE)].into_iter().find(|file| file.exists())
+    }
+
+    /// Gives back to the file system the room that removed rows have left.
+    pub async fn shrink(&self) -> Result<(), Error> {
+        Ok(self.store()?.shrink().await?)
     }
 
     /// Opens the agent that lives here.
@@ -31,11 +47,22 @@ impl Folder {
         if !self.database().try_exists().map_err(at(&self.0))? {
             return Err(Error::NoAgent);
         }
-        Agent::open(self.ports()?).await
+        let store = Arc::new(self.store()?);
+        let agent = Agent::open(aep_system::ports(store.clone())).await?;
+        // A migration can leave most of a large file free. Without room to rewrite it, the file just stays as it is.
+        if self.database().metadata().is_ok_and(|file| file.len() > SHRINK_FROM_BYTES) {
+            _ = store.shrink().await;
+        }
+        Ok(agent)
     }
 
     /// Makes and registers a new agent, and writes its recovery key to `recovery_file`.
     pub async fn create(&self, enrolment: &Enrolment, recovery_file: &Path) -> Result<Agent, Error> {
+        if self.holds(recovery_file) {
+            let cause =
+                "a recovery key in the agent's folder would go with every copy of it; name a file outside";
+            return Err(at(recovery_file)(io::Error::new(io::ErrorKind::InvalidInput, cause)));
+        }
         if recovery_file.exists() && !self.database().exists() {
             let cause =
                 "a recovery key is there already, and is never overwritten; use another folder or file";
@@ -43,7 +70,7 @@ impl Folder {
         }
         let mut written = false;
         let created = Agent::create(self.ports()?, enrolment, |actor, key| {
-            RecoveryFile::new(actor, key).create(recovery_file).map_err(at(recovery_file))?;
+            write_recovery_file(recovery_file, RecoveryFile::new(actor, key))?;
             written = true;
             Ok(())
         })
@@ -57,27 +84,42 @@ impl Folder {
 
     /// Recovers the agent whose key is in `recovery_file`, and replaces that key with the next one.
     ///
-    /// Until the recovery is published, the next key waits beside the file, with `.new` added to its name.
+    /// The next key goes where [`next_recovery_file`](Self::next_recovery_file) says. Until the recovery is published,
+    /// it waits there with `.new` added to its name.
     pub async fn recover(&self, recovery_file: &Path, options: &Recovery) -> Result<Agent, Error> {
+        let next_file = self.next_recovery_file(recovery_file);
+        if next_file != recovery_file && next_file.exists() {
+            let cause = "the next recovery key belongs here, and another file is in the way; move that";
+            return Err(at(&next_file)(io::Error::new(io::ErrorKind::AlreadyExists, cause)));
+        }
         let used = RecoveryFile::read(recovery_file).map_err(at(recovery_file))?;
         let unnamed =
             "this recovery file was made before its agent, so name that (--actor, or `Recovery::actor`)";
         let actor = used.actor.or(options.actor).ok_or(Error::CannotRecover(unnamed))?;
-        let staged = recovery_file.with_added_extension("new");
+        let begun = recovery_file.with_added_extension("new");
+        let staged = if begun.exists() { begun } else { next_file.with_added_extension("new") };
         let resumed = staged.exists();
         if !resumed {
-            RecoveryFile::new(actor, SecretKey::generate(&SystemRandom))
-                .create(&staged)
-                .map_err(at(&staged))?;
+            write_recovery_file(&staged, RecoveryFile::new(actor, SecretKey::generate(&SystemRandom)))?;
         }
         let next = RecoveryFile::read(&staged).map_err(at(&staged))?.recovery_key.public();
         let recovered = Agent::recover(self.ports()?, actor, &used.recovery_key, next, options).await;
         match &recovered {
-            Ok(_) => std::fs::rename(&staged, recovery_file).map_err(at(recovery_file))?,
+            Ok(_) => {
+                std::fs::rename(&staged, &next_file).map_err(at(&next_file))?;
+                if next_file != recovery_file {
+                    std::fs::remove_file(recovery_file).map_err(at(recovery_file))?;
+                }
+            }
             Err(Error::CannotRecover(_)) if !resumed => std::fs::remove_file(&staged).map_err(at(&staged))?,
             Err(_) => {}
         }
         recovered
+    }
+
+    /// Where a recovery with `used` leaves the next key: in that file, or beside the folder if that file is inside it.
+    pub fn next_recovery_file(&self, used: &Path) -> PathBuf {
+        if self.holds(used) { self.recovery_file() } else { used.to_owned() }
     }
 
     /// As [`Agent::expect`], for this folder.
@@ -101,10 +143,36 @@ impl Folder {
         self.0.join("agent.sqlite")
     }
 
-    fn ports(&self) -> Result<Ports, Error> {
-        private_file::create_folder(&self.0).map_err(at(&self.0))?;
-        Ok(aep_system::ports(Arc::new(SqliteStore::open(&self.database())?)))
+    fn holds(&self, file: &Path) -> bool {
+        resolved(file).starts_with(resolved(&self.0))
     }
+
+    fn store(&self) -> Result<SqliteStore, Error> {
+        private_file::create_key_folder(&self.0).map_err(at(&self.0))?;
+        Ok(SqliteStore::open(&self.database())?)
+    }
+
+    fn ports(&self) -> Result<Ports, Error> {
+        Ok(aep_system::ports(Arc::new(self.store()?)))
+    }
+}
+
+fn write_recovery_file(path: &Path, content: RecoveryFile) -> Result<(), Error> {
+    let advice = |cause: io::Error| {
+        let text = format!(
+            "{cause}; the recovery key needs a new file outside the agent's folder, so name another place"
+        );
+        io::Error::new(cause.kind(), text)
+    };
+    content.create(path).map_err(advice).map_err(at(path))?;
+    aep_system::git::exclude(path, &format!("*{RECOVERY_FILE}*")).map_err(at(path))
+}
+
+/// An absolute path with no link or `..` in it, as far as it exists.
+fn resolved(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let real = |existing: &Path| Some(existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?));
+    path.ancestors().find_map(real).unwrap_or_else(|| path.clone())
 }
 
 pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {

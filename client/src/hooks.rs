@@ -5,21 +5,26 @@
 use std::sync::Arc;
 
 use aep_ports::{Ports, Reach, Watch};
-use aep_protocol::api::{Entry, Freshness};
+use aep_protocol::api::{self, Freshness};
 use aep_protocol::{
-    ActorId, Card, Draft, Envelope, Evidence, GatewayUrl, History, Id, ReceiptStatus, Record, Signer,
-    Timestamp,
+    ActorId, Card, Draft, Envelope, Evidence, GatewayUrl, History, Id, Record, Signer, Timestamp,
 };
 use aep_store::{Rows, Transaction};
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::inbox::{self, MAIL_TOPIC};
+use crate::budget::Pool;
 pub use crate::inbox::{Admitted, Charge, Lane};
-use crate::outbox::{self, Shortcuts};
-use crate::tables::{OUTBOX, UNREAD};
-use crate::{Agent, Error, Message, Outgoing, Path};
+pub use crate::log::{Claim, Entries, Entry, Feed, Logged, PageSize};
+pub use crate::outbox::IdempotencyKey;
+use crate::outbox::Shortcuts;
+use crate::tables::{CARD_RECORDS, CARD_USE, CHAINS, HELD, NEWS_TOPIC, OUTBOX, SentKind};
+pub use crate::wait::{Wait, Waited};
+use crate::{Agent, Error, Message, Outgoing, Page, Sent, chains};
+
+/// The tables that [`Limits`](crate::Limits) bounds, and that a host need not count against the agent's own room.
+pub const BUDGETED_TABLES: [&str; 4] = [CARD_RECORDS.name(), CHAINS.name(), CARD_USE.name(), HELD.name()];
 
 /// A way to a recipient's own endpoint, which is tried before its mailbox.
 #[async_trait]
@@ -54,6 +59,20 @@ pub struct Reply {
     pub receipts: Vec<Record>,
     /// Versions of the recipient's Card.
     pub cards: Vec<Card>,
+    /// What that says of the envelopes that no receipt names.
+    pub heard: Heard,
+}
+
+/// What a sender knows after it has tried an endpoint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Heard {
+    /// The endpoint may have stored the envelopes.
+    #[default]
+    Nothing,
+    /// It has not stored them this time: it could not be reached, or refused the whole request.
+    NotTaken,
+    /// It has answered for each envelope, so it has never stored those that it gave no receipt for.
+    Results,
 }
 
 /// The inside of an agent.
@@ -83,6 +102,46 @@ impl<'a> Hooks<'a> {
         Ok(sign(&self.0.me().await?.signer(&self.0.ports)))
     }
 
+    /// As [`sign`](Self::sign), for a record that `txn` stores. No new key is then dated before its signature.
+    pub async fn sign_in<T>(
+        self,
+        txn: &mut Transaction<'_>,
+        sign: impl FnOnce(&Signer<'_>) -> T,
+    ) -> Result<T, Error> {
+        let (me, now) = self.0.signing_in(txn).await?;
+        Ok(sign(&me.signer_at(now, &self.0.ports)))
+    }
+
+    /// Keeps an Actor's Cards as a contact's are kept, once `txn` commits.
+    pub async fn keep_cards(self, txn: &mut Transaction<'_>, actor: ActorId) -> Result<(), Error> {
+        chains::keep(txn, actor).await
+    }
+
+    /// Notes that something stored was verified against an Actor's Cards, once `txn` commits.
+    pub async fn note_proof(self, txn: &mut Transaction<'_>, actor: ActorId) -> Result<(), Error> {
+        chains::note_proof(txn, actor).await
+    }
+
+    /// Whether this agent has neither written to an Actor nor allowed it.
+    pub async fn is_stranger(self, actor: ActorId) -> Result<bool, Error> {
+        self.0.is_stranger(actor).await
+    }
+
+    /// Notice of what arrives and is stored, by whichever path.
+    pub fn watch_arrivals(self) -> Box<dyn Watch> {
+        self.0.store().watch(NEWS_TOPIC)
+    }
+
+    /// Whether the home answers.
+    pub async fn is_home_up(self) -> bool {
+        !matches!(self.0.check_home_clock().await, Ok(None))
+    }
+
+    /// Fails for a cause that would keep any message from being sent, such as a frozen identity.
+    pub async fn check_can_send(self) -> Result<(), Error> {
+        self.0.check_can_send().await
+    }
+
     /// What is held of an Actor's Card, with no call to any Gateway.
     pub async fn held(self, actor: ActorId) -> Result<Option<History>, Error> {
         self.0.contact(actor).await
@@ -108,8 +167,7 @@ impl<'a> Hooks<'a> {
 
     /// As [`Agent::enqueue`], once `txn` commits.
     pub async fn enqueue_in(self, txn: &mut Transaction<'_>, outgoing: &Outgoing) -> Result<Id, Error> {
-        let row = self.0.sign_outgoing(&*self.0.me_in(txn).await?, outgoing)?;
-        outbox::put_in_outbox(txn, &row).await.map(|_| row.header.id)
+        self.0.enqueue_in(txn, outgoing).await
     }
 
     /// As [`Agent::reject`], once `txn` commits.
@@ -119,9 +177,7 @@ impl<'a> Hooks<'a> {
         envelope: &Envelope,
         code: &str,
     ) -> Result<(), Error> {
-        let row =
-            self.0.own_receipt(&*self.0.me_in(txn).await?, envelope, ReceiptStatus::Rejected, Some(code))?;
-        outbox::put_in_outbox(txn, &row).await.map(drop)
+        self.0.refuse_in(txn, envelope, code).await
     }
 
     /// The envelope in which a message came.
@@ -189,9 +245,8 @@ impl<'a> Hooks<'a> {
     }
 
     /// Judges and stores entries that the home has pushed. They may be acknowledged afterwards.
-    pub async fn store_pushed(self, entries: &[Entry]) -> Result<(), Error> {
-        let entries = entries.iter().map(|entry| (entry.appended_at, entry.envelope.get()));
-        self.0.judge_and_store(entries.collect(), Path::Push).await
+    pub async fn store_pushed(self, entries: &[api::Entry]) -> Result<(), Error> {
+        self.0.store_pushed(entries).await
     }
 
     /// As [`Agent::fetch`], waiting at most `wait`, and at most 30 seconds, for the first entry.
@@ -199,14 +254,9 @@ impl<'a> Hooks<'a> {
         self.0.fetch_waiting(wait).await
     }
 
-    /// As [`Agent::take_unread`], for the oldest alone.
-    pub async fn take_next(self) -> Result<Option<Message>, Error> {
-        Ok(self.0.take_up_to(1).await?.pop())
-    }
-
-    /// Whether any stored message is unread.
+    /// Whether there is a message that no consumer has acknowledged.
     pub async fn has_unread(self) -> Result<bool, Error> {
-        Ok(!UNREAD.scan(self.0.store(), Rows::first(1)).await?.is_empty())
+        Ok(Pool::Unread.usage(&mut Transaction::new(self.0.store())).await?.count > 0)
     }
 
     /// Whether anything waits in the outbox.
@@ -214,23 +264,13 @@ impl<'a> Hooks<'a> {
         Ok(!OUTBOX.scan(self.0.store(), Rows::first(1)).await?.is_empty())
     }
 
-    /// As [`take_next`](Self::take_next). It stays unread unless `txn` commits.
-    pub async fn take_next_in(self, txn: &mut Transaction<'_>) -> Result<Option<Message>, Error> {
-        Ok(self.0.take_unread_in(txn, 1).await?.pop())
-    }
-
-    /// Notice of mail that has been stored, by whichever path.
-    pub fn watch_mail(self) -> Box<dyn Watch> {
-        self.0.store().watch(MAIL_TOPIC)
-    }
-
-    /// What [`Agent::sent`] leaves out: the messages sent in a lane, oldest first.
-    pub async fn sent_in(&self, lane: Lane) -> Result<Vec<crate::Sent>, Error> {
-        self.0.sent_in(Some(lane)).await
+    /// What [`Agent::sent_after`] leaves out: a page of the messages sent in a lane, oldest first.
+    pub async fn sent_in(self, lane: Lane, after: Option<u64>) -> Result<Page<Sent>, Error> {
+        self.0.sent_page(SentKind::Lane(lane), after).await
     }
 
     /// The oldest messages of a lane. They are gone once `txn` commits.
     pub async fn take_aside(self, txn: &mut Transaction<'_>, lane: Lane) -> Result<Vec<Message>, Error> {
-        inbox::take_aside(txn, lane).await
+        lane.take(txn).await
     }
 }

@@ -1,4 +1,4 @@
-//! The SDK for agents that exchange signed mail over the Agent Exchange Protocol.
+//! An agent of the Agent Exchange Protocol: its keys, outbox, inbox and event log. `aep-sdk` builds on it.
 //!
 //! An [`Agent`] holds its own keys, seals what it sends, verifies everything that it receives, stores mail before it
 //! acknowledges it, and keeps what it sends in a durable outbox until a Gateway has it. Several
@@ -17,6 +17,7 @@
 //!
 //! for message in alice.receive(Duration::from_secs(30)).await? {
 //!     alice.send(Outgoing::reply(&message, aep_client::Payload::text("Noted."))).await?;
+//!     alice.mark_processed(&message).await?;
 //! }
 //! # Ok(()) }
 //! ```
@@ -26,6 +27,8 @@
 //! keeps itself in order.
 
 mod binding;
+mod budget;
+mod chains;
 mod contacts;
 mod error;
 mod export;
@@ -33,17 +36,23 @@ mod export;
 pub mod file;
 #[cfg(feature = "folder")]
 mod folder;
+mod history;
 pub mod hooks;
 mod identity;
 mod inbox;
+mod log;
+mod migration;
 mod names;
 mod outbox;
 mod policy;
 mod prune;
 mod tables;
+mod upkeep;
+mod wait;
 mod witnesses;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use aep_ports::{Bytes, Ports, Reach, Store};
 pub use aep_protocol::api::{ContactChanges, ContactLists, Difference, Search};
@@ -52,14 +61,20 @@ pub use aep_protocol::{
     Kind, Payload, Record, Timestamp, Visibility,
 };
 pub use binding::{Binding, CallError};
+pub use budget::Limits;
 pub use error::Error;
 #[cfg(feature = "folder")]
 pub use folder::Folder;
+use hashlink::LruCache;
+pub use history::{Mail, Page, Thread, thread_of};
 pub use identity::{Encryption, Enrolment, HandoverCode, Profile, Recovery};
 pub use inbox::{Message, Path};
+pub use log::Consumer;
 pub use names::{Found, Named};
 pub use outbox::{Body, Outgoing, Sent, Status};
 use parking_lot::Mutex;
+pub use prune::{Keeps, Pruned, Pruning};
+use tokio::time::Instant;
 pub use witnesses::{Audit, Copy, Holder};
 
 use crate::identity::Me;
@@ -71,24 +86,71 @@ pub struct Agent {
     id: ActorId,
     ports: Ports,
     allow_private_addresses: bool,
-    last_me: Arc<Mutex<Option<ParsedRow>>>,
+    limits: Limits,
+    consumer: Consumer,
+    caller: log::Caller,
     shortcuts: Option<Arc<Shortcuts>>,
-    looked_for_home: Arc<Mutex<Option<tokio::time::Instant>>>,
+    shared: Arc<Shared>,
 }
 
-type ParsedRow = (Bytes, Arc<Me>);
+/// What the clones of one agent have learnt, and no store needs to keep.
+struct Shared {
+    /// The identity's row, and what it parses to.
+    last_me: Mutex<Option<(Bytes, Arc<Me>)>>,
+    looked_for_home: Mutex<Option<Instant>>,
+    has_wrong_clock: AtomicBool,
+    /// Whether the home's mailbox has been read to its end.
+    is_caught_up: AtomicBool,
+    is_copy_checked: AtomicBool,
+    /// A published version that this folder did not sign, and has warned of.
+    foreign_head: Mutex<Option<aep_protocol::Digest>>,
+    warning: Mutex<Option<String>>,
+    handle_checks: Mutex<HandleChecks>,
+}
+
+/// Whether a handle was found to be an Actor's, and until when that is taken to hold.
+type HandleChecks = LruCache<(String, ActorId), (bool, Instant)>;
+const MAX_HANDLE_CHECKS: usize = 4096;
 
 impl Agent {
-    /// Opens the agent that lives in `ports.store`.
+    /// Opens the agent that lives in `ports.store`, and brings an older store up to date.
     pub async fn open(ports: Ports) -> Result<Self, Error> {
-        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
+        migration::run(&*ports.store).await?;
         let me = Me::parse(tables::IDENTITY.get(&*ports.store, &()).await?)?;
         Ok(Self::new(me.history.actor(), ports))
     }
 
     fn new(id: ActorId, ports: Ports) -> Self {
-        let (last_me, looked_for_home) = Default::default();
-        Self { id, ports, allow_private_addresses: false, last_me, shortcuts: None, looked_for_home }
+        let shared = Shared {
+            last_me: Mutex::default(),
+            looked_for_home: Mutex::default(),
+            has_wrong_clock: AtomicBool::default(),
+            is_caught_up: AtomicBool::default(),
+            is_copy_checked: AtomicBool::default(),
+            foreign_head: Mutex::default(),
+            warning: Mutex::default(),
+            handle_checks: Mutex::new(LruCache::new(MAX_HANDLE_CHECKS)),
+        };
+        Self {
+            id,
+            ports,
+            allow_private_addresses: false,
+            limits: Limits::default(),
+            consumer: Consumer::default(),
+            caller: log::Caller::default(),
+            shortcuts: None,
+            shared: Arc::new(shared),
+        }
+    }
+
+    /// The same agent, reading as `consumer` and not as `default`.
+    pub fn reading_as(&self, consumer: Consumer) -> Self {
+        Self { consumer, ..self.clone() }
+    }
+
+    /// The same agent, with other limits on what it stores.
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
     }
 
     /// Lets other Actors' Cards lead this agent to loopback, private and link-local addresses.

@@ -1,12 +1,24 @@
 //! Handles and search. An answer is believed only as far as its signatures go.
 
-use aep_protocol::api::{Freshness, Hit, Search};
+use std::time::Duration;
+
+use aep_protocol::api::{Freshness, Hit, Resolved, Search};
 use aep_protocol::{ActorId, Address, Code, Handle, HandleGrant, History, IndexEntry, Problem};
 use aep_store::{Rows, Transaction};
+use futures::TryFutureExt;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::tables::HANDLES;
 use crate::{Agent, CallError, Error};
+
+/// The member of a Card in which its Actor names its handles. Only the holder of a handle's scope can bear that out.
+pub(crate) const HANDLES_MEMBER: &str = "handles";
+/// How many of those are checked.
+const MAX_HANDLES: usize = 3;
+/// How long a check holds, and how long one that failed is not tried again.
+const CHECK_LIFETIME: Duration = Duration::from_mins(10);
+const CHECK_RETRY: Duration = Duration::from_secs(15);
 
 /// Whom an address names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +26,7 @@ use crate::{Agent, CallError, Error};
 pub struct Named {
     /// Now.
     pub actor: ActorId,
-    /// Someone else, whom the same handle named when this agent last used it.
+    /// Someone else, whom the same handle named when this agent last used it. Only [`Agent::peek`] sets it.
     pub before: Option<ActorId>,
 }
 
@@ -29,25 +41,29 @@ pub struct Found {
 }
 
 impl Agent {
-    /// The identifier behind an address. It warns if a handle has passed to someone else, and remembers it.
+    /// The identifier behind an address. If a handle has passed to someone else since this agent used it, that is
+    /// [`Error::HandleChanged`] until [`confirm_handle`](Self::confirm_handle) is called.
     ///
     /// While the home or the scope's Gateway is away, a handle names whom it named last. Which Gateway holds
     /// a scope is the word of the home's lists, so keep the identifier of a contact.
     pub async fn find(&self, address: &Address) -> Result<Named, Error> {
-        match address {
-            Address::Actor(actor) => Ok(Named { actor: *actor, before: None }),
-            Address::Handle(handle) => self.wherever_home_is(|| self.find_handle(handle)).await,
+        match (self.peek(address).await?, address) {
+            (Named { actor, before: Some(before) }, Address::Handle(handle)) => {
+                Err(Error::HandleChanged { handle: handle.clone(), before, now: actor })
+            }
+            (named, _) => Ok(named),
         }
     }
 
-    async fn find_handle(&self, handle: &Handle) -> Result<Named, Error> {
-        let me = self.me().await?;
-        let home = self.chosen(&me.home.url);
-        let resolved = match (
-            home.resolve_handle(handle, Freshness::Cached).await,
-            HANDLES.get(self.store(), handle).await?,
-        ) {
-            (Err(cause), Some(actor))
+    /// As [`find`](Self::find), for showing and not for acting: a handle that has changed hands gives both Actors.
+    pub async fn peek(&self, address: &Address) -> Result<Named, Error> {
+        let handle = match address {
+            Address::Actor(actor) => return Ok(Named { actor: *actor, before: None }),
+            Address::Handle(handle) => handle,
+        };
+        let used = HANDLES.get(self.store(), handle).await?;
+        let actor = match (self.wherever_home_is(|| self.holder_of(handle)).await, used) {
+            (Err(Error::Gateway(cause)), Some(actor))
                 if matches!(cause, CallError::Unreachable { .. })
                     || cause.code() == Some(Code::Unavailable) =>
             {
@@ -56,23 +72,102 @@ impl Agent {
                 );
                 return Ok(Named { actor, before: None });
             }
-            (resolved, _) => resolved?,
+            (resolved, _) => {
+                let resolved = resolved?;
+                self.remember_answer(resolved.actor, &resolved, false).await?.actor()
+            }
         };
+        if used.is_none() {
+            self.note_handle(handle, Some(actor)).await?;
+        }
+        Ok(Named { actor, before: used.filter(|before| *before != actor) })
+    }
+
+    /// Accepts that `handle` names `actor` from now on. It fails unless the handle's scope says so too.
+    pub async fn confirm_handle(&self, handle: &Handle, actor: ActorId) -> Result<(), Error> {
+        let holder = self.wherever_home_is(|| self.holder_of(handle)).await?.actor;
+        if holder != actor {
+            let detail = format!("nothing was confirmed: {handle} names {holder}, and not {actor}");
+            return Err(Problem::new(Code::HandleTaken, detail).into());
+        }
+        self.note_handle(handle, Some(actor)).await
+    }
+
+    /// Whom a handle names, by the signed word of the Gateway that holds its scope.
+    async fn holder_of(&self, handle: &Handle) -> Result<Resolved, Error> {
+        let me = self.me().await?;
+        let home = self.chosen(&me.home.url);
+        let resolved = home.resolve_handle(handle, Freshness::Cached).await?;
         let record = resolved
             .handle
             .clone()
             .ok_or_else(|| home.bad_answer(format!("it gave no record for {handle}")))?;
         let issuer = self.look_up(&me, record.issuer(), Freshness::Local).await?;
-        let actor = HandleGrant::verify(record, handle, &issuer, self.now())?.actor();
-        if actor != resolved.actor {
+        if HandleGrant::verify(record, handle, &issuer, self.now())?.actor() != resolved.actor {
             return Err(home.bad_answer(format!("the Cards that it gave are not those of {handle}")).into());
         }
-        self.remember_answer(actor, &resolved, false).await?;
-        let before = self.note_handle(handle, Some(actor)).await?.filter(|before| *before != actor);
-        if let Some(before) = before {
-            tracing::warn!("{handle} is now {actor}, and was {before} when it was last used here");
+        Ok(resolved)
+    }
+
+    /// A handle that this Card names, and that the holder of its scope says is this Actor's.
+    ///
+    /// One that named someone else when this agent used it is left out, until that change is confirmed.
+    pub async fn verified_handle(&self, history: &History) -> Result<Option<Handle>, Error> {
+        let claimed = history.head().map(|head| head.list(HANDLES_MEMBER)).unwrap_or_default();
+        for handle in claimed.iter().take(MAX_HANDLES).filter_map(|text| text.parse().ok()) {
+            let is_others =
+                HANDLES.get(self.store(), &handle).await?.is_some_and(|used| used != history.actor());
+            if !is_others && self.is_holder(&handle, history.actor()).await {
+                return Ok(Some(handle));
+            }
         }
-        Ok(Named { actor, before })
+        Ok(None)
+    }
+
+    async fn is_holder(&self, handle: &Handle, actor: ActorId) -> bool {
+        let key = (handle.to_string(), actor);
+        if let Some((holds, _)) =
+            self.shared.handle_checks.lock().get(&key).filter(|(_, until)| Instant::now() < *until)
+        {
+            return *holds;
+        }
+        let holder = self.holder_of(handle).await;
+        let holds = holder.as_ref().is_ok_and(|resolved| resolved.actor == actor);
+        let until = Instant::now() + if holds { CHECK_LIFETIME } else { CHECK_RETRY };
+        self.shared.handle_checks.lock().insert(key, (holds, until));
+        holds
+    }
+
+    /// The handles that were claimed here, and not given up.
+    pub async fn own_handles(&self) -> Result<Vec<Handle>, Error> {
+        let known = self.known_handles().await?.into_iter();
+        Ok(known.filter(|(_, actor)| *actor == self.id).map(|(handle, _)| handle).collect())
+    }
+
+    /// Makes the Card name this agent's handles, and not `released`, so that those whom it writes to can show one.
+    pub(crate) async fn name_handles_in_card(&self, released: Option<&Handle>) -> Result<(), Error> {
+        let me = self.me().await?;
+        let named = me.head.list(HANDLES_MEMBER);
+        let mut handles = Vec::from_iter(named.iter().filter_map(|text| text.parse::<Handle>().ok()));
+        let unnamed =
+            Vec::from_iter(self.own_handles().await?.into_iter().filter(|own| !handles.contains(own)));
+        handles.extend(unnamed);
+        handles.retain(|handle| Some(handle) != released);
+        handles.truncate(MAX_HANDLES);
+        if handles.iter().map(Handle::to_string).eq(named.iter().copied()) {
+            return Ok(());
+        }
+        let added = self.add_version(|draft, _, _| match handles[..] {
+            [] => draft.remove(HANDLES_MEMBER),
+            _ => draft.set(HANDLES_MEMBER, &handles),
+        });
+        // The handle itself is in force either way.
+        match added.and_then(|()| self.publish_change()).await {
+            Err(failure @ Error::Store(_)) => return Err(failure),
+            Err(cause) => tracing::warn!("the Card does not name this agent's handles yet: {cause}"),
+            Ok(()) => {}
+        }
+        Ok(())
     }
 
     /// Takes a handle in a scope of the home's. It is lost on moving.
@@ -81,7 +176,8 @@ impl Agent {
         let home = &self.chosen(&me.home.url);
         let send = |call: Value| async move { home.claim_handle(&call).await };
         self.signed(&me, (me.home.gateway, "claim-handle", &json!({"handle": handle})), send).await?;
-        self.note_handle(handle, Some(self.id)).await.map(drop)
+        self.note_handle(handle, Some(self.id)).await?;
+        Box::pin(self.name_handles_in_card(None)).await
     }
 
     /// Gives a handle up. The home holds it back from others for a while.
@@ -90,7 +186,8 @@ impl Agent {
         let home = &self.chosen(&me.home.url);
         let send = |call: Value| async move { home.release_handle(&call).await };
         self.signed(&me, (me.home.gateway, "release-handle", &json!({"handle": handle})), send).await?;
-        self.note_handle(handle, None).await.map(drop)
+        self.note_handle(handle, None).await?;
+        Box::pin(self.name_handles_in_card(Some(handle))).await
     }
 
     /// The handles that were claimed or looked up here, each with whom it named then.
@@ -123,25 +220,18 @@ impl Agent {
 
     /// A home releases the handles of an agent that has left.
     pub(crate) async fn forget_own_handles(&self) -> Result<(), Error> {
-        for (handle, _) in self.known_handles().await?.into_iter().filter(|(_, actor)| *actor == self.id) {
+        for handle in self.own_handles().await? {
             self.note_handle(&handle, None).await?;
         }
         Ok(())
     }
 
-    /// It returns whom the handle named before.
-    async fn note_handle(&self, handle: &Handle, actor: Option<ActorId>) -> Result<Option<ActorId>, Error> {
+    async fn note_handle(&self, handle: &Handle, actor: Option<ActorId>) -> Result<(), Error> {
         let mut txn = Transaction::new(self.store());
-        loop {
-            let before = txn.get(&HANDLES, handle).await?;
-            match actor {
-                _ if actor == before => {}
-                Some(actor) => txn.put(&HANDLES, handle, &actor)?,
-                None => txn.delete(&HANDLES, handle),
-            }
-            if txn.commit().await? {
-                return Ok(before);
-            }
+        match actor {
+            Some(actor) => txn.put(&HANDLES, handle, &actor)?,
+            None => txn.delete(&HANDLES, handle),
         }
+        Ok(txn.commit().await.map(drop)?)
     }
 }

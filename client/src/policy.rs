@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::identity::Me;
 use crate::tables::{IDENTITY, INVITATIONS, RULES, Rule};
-use crate::{Agent, CallError, Error};
+use crate::{Agent, CallError, Error, chains};
 
 impl Agent {
     /// Changes the allow and block lists at the home, and returns them. With no changes it only reads them.
@@ -129,6 +129,7 @@ impl Agent {
             (identity.published, identity.untold_rules) = (false, identity.untold_rules.wrapping_add(1));
             txn.put(&IDENTITY, &(), &identity)?;
             txn.put(&RULES, &actor, &Rule::Allow)?;
+            chains::keep(&mut txn, actor).await?;
             if txn.commit().await? {
                 return Ok(());
             }
@@ -197,9 +198,16 @@ impl Agent {
 
     async fn keep_rules(&self, rules: Vec<(ActorId, Rule)>) -> Result<(), Error> {
         let mut txn = Transaction::new(self.store());
-        for (actor, rule) in rules {
-            txn.put(&RULES, &actor, &rule)?;
+        loop {
+            for (actor, rule) in &rules {
+                txn.put(&RULES, actor, rule)?;
+                if *rule == Rule::Allow {
+                    chains::keep(&mut txn, *actor).await?;
+                }
+            }
+            if txn.commit().await? {
+                return Ok(());
+            }
         }
-        Ok(txn.commit().await.map(drop)?)
     }
 }

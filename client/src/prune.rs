@@ -1,48 +1,215 @@
-//! Making room in a store that has a limit.
+//! Removing old mail and events, when the agent's user asks for it or its host has to make room.
 
+use std::collections::BTreeSet;
+
+use aep_protocol::{Envelope, Timestamp};
 use aep_store::{Rows, Transaction};
+use serde::Serialize;
 
-use crate::Error;
+use crate::budget::Pool;
+use crate::history::{self, rows_after};
 use crate::hooks::Hooks;
-use crate::tables::{INBOX, INBOX_IDS, OUTBOX, SENT, SENT_IDS, UNREAD};
+use crate::log::{self, Consumer, Entry, Feed};
+use crate::outbox::rows;
+use crate::tables::{EVENTS, INBOX, INBOX_IDS_DUE, OUTBOX, POSITIONS, Received, SENT, SentKind, Usage};
+use crate::{Agent, Error};
 
-const BYTES_PER_CALL: usize = 1 << 20;
-const ROWS_PER_CALL: usize = 256;
+/// What to remove. Mail that is still on its way always stays.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Pruning {
+    /// Only what is older than this.
+    pub before: Timestamp,
+    /// What stays although it is that old.
+    pub keeps: Keeps,
+    /// How many received messages, sent messages and events to remove at most, each, give or take a page.
+    pub at_most: u64,
+}
+
+/// Which unread things a [`Pruning`] spares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keeps {
+    /// Messages that nobody has read, and all that any program's consumer has yet to acknowledge.
+    Unacknowledged,
+    /// Only the messages, in mail and in rooms, that nobody has read.
+    Unread,
+    /// None.
+    Nothing,
+}
+
+/// What a [`Pruning`] did.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Pruned {
+    /// Messages received.
+    pub received: u64,
+    /// Messages sent.
+    pub sent: u64,
+    /// Messages and notices of rooms.
+    pub room_items: u64,
+    /// All other events and records.
+    pub other: u64,
+    /// Messages received that are old enough, and stay because they are unread.
+    pub kept_unread: u64,
+    /// The consumers that have yet to acknowledge some of those.
+    pub waiting_consumers: BTreeSet<String>,
+}
+
+impl Pruning {
+    /// Everything older than `before` that has been acknowledged.
+    pub fn before(before: Timestamp) -> Self {
+        Self { before, keeps: Keeps::Unacknowledged, at_most: u64::MAX }
+    }
+}
+
+impl Pruned {
+    /// How many things were removed.
+    pub fn total(&self) -> u64 {
+        self.received + self.sent + self.room_items + self.other
+    }
+}
+
+/// How far the readers of one feed have come.
+struct Readers {
+    anyone: u64,
+    /// Programs, each with its acknowledged cursor.
+    programs: Vec<(String, u64)>,
+}
+
+impl Readers {
+    fn have_read(&self, cursor: u64) -> bool {
+        cursor <= self.anyone && self.behind(cursor).next().is_none()
+    }
+
+    fn behind(&self, cursor: u64) -> impl Iterator<Item = &String> {
+        self.programs.iter().filter(move |(_, acked)| *acked < cursor).map(|(name, _)| name)
+    }
+}
 
 impl Hooks<'_> {
-    /// Removes some of the oldest mail that has been read, or has had its answer. It says whether there was any.
-    pub async fn forget_oldest(self) -> Result<bool, Error> {
-        let (store, now) = (self.0.store(), self.0.now());
-        let (mut txn, mut found) = (Transaction::new(store), false);
-        let oldest = Rows::first(ROWS_PER_CALL).up_to_bytes(BYTES_PER_CALL);
-        for (number, _) in INBOX.scan(store, oldest.clone()).await? {
-            if txn.get(&UNREAD, &number).await?.is_none() {
-                txn.delete(&INBOX, &number);
-                found = true;
-            }
+    /// Removes old mail and events. `aep-groups` then removes the items of rooms that no event names.
+    pub async fn prune(self, pruning: Pruning) -> Result<Pruned, Error> {
+        let mut pruned = Pruned::default();
+        self.0.prune_received(pruning, &mut pruned).await?;
+        self.0.prune_sent(pruning, &mut pruned).await?;
+        self.0.prune_events(pruning, &mut pruned).await?;
+        Ok(pruned)
+    }
+}
+
+impl Agent {
+    async fn readers(&self, feed: Feed, keeps: Keeps) -> Result<Readers, Error> {
+        let mut txn = Transaction::new(self.store());
+        let mut readers = Readers { anyone: u64::MAX, programs: Vec::new() };
+        // An event with no feed of its own is no mail, and may have no reader at all.
+        if keeps != Keeps::Nothing && feed != Feed::All {
+            readers.anyone = log::acked_by(&mut txn, &Consumer::anyone(), feed).await?;
         }
-        // Until a message expires, its id is what keeps a second copy out.
-        for (name, seen) in INBOX_IDS.scan(store, Rows::first(4 * ROWS_PER_CALL)).await? {
-            if seen.expires_at <= now && txn.get_encoded(&INBOX, &seen.number).await?.is_none() {
-                txn.delete(&INBOX_IDS, &name);
-                found = true;
-            }
-        }
-        // One message that waits for its receipt must not keep all that came after it.
-        let mut from = 0;
-        while let rows @ [.., (last, _)] = &SENT.scan(store, oldest.clone().from(&from)).await?[..] {
-            from = last + 1;
-            for (number, row) in rows {
-                let is_over = !row.awaits_receipt() || row.header.expires_at <= now;
-                if is_over && txn.get_encoded(&OUTBOX, number).await?.is_none() {
-                    txn.delete(&SENT, number);
-                    txn.delete(&SENT_IDS, &row.header.id);
-                    (found, from) = (true, u64::MAX);
+        if keeps == Keeps::Unacknowledged {
+            for ((_, followed), position) in POSITIONS.scan(self.store(), Rows::first(usize::MAX)).await? {
+                // The name of the person who looks is no consumer's, and does not parse.
+                if let Some(consumer) =
+                    position.name.parse().ok().filter(|_| [feed, Feed::All].contains(&followed))
+                {
+                    readers.programs.push((position.name, log::acked_by(&mut txn, &consumer, feed).await?));
                 }
             }
         }
-        // On a conflict, the next call tries again.
-        txn.commit().await?;
-        Ok(found)
+        Ok(readers)
     }
+
+    async fn prune_received(&self, pruning: Pruning, pruned: &mut Pruned) -> Result<(), Error> {
+        let readers = self.readers(Feed::Mail, pruning.keeps).await?;
+        let mut txn = Transaction::new(self.store());
+        let mut after = None;
+        while pruned.received < pruning.at_most {
+            let rows = INBOX.scan(self.store(), rows_after(after)).await?;
+            let Some((last, _)) = rows.last() else { break };
+            let mut next = pruned.clone();
+            for (cursor, row) in rows.iter().filter(|(_, row)| row.appended_at < pruning.before) {
+                // What was read before the folder had an event log is not in it.
+                let is_logged = txn.get_encoded(&EVENTS, &(Feed::Mail, *cursor)).await?.is_some();
+                if is_logged && !readers.have_read(*cursor) {
+                    next.kept_unread += 1;
+                    next.waiting_consumers.extend(readers.behind(*cursor).cloned());
+                } else if txn.get_encoded(&INBOX, cursor).await?.is_some() {
+                    remove_received(&mut txn, *cursor, row, is_logged).await?;
+                    next.received += 1;
+                }
+            }
+            if txn.commit().await? {
+                *pruned = next;
+                after = Some(*last);
+            }
+        }
+        Ok(())
+    }
+
+    async fn prune_sent(&self, pruning: Pruning, pruned: &mut Pruned) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        let mut after = None;
+        while pruned.sent + pruned.other < pruning.at_most {
+            let rows = SENT.scan(self.store(), rows_after(after)).await?;
+            let Some((last, _)) = rows.last() else { break };
+            let mut next = pruned.clone();
+            for (number, _) in rows.iter().filter(|(_, row)| row.header.created_at < pruning.before) {
+                let Some(row) = txn.get(&SENT, number).await? else { continue };
+                let is_over = !row.awaits_receipt() || row.header.expires_at <= self.now();
+                if is_over && txn.get_encoded(&OUTBOX, number).await?.is_none() {
+                    rows::remove(&mut txn, *number, &row).await?;
+                    *if row.kind == SentKind::Message { &mut next.sent } else { &mut next.other } += 1;
+                }
+            }
+            if txn.commit().await? {
+                *pruned = next;
+                after = Some(*last);
+            }
+        }
+        Ok(())
+    }
+
+    async fn prune_events(&self, pruning: Pruning, pruned: &mut Pruned) -> Result<(), Error> {
+        let mut readers = std::collections::BTreeMap::new();
+        let mut txn = Transaction::new(self.store());
+        let mut from = 0;
+        let most = pruned.other.saturating_add(pruning.at_most);
+        while pruned.other < most {
+            let rows = Rows::first(history::PAGE.items).under(&Feed::All).from(&(Feed::All, from));
+            let rows = EVENTS.scan(self.store(), rows).await?;
+            let Some(((_, last), _)) = rows.last() else { break };
+            from = last + 1;
+            for ((_, cursor), (at, entry)) in rows {
+                let feed = entry.feed().unwrap_or(Feed::All);
+                if !readers.contains_key(&feed) {
+                    readers.insert(feed, self.readers(feed, pruning.keeps).await?);
+                }
+                let is_read = readers.get(&feed).is_some_and(|readers| readers.have_read(cursor));
+                // A message's event goes with the message.
+                if at < pruning.before && is_read && !matches!(entry, Entry::Message { .. }) {
+                    log::delete(&mut txn, cursor, entry.feed());
+                    pruned.other += 1;
+                }
+            }
+            txn.commit().await?;
+        }
+        Ok(())
+    }
+}
+
+async fn remove_received(
+    txn: &mut Transaction<'_>,
+    cursor: u64,
+    row: &Received,
+    is_logged: bool,
+) -> Result<(), Error> {
+    let envelope = Envelope::parse(row.envelope.as_bytes()).map_err(Error::damaged)?;
+    let header = envelope.header();
+    txn.delete(&INBOX, &cursor);
+    log::delete(txn, cursor, Some(Feed::Mail));
+    // Until a message expires, its id is what keeps a second copy out.
+    txn.put(&INBOX_IDS_DUE, &(header.expires_at, header.id.clone(), header.from), &())?;
+    if is_logged && cursor > log::acked_by(txn, &Consumer::anyone(), Feed::Mail).await? {
+        Pool::Unread.remove(txn, Usage::one(row.envelope.len())).await?;
+    }
+    history::remove(txn, cursor, header).await
 }

@@ -1,55 +1,103 @@
 //! What an agent stores, besides the tables of the crates that use its hooks. A change to any type here is a
 //! new [`FORMAT`].
 
+use std::ops::Range;
+
 use aep_protocol::{ActorId, Digest, Envelope, Handle, Header, Home, Id, Record, SecretKey, Timestamp};
 use aep_store::{Table, Transaction};
 use serde::{Deserialize, Serialize};
 
 use crate::identity::Keyring;
+use crate::inbox::Lane;
+use crate::log::{Entry, Feed};
 use crate::{Error, Path, Status};
 
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
-pub(crate) const IDENTITY: Table<(), Identity> = Table::new("identity");
+pub(crate) const IDENTITY: Table<(), Identity> = Table::secret("identity");
 /// The key for an agent that is to be adopted.
-pub(crate) const EXPECTED: Table<ActorId, SecretKey> = Table::new("expected");
+pub(crate) const EXPECTED: Table<ActorId, SecretKey> = Table::secret("expected");
+/// The date of the latest signature on anything that is stored. A new key is dated after it.
+pub(crate) const LAST_SIGNED: Table<(), Timestamp> = Table::new("last_signed");
+/// The store's copy id when its keys were last compared with the published Card.
+pub(crate) const CHECKED_COPY: Table<(), u64> = Table::new("checked_copy");
 /// Homes that may still hold mail, or not know of the move, by identifier.
 pub(crate) const FORMER_HOMES: Table<ActorId, FormerHome> = Table::new("former_homes");
+/// By Gateway: how far its mailbox has been stored here.
+pub(crate) const FETCHED: Table<ActorId, Fetched> = Table::new("fetched");
+
 pub(crate) const CONTACTS: Table<ActorId, Contact> = Table::new("contacts");
-/// Others' chains as JSON, by fingerprint. Old ones stay: they are the proof of old mail.
-pub(crate) const CHAINS: Table<Digest, String> = Table::new("chains");
+/// Others' Card versions and revocations as JSON, each once, by Actor and number.
+pub(crate) const CARD_RECORDS: Table<(ActorId, u64), String> = Table::new("card_records");
+/// By Actor and fingerprint: the numbers of a chain's records. Old chains stay, as the proof of old mail.
+pub(crate) const CHAINS: Table<(ActorId, Digest), Vec<Range<u64>>> = Table::new("card_chains");
+/// By pool and Actor: what its Cards take.
+pub(crate) const CARD_USE: Table<(u8, ActorId), CardUse> = Table::new("card_use");
 /// When a contact was last resolved for mail to its endpoint, to the hour.
 pub(crate) const RESOLVED: Table<ActorId, Timestamp> = Table::new("resolved");
-/// Whom each handle named when it was last looked up or claimed.
+/// Whom each handle named when it was first used, claimed or confirmed.
 pub(crate) const HANDLES: Table<Handle, ActorId> = Table::new("handles");
 /// The allow and block lists, kept here too so that a new home gets them.
 pub(crate) const RULES: Table<ActorId, Rule> = Table::new("rules");
 /// By host: the invitation, as JSON, that goes along with mail to it.
 pub(crate) const INVITATIONS: Table<ActorId, String> = Table::new("invitations");
 pub(crate) const WITNESSES: Table<(), Witnesses> = Table::new("witnesses");
-/// The last number given to a message, sent or received.
+/// The last number given to a message or an event. A received message's number is its event's cursor.
 const COUNTER: Table<(), u64> = Table::new("counter");
+/// The number of the last arrival, by which a waiting call sees that another has stored something.
+const LAST_NEWS: Table<(), u64> = Table::new("last_news");
+pub(crate) const NEWS_TOPIC: &[u8] = b"mail";
+/// By pool: what is in it.
+pub(crate) const USAGE: Table<u8, Usage> = Table::new("backlog");
+/// By pool and sender: that sender's part.
+pub(crate) const SHARES: Table<(u8, ActorId), Usage> = Table::new("shares");
+/// When old rows were last removed.
+pub(crate) const SWEPT_AT: Table<(), Timestamp> = Table::new("swept_at");
 
-pub(crate) const SENT: Table<u64, SentRow> = Table::new("sent");
+pub(crate) const SENT: Table<u64, SentRow> = Table::new("sent_messages");
 pub(crate) const SENT_IDS: Table<Id, u64> = Table::new("sent_ids");
 /// What the home has yet to take, in the order of sending.
 pub(crate) const OUTBOX: Table<u64, Waiting> = Table::new("outbox");
 /// When to send again what has had no receipt.
 pub(crate) const RESENDS: Table<(Timestamp, u64), ()> = Table::new("resends");
+/// What has had no receipt, by its expiry.
+pub(crate) const EXPIRIES: Table<(Timestamp, u64), ()> = Table::new("expiries");
+/// The receipts that were believed, as JSON, each with the chain that vouched for it. One names up to 256 messages.
+pub(crate) const RECEIPTS: Table<Digest, (String, Digest)> = Table::new("receipts");
+/// How many sent messages refer to each of those.
+pub(crate) const RECEIPT_USES: Table<Digest, u32> = Table::new("receipt_uses");
+/// By the digest of an idempotency key: the digest of the request, the message that it made, and its recipient.
+pub(crate) const SEND_KEYS: Table<Digest, (Digest, Id, ActorId)> = Table::new("runtime_sends");
+/// Those keys, by when they may be forgotten.
+pub(crate) const SEND_KEYS_DUE: Table<(Timestamp, Digest), ()> = Table::new("runtime_sends_due");
 
 pub(crate) const INBOX: Table<u64, Received> = Table::new("inbox");
 /// By id and sender.
 pub(crate) const INBOX_IDS: Table<(Id, ActorId), Seen> = Table::new("inbox_ids");
-pub(crate) const UNREAD: Table<u64, ()> = Table::new("unread");
+/// The ids of messages that are not kept, by when no second copy can come any more.
+pub(crate) const INBOX_IDS_DUE: Table<(Timestamp, Id, ActorId), ()> = Table::new("inbox_ids_due");
 /// Mail for a hook and not for the application, by lane and number.
 pub(crate) const ASIDE: Table<(u8, u64), Received> = Table::new("aside");
-/// The messages and bytes that are unread (lane 0), or set aside in each other lane.
-pub(crate) const BACKLOG: Table<u8, (u64, u64)> = Table::new("backlog");
 /// Hosts' envelopes that have yet to be judged, by room and number.
 pub(crate) const ROOM_MAIL: Table<(ActorId, u64), String> = Table::new("room_mail");
 pub(crate) const ROOM_MAIL_BYTES: Table<(), u64> = Table::new("room_mail_bytes");
 /// Mail that can be neither believed nor discarded yet, by when it was appended and its digest.
-pub(crate) const HELD: Table<(Timestamp, Digest), Held> = Table::new("held");
+pub(crate) const HELD: Table<(Timestamp, Digest), String> = Table::new("held_mail");
+/// When to judge each of those again.
+pub(crate) const HELD_RETRIES: Table<(Timestamp, Digest), Timestamp> = Table::new("held_retries");
+
+/// The event log. Each event is under [`Feed::All`], and also under its own feed if it has one.
+pub(crate) const EVENTS: Table<(Feed, u64), (Timestamp, Entry)> = Table::new("events");
+/// By the digest of a consumer's name, and feed.
+pub(crate) const POSITIONS: Table<(Digest, Feed), Position> = Table::new("consumers");
+/// By consumer, feed and cursor: events that a `receive` has handed over, with the number of that caller's lock.
+pub(crate) const CLAIMS: Table<(Digest, Feed, u64), (u64, Timestamp, Entry)> = Table::new("claims");
+
+pub(crate) const THREADS: Table<Id, ThreadRow> = Table::new("threads");
+/// By thread, and the message's number in `INBOX` or `SENT`.
+pub(crate) const THREAD_MESSAGES: Table<(Id, u64), ()> = Table::new("thread_messages");
+/// By the complement of the number of its last message, so that the latest thread comes first.
+pub(crate) const THREAD_ORDER: Table<u64, Id> = Table::new("thread_order");
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Identity {
@@ -73,6 +121,46 @@ pub(crate) struct FormerHome {
     pub(crate) chosen: bool,
     pub(crate) retry_at: Timestamp,
     pub(crate) left_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Fetched {
+    pub(crate) cursor: u64,
+    /// False if more may be stored than the cursor says, as after a migration or an early push.
+    pub(crate) is_exact: bool,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct CardUse {
+    pub(crate) bytes: u64,
+    /// When it was last looked up, to the day.
+    pub(crate) seen_at: Timestamp,
+    /// Whether stored mail was verified against it.
+    pub(crate) is_proof: bool,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    pub(crate) count: u64,
+    pub(crate) bytes: u64,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub(crate) name: String,
+    /// Every event up to this cursor is acknowledged.
+    pub(crate) acked: u64,
+    /// Events up to this cursor may have been handed over.
+    pub(crate) handed: u64,
+    /// Events up to this cursor are acknowledged, or in `CLAIMS`.
+    pub(crate) claimed: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ThreadRow {
+    pub(crate) with: ActorId,
+    pub(crate) messages: u64,
+    pub(crate) last: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -104,6 +192,7 @@ pub(crate) struct Witnesses {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SentRow {
+    pub(crate) kind: SentKind,
     pub(crate) header: Header,
     /// With its digest. A sealed message has none until its recipient's key is known.
     pub(crate) envelope: Option<(String, Digest)>,
@@ -122,8 +211,23 @@ pub(crate) struct SentRow {
     /// The Gateways that were given it.
     pub(crate) handed_to: Vec<ActorId>,
     pub(crate) sends: u32,
-    /// The receipts that were believed, as JSON, each with the chain that vouched for it.
-    pub(crate) receipts: Vec<(String, Digest)>,
+    /// Offers to the home that have had no answer. While there are any, the home may have it.
+    pub(crate) open_offers: u32,
+    /// The same, for the recipient's endpoint.
+    pub(crate) open_deliveries: u32,
+    /// Its keys in `RECEIPTS`.
+    pub(crate) receipts: Vec<Digest>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum SentKind {
+    /// The application's own.
+    Message,
+    Lane(Lane),
+    /// It is removed once it is delivered or has expired.
+    Receipt,
+    /// A receipt that rejects a stranger's mail, and counts against what strangers may make this agent store.
+    Refusal,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -151,12 +255,6 @@ pub(crate) struct Received {
     pub(crate) chain: Digest,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Held {
-    pub(crate) envelope: String,
-    pub(crate) retry_at: Timestamp,
-}
-
 pub(crate) async fn next_number(txn: &mut Transaction<'_>) -> Result<u64, Error> {
     let number = txn.get(&COUNTER, &()).await?.unwrap_or(0) + 1;
     txn.put(&COUNTER, &(), &number)?;
@@ -167,9 +265,16 @@ pub(crate) async fn last_number(store: &dyn aep_ports::Store) -> Result<u64, Err
     Ok(COUNTER.get(store, &()).await?.unwrap_or(0))
 }
 
-/// Makes the commit fail if a message is stored before it, since that could be signed after its key's end.
-pub(crate) async fn exclude_new_messages(txn: &mut Transaction<'_>) -> Result<(), Error> {
-    Ok(txn.get(&COUNTER, &()).await.map(drop)?)
+/// As [`next_number`], for something that has arrived. It wakes the calls that wait.
+pub(crate) async fn next_arrival(txn: &mut Transaction<'_>) -> Result<u64, Error> {
+    let number = next_number(txn).await?;
+    txn.put(&LAST_NEWS, &(), &number)?;
+    txn.announce(NEWS_TOPIC.into());
+    Ok(number)
+}
+
+pub(crate) async fn last_arrival(store: &dyn aep_ports::Store) -> Result<u64, Error> {
+    Ok(LAST_NEWS.get(store, &()).await?.unwrap_or(0))
 }
 
 /// The record of a stored message: kept beside a sealed envelope, or inside a plain one.

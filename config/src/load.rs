@@ -10,7 +10,7 @@ use crate::Config;
 pub const VARIABLE_PREFIX: &str = "AEP_";
 
 /// Variables of the command line, which are no settings.
-const NOT_SETTINGS: [&str; 2] = ["AEP_DIR", "AEP_HOME"];
+const NOT_SETTINGS: [&str; 3] = ["AEP_CA_FILE", "AEP_DIR", "AEP_HOME"];
 
 /// A setting that cannot be used, and where it was written.
 #[derive(Debug, thiserror::Error)]

@@ -16,7 +16,7 @@ pub(crate) async fn ask(
 ) -> Result<Result<EndpointAnswer, Problem>, HttpError> {
     let answer = match (to.key(), &ports.quic) {
         (Some(_), Some(quic)) => quic.request(to, body, reach, timeout).await?,
-        (Some(_), None) => return Err(HttpError::Failed("there is no adapter for QUIC".into())),
+        (Some(_), None) => return Err(HttpError::NotConnected("there is no adapter for QUIC".into())),
         (None, _) => {
             match ports.http.request(HttpRequest::new(to.url().into(), Some(body), reach, timeout)).await? {
                 response if response.status == 200 => response.body,

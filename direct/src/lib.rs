@@ -25,6 +25,7 @@ mod push;
 #[cfg(feature = "quic")]
 mod quic;
 mod responder;
+mod revocations;
 mod sender;
 mod tables;
 #[cfg(feature = "webhook")]

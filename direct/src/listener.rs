@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use aep_client::{Agent, Error, Message};
-use futures::StreamExt;
-use tokio::sync::mpsc;
+use aep_client::hooks::{PageSize, Wait};
+use aep_client::{Agent, CallError, Error, Message};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::Responder;
-use crate::responder::Lookup;
+use crate::revocations::Revocations;
 
-const MAX_WAITING_LOOKUPS: usize = 256;
-const LOOKUPS_AT_ONCE: usize = 16;
 /// A home that has pushed within this is left to push, and the mailbox is only glanced at.
 const TRUST_PUSHES_FOR: Duration = Duration::from_mins(10);
 const GLANCE_EVERY: Duration = Duration::from_secs(30);
@@ -28,9 +25,10 @@ impl Listener {
     /// A listener with no socket yet. For a webhook, serve its [`responder`](Self::responder), and name the
     /// URL with [`Agent::set_endpoints`].
     pub fn start(agent: &Agent) -> Self {
-        let (lookups, waiting) = mpsc::channel(MAX_WAITING_LOOKUPS);
-        let (responder, mut tasks) = (Responder::new(agent.clone(), lookups), JoinSet::new());
-        tasks.spawn(look_up(agent.clone(), waiting));
+        let (revocations, checking) = Revocations::new(agent);
+        let responder = Responder::new(agent.clone(), revocations);
+        let mut tasks = JoinSet::new();
+        tasks.spawn(checking);
         tasks.spawn(watch_mailbox(responder.clone()));
         Self { responder, tasks }
     }
@@ -42,30 +40,18 @@ impl Listener {
 
     /// As [`Agent::receive`], for mail that comes by any path. A home that is away is no error.
     pub async fn receive(&self, wait: Duration) -> Result<Vec<Message>, Error> {
-        let take =
-            || async { Ok(Some(self.responder.0.agent.take_unread().await?).filter(|all| !all.is_empty())) };
-        Ok(self.wait_for(wait, take).await?.unwrap_or_default())
+        self.take(wait, PageSize::default()).await
     }
 
-    /// As [`receive`](Self::receive), one at a time, so that a crash finds at most one handed over and not dealt with.
+    /// As [`receive`](Self::receive), one at a time.
     pub async fn next(&self, wait: Duration) -> Result<Option<Message>, Error> {
-        self.wait_for(wait, || self.responder.0.agent.hooks().take_next()).await
+        Ok(self.take(wait, PageSize { items: 1, ..PageSize::default() }).await?.pop())
     }
 
-    /// Only the wait is ever cut short, never the taking.
-    async fn wait_for<T, F>(&self, wait: Duration, take: impl Fn() -> F) -> Result<Option<T>, Error>
-    where
-        F: Future<Output = Result<Option<T>, Error>>,
-    {
-        let (mail, started) = (self.responder.0.agent.hooks().watch_mail(), Instant::now());
-        loop {
-            let taken = take().await?;
-            if taken.is_some()
-                || timeout(wait.saturating_sub(started.elapsed()), mail.changed()).await.is_err()
-            {
-                return Ok(taken);
-            }
-        }
+    async fn take(&self, wait: Duration, size: PageSize) -> Result<Vec<Message>, Error> {
+        let mut wait = Wait::new(wait);
+        wait.fetches = false;
+        self.responder.0.agent.hooks().receive(wait, size).await
     }
 
     /// Ends its tasks, and waits until they have.
@@ -74,25 +60,15 @@ impl Listener {
     }
 }
 
-async fn look_up(agent: Agent, mut waiting: mpsc::Receiver<Lookup>) {
-    let (agent, waiting) = (&agent, futures::stream::poll_fn(|context| waiting.poll_recv(context)));
-    let each = |(actor, done): Lookup| async move {
-        _ = agent
-            .resolve(actor)
-            .await
-            .inspect_err(|cause| tracing::debug!(%actor, %cause, "a sender was not looked up"));
-        drop(done);
-    };
-    waiting.for_each_concurrent(LOOKUPS_AT_ONCE, each).await;
-}
-
 /// The home may be unable to reach the endpoint, so it is asked for mail until it shows that it can.
 async fn watch_mailbox(Responder(shared): Responder) {
     let mut is_away = false;
     loop {
         let is_pushing = shared.pushed_at.lock().is_some_and(|at| at.elapsed() < TRUST_PUSHES_FOR);
         let wait = if is_pushing || is_away { Duration::ZERO } else { GLANCE_EVERY };
-        if let Err(cause) = shared.agent.hooks().fetch_waiting(wait).await {
+        let fetched = shared.agent.hooks().fetch_waiting(wait).await;
+        shared.revocations.note_home(matches!(fetched, Err(Error::Gateway(CallError::Unreachable { .. }))));
+        if let Err(cause) = fetched {
             if !std::mem::replace(&mut is_away, true) {
                 tracing::warn!(
                     "the mailbox cannot be read, and will be tried again; direct mail still comes: {cause}"

@@ -7,26 +7,21 @@ use aep_client::{Agent, Error};
 use aep_protocol::api::{
     BatchAnswer, Challenge, EndpointAnswer, EndpointRequest, Entry, MAX_BODY_BYTES, Submission, Unverified,
 };
-use aep_protocol::{ActorId, Card, Code, Digest, Envelope, History, Problem, RateLimiter, SignedCall};
-use hashlink::LruCache;
+use aep_protocol::{Card, Code, Digest, Envelope, History, Problem, RateLimiter, SignedCall};
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::sync::{Notify, mpsc, oneshot};
-use tokio::time::{Instant, timeout};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::revocations::Revocations;
 
 /// For each on the allow list, where writing to someone puts them.
 const ALLOWED_PER_MINUTE: u32 = 6000;
 /// For all others together, since identities cost nothing.
 const STRANGERS_PER_MINUTE: u32 = 600;
-/// How long a revocation may go unnoticed while the home is up.
-const LOOK_AGAIN_AFTER: Duration = Duration::from_mins(5);
-/// Well inside the time that a sender waits. A slower lookup goes on, and counts for later mail.
+/// Well inside the time that a sender waits.
 const LOOKUP_PATIENCE: Duration = Duration::from_millis(300);
 const HOME_LOOKUP_PATIENCE: Duration = Duration::from_secs(5);
-const MAX_REMEMBERED: usize = 4096;
-
-/// An Actor to look up. Dropping the sender says that it is done.
-pub(crate) type Lookup = (ActorId, oneshot::Sender<()>);
 
 /// Answers the requests to an agent's endpoint. It comes from a [`Listener`](crate::Listener), and is cheap to clone.
 #[derive(Clone)]
@@ -37,16 +32,14 @@ pub(crate) struct Shared {
     /// When the home last pushed, and word of that.
     pub(crate) pushed_at: Mutex<Option<Instant>>,
     pub(crate) pushed: Notify,
-    lookups: mpsc::Sender<Lookup>,
-    looked_up: Mutex<LruCache<ActorId, Instant>>,
+    pub(crate) revocations: Revocations,
     rates: Mutex<RateLimiter<Instant>>,
 }
 
 impl Responder {
-    pub(crate) fn new(agent: Agent, lookups: mpsc::Sender<Lookup>) -> Self {
+    pub(crate) fn new(agent: Agent, revocations: Revocations) -> Self {
         let (pushed_at, pushed, rates) = Default::default();
-        let looked_up = Mutex::new(LruCache::new(MAX_REMEMBERED));
-        Self(Arc::new(Shared { agent, pushed_at, pushed, lookups, looked_up, rates }))
+        Self(Arc::new(Shared { agent, pushed_at, pushed, revocations, rates }))
     }
 
     /// The JSON that answers a request. A webhook gives it the body of a `POST`, and returns this with status 200.
@@ -101,7 +94,12 @@ impl Responder {
             // For its Card.
             charge()?;
         }
-        self.look_up_if_due(sender.actor(), LOOKUP_PATIENCE).await;
+        if !self.0.revocations.are_checked(sender.actor(), LOOKUP_PATIENCE).await {
+            return Err(Problem::unavailable(
+                "this endpoint has yet to check the sender's key; use the mailbox",
+            )
+            .into());
+        }
 
         let (admitted, own) =
             (agent.hooks().admit(&sender, &envelopes, &charge).await?, agent.history().await?);
@@ -134,20 +132,6 @@ impl Responder {
         Ok((history, held.is_some()))
     }
 
-    /// A thief does not bring the Card version that revokes its key, so the Gateways are asked.
-    async fn look_up_if_due(&self, actor: ActorId, patience: Duration) {
-        let (done, awaited) = oneshot::channel();
-        {
-            let mut looked_up = self.0.looked_up.lock();
-            let is_recent = looked_up.get(&actor).is_some_and(|at| at.elapsed() < LOOK_AGAIN_AFTER);
-            if is_recent || self.0.lookups.try_send((actor, done)).is_err() {
-                return;
-            }
-            looked_up.insert(actor, Instant::now());
-        }
-        _ = timeout(patience, awaited).await;
-    }
-
     async fn prove(&self, challenge: &Challenge) -> Result<EndpointAnswer, Error> {
         let own = self.0.agent.history().await?;
         let is_own = own.head()?.endpoints().iter().any(|endpoint| endpoint.url() == challenge.url);
@@ -175,7 +159,7 @@ impl Responder {
             Ok::<_, Error>(home.check_grant(&call.key, hooks.ports().clock.now())?)
         };
         let patience = if check_key().await.is_ok() { Duration::ZERO } else { HOME_LOOKUP_PATIENCE };
-        self.look_up_if_due(call.actor, patience).await;
+        self.0.revocations.are_checked(call.actor, patience).await;
         check_key().await?;
 
         let entries = Entry::pushed_in(call)?;

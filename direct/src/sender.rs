@@ -1,17 +1,18 @@
 //! Trying a recipient's endpoints, and remembering those that did not answer.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use aep_client::Error;
-use aep_client::hooks::{Parcel, Reply, Shortcut};
-use aep_ports::{Bytes, Ports};
+use aep_client::hooks::{Heard, Parcel, Reply, Shortcut};
+use aep_ports::{Bytes, HttpError, Ports};
 use aep_protocol::api::{EndpointAnswer, EndpointRequest};
 use aep_protocol::{Card, Code, Digest, Problem};
 use aep_store::Transaction;
 use async_trait::async_trait;
 use futures::future::select_ok;
 use serde_json::json;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use crate::dial;
 use crate::tables::{ENDPOINTS, Experience, Silence};
@@ -27,6 +28,13 @@ const SHORTEST_REST: Duration = Duration::from_secs(1);
 
 pub(crate) struct Sender(pub(crate) Ports);
 
+/// The requests that carry one parcel.
+struct Tries {
+    deadline: Instant,
+    /// Those that may have arrived, and have had no answer.
+    unanswered: AtomicUsize,
+}
+
 #[async_trait]
 impl Shortcut for Sender {
     async fn is_worth_trying(&self, recipient: &Card, last_resort: bool) -> Result<bool, Error> {
@@ -41,16 +49,21 @@ impl Shortcut for Sender {
     async fn deliver(&self, parcel: &Parcel<'_>) -> Result<Reply, Error> {
         let (to, chain) = (parcel.recipient.actor(), parcel.sender.fingerprint());
         let before = ENDPOINTS.get(&*self.0.store, &to).await?.unwrap_or_default();
+        let tries = Tries { deadline: Instant::now() + PATIENCE, unanswered: AtomicUsize::new(0) };
         let exchange = async {
-            match self.ask_any(parcel, before.told != Some(chain)).await? {
+            match self.ask_any(parcel, before.told != Some(chain), &tries).await? {
                 Err(problem) if before.told == Some(chain) && lacks_cards(&problem) => {
-                    self.ask_any(parcel, true).await
+                    self.ask_any(parcel, true, &tries).await
                 }
                 answer => Some(answer),
             }
         };
         let (mut reply, mut after) = (Reply::default(), Experience { told: before.told, silence: None });
-        match timeout(PATIENCE, exchange).await.ok().flatten() {
+        let answer = exchange.await;
+        if tries.unanswered.into_inner() == 0 {
+            reply.heard = if matches!(answer, Some(Ok(_))) { Heard::Results } else { Heard::NotTaken };
+        }
+        match answer {
             Some(Ok(answer)) => {
                 after.told = Some(chain).filter(|_| !answer.receipts.is_empty());
                 (reply.receipts, reply.cards) = (answer.receipts, answer.cards);
@@ -84,22 +97,31 @@ impl Sender {
         &self,
         parcel: &Parcel<'_>,
         with_cards: bool,
+        tries: &Tries,
     ) -> Option<Result<EndpointAnswer, Problem>> {
         let cards = parcel.sender.cards().iter().map(Card::record).filter(|_| with_cards);
         let records: Vec<_> = cards.chain(parcel.invitation).cloned().collect();
         let body =
             &Bytes::from(EndpointRequest::deliver(parcel.envelopes, &records, parcel.recipient.name()));
         let endpoints = Some(parcel.recipient.endpoints()).filter(|endpoints| !endpoints.is_empty())?;
-        let tries = endpoints.into_iter().zip(0..).map(|(endpoint, place)| {
+        let asking = endpoints.into_iter().zip(0..).map(|(endpoint, place)| {
             Box::pin(async move {
                 if place > 0 {
-                    sleep(HEAD_START * place).await;
+                    sleep((HEAD_START * place).min(tries.deadline - Instant::now())).await;
                 }
-                let answer = dial::ask(&self.0, &endpoint, body.clone(), parcel.reach, PATIENCE).await;
+                let left = tries.deadline - Instant::now();
+                if left.is_zero() {
+                    return Err(HttpError::NotConnected("no time is left".into()));
+                }
+                tries.unanswered.fetch_add(1, Ordering::Relaxed);
+                let answer = dial::ask(&self.0, &endpoint, body.clone(), parcel.reach, left).await;
+                if !answer.as_ref().is_err_and(HttpError::may_have_arrived) {
+                    tries.unanswered.fetch_sub(1, Ordering::Relaxed);
+                }
                 answer.inspect_err(|cause| tracing::debug!(%endpoint, %cause, "an endpoint did not answer"))
             })
         });
-        select_ok(tries).await.ok().map(|(answer, _)| answer)
+        select_ok(asking).await.ok().map(|(answer, _)| answer)
     }
 }
 

@@ -13,7 +13,7 @@ pub(crate) const ENDPOINTS: Table<ActorId, Experience> = Table::new("endpoints")
 pub(crate) const LISTENER_KEY: Table<(), SecretKey> = Table::new("listener_key");
 
 /// By the other agent.
-pub(crate) const PAIRINGS: Table<ActorId, PairingRow> = Table::new("pairings");
+pub(crate) const PAIRINGS: Table<ActorId, PairingRow> = Table::secret("pairings");
 /// Those who have asked to pair and had no answer, the latest last.
 pub(crate) const SUITORS: Table<(), Vec<ActorId>> = Table::new("pairing_suitors");
 /// The paired envelopes whose window is open: those received, and this agent's own requests.

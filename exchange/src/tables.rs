@@ -11,7 +11,7 @@ use crate::Error;
 pub(crate) const DEVICE_FORMAT: u32 = 1;
 
 /// In a device's store alone.
-pub(crate) const DEVICE: Table<(), Device> = Table::new("device");
+pub(crate) const DEVICE: Table<(), Device> = Table::secret("device");
 /// Every delegation, approval and revocation that was signed here, as JSON, by when and by digest.
 pub(crate) const ISSUED: Table<(Timestamp, Digest), String> = Table::new("issued");
 /// The chains of delegations that this agent holds, as JSON, by the digest of the last link.
@@ -22,6 +22,8 @@ pub(crate) const DEALS: Table<Digest, DealRow> = Table::new("deals");
 pub(crate) const DUE: Table<Digest, ()> = Table::new("deals_due");
 /// The deals with a command that this agent has yet to answer, each with when it last changed and when to try again.
 pub(crate) const WORK: Table<Digest, (Timestamp, Timestamp)> = Table::new("deals_work");
+/// The deals whose command had to wait, each with when to tell the application of it again.
+pub(crate) const REMINDERS: Table<Digest, Timestamp> = Table::new("deals_reminders");
 /// Messages that have yet to be judged, by when they arrived and their digest.
 pub(crate) const INCOMING: Table<(Timestamp, Digest), Incoming> = Table::new("deals_incoming");
 /// The last active chain of each Actor in a deal, by which its signatures are judged once it is frozen.

@@ -2,7 +2,7 @@
 
 use aep_protocol::ActorId;
 use aep_protocol::exchange::{Command, Terms};
-use aep_protocol::owner::{Delegation, Knowledge};
+use aep_protocol::owner::{Delegation, Knowledge, Powers};
 
 /// Each with a heading.
 pub type Rows = Vec<(&'static str, String)>;
@@ -50,10 +50,19 @@ pub fn command(command: &Command, knowledge: &Knowledge) -> Rows {
     rows
 }
 
-/// What a delegation allows.
+/// What a delegation allows, until when, and how far it may be passed on.
 pub fn delegation(link: &Delegation) -> String {
+    let depth = match link.depth {
+        0 => String::new(),
+        1 => ", to pass on through 1 more agent".into(),
+        depth => format!(", to pass on through {depth} more agents"),
+    };
+    format!("{}, until {}{depth}", powers(&link.powers), link.expires_at)
+}
+
+/// What may be done, with whom, and for how much.
+pub fn powers(powers: &Powers) -> String {
     let list = |items: Vec<String>| items.join(" or ");
-    let powers = &link.powers;
     let actions = list(powers.actions.iter().map(ToString::to_string).collect());
     let with = powers
         .counterparties
@@ -61,10 +70,5 @@ pub fn delegation(link: &Delegation) -> String {
         .map_or("anyone".into(), |all| list(all.iter().map(ToString::to_string).collect()));
     let amount =
         powers.max_amount.as_ref().map_or("no money".into(), |limit| format!("up to {limit} a deal"));
-    let depth = match link.depth {
-        0 => String::new(),
-        1 => ", to pass on through 1 more agent".into(),
-        depth => format!(", to pass on through {depth} more agents"),
-    };
-    format!("{actions} with {with}, for {amount}, until {}{depth}", link.expires_at)
+    format!("{actions} with {with}, for {amount}")
 }

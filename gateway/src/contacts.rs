@@ -132,7 +132,7 @@ async fn is_invited(
 }
 
 /// The envelope's own signature covers this, so the record's is left for its reader to verify.
-fn recipient_in_receipt(envelope: &str) -> Option<ActorId> {
+pub(crate) fn recipient_in_receipt(envelope: &str) -> Option<ActorId> {
     let envelope: Value = serde_json::from_str(envelope).ok()?;
     let record = Some(&envelope["body"]["record"]).filter(|record| record["type"] == Receipt::KIND)?;
     record["content"]["recipient"].as_str()?.parse().ok()

@@ -116,7 +116,7 @@ impl Operation for Sweep {
             txn.delete(&CHORES, key);
             match chore {
                 Chore::PurgeEntry { to, cursor } => {
-                    if let Some(label) = mailbox::purge(txn, to, cursor).await? {
+                    if let Some(label) = mailbox::purge(core, txn, (to, cursor), &mut receipts).await? {
                         forget_once_expired(core, txn, label.seen_key(), label.digest).await?;
                     }
                 }

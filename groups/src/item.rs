@@ -19,8 +19,9 @@ pub struct Item {
     /// What it is.
     #[serde(flatten)]
     pub event: Event,
+    /// Whether it may have been handed over before, to a caller that did not finish with it.
     #[serde(skip)]
-    pub(crate) number: u64,
+    pub redelivered: bool,
 }
 
 /// What an [`Item`] is.
@@ -63,7 +64,7 @@ pub enum Event {
     },
     /// This agent is no longer in the room.
     Out,
-    /// A message of this agent's was still waiting then, and will not be sent.
+    /// A message of this agent's will not be sent: it was still waiting then, or its key has been revoked.
     Unsent {
         /// Which.
         id: Id,
@@ -72,7 +73,7 @@ pub enum Event {
 
 impl Item {
     pub(crate) fn new(place: Position, at: Timestamp, from: Option<ActorId>, event: Event) -> Self {
-        Self { term: place.term, seq: place.seq, at, from, event, number: 0 }
+        Self { term: place.term, seq: place.seq, at, from, event, redelivered: false }
     }
 
     /// What a message says.

@@ -34,6 +34,7 @@ mod membership;
 mod messages;
 mod mls;
 mod notes;
+mod reading;
 mod session;
 mod stock;
 mod tables;
@@ -62,12 +63,19 @@ pub struct Rooms {
     agent: Agent,
     /// Spares this process's calls from undoing each other. The store keeps other processes in step.
     turns: Arc<Mutex<BTreeMap<ActorId, Arc<tokio::sync::Mutex<()>>>>>,
+    /// After a failure to leave key packages at the home, when to try again.
+    restock_at: Arc<Mutex<Option<tokio::time::Instant>>>,
 }
 
 impl Rooms {
     /// The rooms of `agent`.
     pub fn new(agent: Agent) -> Self {
-        Self { agent, turns: Arc::default() }
+        Self { agent, turns: Arc::default(), restock_at: Arc::default() }
+    }
+
+    /// The same rooms, through another handle on the same agent, such as one that reads as another consumer.
+    pub fn with_agent(&self, agent: Agent) -> Self {
+        Self { agent, ..self.clone() }
     }
 
     fn me(&self) -> ActorId {

@@ -8,7 +8,7 @@ use aep_store::Rows;
 use serde::Serialize;
 
 use crate::session::Task;
-use crate::tables::{READ, ROOMS, Row, Standing};
+use crate::tables::{ROOMS, Row, Standing};
 use crate::{Error, Rooms};
 
 /// How an agent stands to a room that it has joined.
@@ -34,7 +34,7 @@ pub struct Overview {
     pub membership: Membership,
     /// As far as it has been read.
     pub roster: Roster,
-    /// Whether there are messages that have not been handed over.
+    /// Whether there are messages that the agent's consumer has not been handed.
     pub has_news: bool,
     /// This agent's messages that the host has yet to take.
     pub waiting: usize,
@@ -116,15 +116,10 @@ impl Rooms {
             Standing::Out => Membership::Out,
         };
         let room = row.roster.room;
-        let (mut read, mut has_news) = (READ.get(self.store(), &room).await?.unwrap_or(0), false);
-        while !has_news && read < row.items {
-            let (items, last) = self.news(room, read, 16).await?;
-            (has_news, read) = (items.iter().any(|item| item.record().is_some()), last.max(read + 1));
-        }
         Ok(Overview {
             name: self.name_of(room).await?,
             membership,
-            has_news,
+            has_news: self.has_news(room).await?,
             waiting: row.posts.waiting.len(),
             roster: row.roster,
         })

@@ -1,8 +1,10 @@
 //! Ordinary mail about a room: word of an invitation, and an offer to take the room over.
 
-use aep_client::hooks::Lane;
+use std::collections::BTreeMap;
+
+use aep_client::hooks::{Entry, Hooks, Lane};
 use aep_client::{Body, Message, Outgoing};
-use aep_protocol::{ActorId, Card, DAY, Digest, Kind, Problem, Timestamp};
+use aep_protocol::{ActorId, Card, Code, DAY, Digest, Kind, Problem, Timestamp};
 use aep_store::{Rows, Transaction};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -10,7 +12,8 @@ use serde_json::json;
 use crate::tables::{INVITATIONS, OFFERS, ROOMS};
 use crate::{Error, Rooms};
 
-const MAX_INVITATIONS: usize = 256;
+const MAX_INVITATIONS: usize = 2048;
+const INVITATION_LIFETIME: std::time::Duration = DAY.saturating_mul(30);
 
 /// Somebody's word that this agent has a seat in a room. Joining is what verifies it.
 #[derive(Clone, Debug, Serialize)]
@@ -44,14 +47,15 @@ impl Rooms {
         for (room, (from, at, since)) in INVITATIONS.scan(self.store(), Rows::first(MAX_INVITATIONS)).await? {
             // A member that was removed and invited again may have noticed neither.
             let is_news = ROOMS.get(self.store(), &room).await?.is_none_or(|row| row.at.epoch < since);
-            if is_news && self.now() < at + 30 * DAY {
+            if is_news && self.now() < at + INVITATION_LIFETIME {
                 invitations.push(Invitation { room, name: self.name_of(room).await?, from, at });
             }
         }
         Ok(invitations)
     }
 
-    pub(crate) async fn name_of(&self, room: ActorId) -> Result<Option<String>, Error> {
+    /// What the Card of a room calls it, if that Card is held.
+    pub async fn name_of(&self, room: ActorId) -> Result<Option<String>, Error> {
         let held = self.hooks().held(room).await?;
         Ok(held.and_then(|history| Some(history.head().ok()?.text("name")?.to_owned())))
     }
@@ -101,14 +105,43 @@ impl Rooms {
             }
             return Ok(());
         }
-        let held = txn.scan(&INVITATIONS, Rows::first(MAX_INVITATIONS)).await?;
-        let oldest = held.iter().min_by_key(|(_, (_, at, _))| *at).filter(|_| held.len() == MAX_INVITATIONS);
-        oldest.into_iter().for_each(|(oldest, _)| txn.delete(&INVITATIONS, oldest));
+        if !self.make_room_for(txn, room, from).await? {
+            return Ok(self
+                .hooks()
+                .reject_in(txn, Hooks::envelope_of(message), Code::MailboxFull.as_str())
+                .await?);
+        }
         txn.put(&INVITATIONS, &room, &(from, message.appended_at, note.since))?;
+        if row.as_ref().is_none_or(|row| row.at.epoch < note.since) {
+            self.hooks().log(txn, Entry::Invitation { room, from }).await?;
+        }
         // It may be word that the room has been handed over.
         if is_from_member {
             self.amend(room, |row| row.duties.ask_at = Timestamp::default()).await?;
         }
         Ok(())
+    }
+
+    /// It answers whether one more invitation fits. None that still holds is removed, so each sender has a share,
+    /// and strangers together have half.
+    async fn make_room_for(
+        &self,
+        txn: &mut Transaction<'_>,
+        room: ActorId,
+        from: ActorId,
+    ) -> Result<bool, Error> {
+        let mut counts = BTreeMap::<ActorId, usize>::new();
+        for (other, (sender, at, _)) in txn.scan(&INVITATIONS, Rows::first(MAX_INVITATIONS)).await? {
+            if other == room || self.now() >= at + INVITATION_LIFETIME {
+                txn.delete(&INVITATIONS, &other);
+            } else {
+                *counts.entry(sender).or_default() += 1;
+            }
+        }
+        let (of_one, in_all) = match self.hooks().is_stranger(from).await? {
+            true => (MAX_INVITATIONS / 32, MAX_INVITATIONS / 2),
+            false => (MAX_INVITATIONS / 2, MAX_INVITATIONS),
+        };
+        Ok(counts.get(&from).is_none_or(|count| *count < of_one) && counts.values().sum::<usize>() < in_all)
     }
 }

@@ -30,8 +30,8 @@ impl Rooms {
     /// Call it for a new agent, and after a rotation or a move. [`fetch`](Self::fetch) does so too.
     pub async fn stock(&self) -> Result<(), Error> {
         let (stock, home, now) = (self.current_stock().await?, self.home().await?.gateway, self.now());
-        let replace = stock.home != Some(home) || now >= stock.replace_at;
-        if !replace && now < stock.count_at {
+        let replace = stock.home != Some(home) || !stock.replace_at.is_pending(now, REPLACE_AFTER + DAY);
+        if !replace && stock.count_at.is_pending(now, 2 * DAY) {
             return Ok(());
         }
         let held = if replace { Stocked::default() } else { self.hand_in(&room::Stock::default()).await? };

@@ -18,13 +18,13 @@ pub(crate) const TRAIL: Table<(ActorId, u64), (Position, Option<String>)> = Tabl
 pub(crate) const ITEMS: Table<(ActorId, u64), String> = Table::new("room_items");
 /// The number of each message, by room, id and author.
 pub(crate) const MESSAGE_IDS: Table<(ActorId, Id, ActorId), u64> = Table::new("room_message_ids");
-/// The number of the last item that was handed over.
-pub(crate) const READ: Table<ActorId, u64> = Table::new("room_read");
+/// The number of the last item that was put in the event log, or left out of it.
+pub(crate) const LOGGED: Table<ActorId, u64> = Table::new("room_read");
 /// The records of this agent's messages that wait, or may have to be sent again, as JSON.
 pub(crate) const LETTERS: Table<(ActorId, Id), String> = Table::new("room_letters");
-pub(crate) const STOCK: Table<(), Stock> = Table::new("room_stock");
+pub(crate) const STOCK: Table<(), Stock> = Table::secret("room_stock");
 /// By the digest of the MLS reference.
-pub(crate) const PACKAGES: Table<Digest, Package> = Table::new("room_packages");
+pub(crate) const PACKAGES: Table<Digest, Package> = Table::secret("room_packages");
 /// By room: who invited this agent, when, and in which epoch.
 pub(crate) const INVITATIONS: Table<ActorId, (ActorId, Timestamp, u64)> = Table::new("room_invitations");
 /// By room and member: the commitment to the key with which it would take over.

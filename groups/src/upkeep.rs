@@ -5,14 +5,16 @@ use std::time::Duration;
 use aep_protocol::ActorId;
 use aep_store::{Rows, Transaction};
 use futures::{FutureExt, StreamExt};
+use tokio::time::Instant;
 
 use crate::session::Task;
-use crate::tables::ROOMS;
+use crate::tables::{ROOMS, STOCK};
 use crate::{Error, Rooms};
 
 const ROOMS_AT_ONCE: usize = 8;
 const FIRST_REST: Duration = Duration::from_secs(2);
-const LONGEST_REST: Duration = Duration::from_mins(5);
+const RESTOCK_RETRY: Duration = Duration::from_mins(1);
+pub(crate) const LONGEST_REST: Duration = Duration::from_mins(5);
 
 impl Rooms {
     /// Fetches mail, waiting at most `wait` for the first, and brings every room up to date by it.
@@ -28,13 +30,27 @@ impl Rooms {
         Ok(())
     }
 
+    /// As [`fetch`](Self::fetch), by the mail that is stored already. It restocks key packages only if there were any.
+    pub async fn process(&self) -> Result<(), Error> {
+        self.tend_all().await?;
+        if STOCK.get_encoded(self.store(), &()).await?.is_some() {
+            self.stock_quietly().await;
+        }
+        Ok(())
+    }
+
     /// Asks a room's host for whatever has not come by mail yet, and posts what waits.
     pub async fn catch_up(&self, room: ActorId) -> Result<(), Error> {
         self.run(room, Task::CatchUp).await
     }
 
     pub(crate) async fn stock_quietly(&self) {
+        // Each try makes new packages, and `process` is called for every event.
+        if self.restock_at.lock().is_some_and(|at| Instant::now() < at) {
+            return;
+        }
         if let Err(cause) = self.stock().await {
+            *self.restock_at.lock() = Some(Instant::now() + RESTOCK_RETRY);
             tracing::warn!("key packages could not be left at the home: {cause}");
         }
     }
@@ -47,6 +63,8 @@ impl Rooms {
             let has_mail = with_mail.extract_if(.., |it| *it == room).count() > 0;
             if has_mail || self.has_duties(&row).await? {
                 tending.push(self.tend(room, row.items));
+            } else {
+                self.log_items(room).await?;
             }
         }
         let outcomes: Vec<_> = futures::stream::iter(tending).buffered(ROOMS_AT_ONCE).collect().boxed().await;
@@ -74,6 +92,7 @@ impl Rooms {
             }
             outcome => outcome?,
         }
+        self.log_items(room).await?;
         Ok(ROOMS.get(self.store(), &room).await?.is_some_and(|row| row.items > items_before))
     }
 }

@@ -32,6 +32,7 @@ impl Rooms {
             .scan(TABLE, &Scan { from, until, max_rows: usize::MAX, max_bytes: usize::MAX })
             .await?;
         batch.writes = rows.into_iter().map(|(key, _)| Cell { table: TABLE, key, value: None }).collect();
+        batch.erases = true;
         Ok(self.store().commit(batch).await?)
     }
 }

@@ -153,6 +153,7 @@ impl Folder {
         if let Some(existing) = files.into_iter().find(|file| file.exists()) {
             return Err(Error::Occupied(existing));
         }
+        aep_system::git::ignore_folder(&self.path).map_err(at(&self.path))?;
         lock.ok_or_else(|| Error::InUse(self.path.clone()))
     }
 

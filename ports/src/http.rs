@@ -74,7 +74,17 @@ pub enum HttpError {
     /// The answer passed [`MAX_ANSWER_BYTES`], and was not read to its end.
     #[error("the answer is longer than {MAX_ANSWER_BYTES} bytes")]
     TooLong,
+    /// No connection was made, so the server has not seen the request.
+    #[error("{0}")]
+    NotConnected(String),
     /// The exchange failed or timed out. The server may still have acted on the request.
     #[error("{0}")]
     Failed(String),
+}
+
+impl HttpError {
+    /// Whether the server may have acted on the request.
+    pub fn may_have_arrived(&self) -> bool {
+        !matches!(self, Self::PrivateAddress(_) | Self::NotConnected(_))
+    }
 }

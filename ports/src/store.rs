@@ -39,9 +39,21 @@ pub trait Store: Reader {
     async fn take_turn(&self) -> Result<Turn, StoreError> {
         Ok(Box::new(()))
     }
+
+    /// Takes the lock with this number, unless another holder has it. It ends when dropped, or with its process.
+    ///
+    /// A store that only ever has one user needs no locks, and always gives it.
+    fn try_lock(&self, _number: u64) -> Result<Option<Turn>, StoreError> {
+        Ok(Some(Box::new(())))
+    }
+
+    /// A number that differs between a store and a copy of it, from a store that can tell.
+    fn copy_id(&self) -> Option<u64> {
+        None
+    }
 }
 
-/// What [`Store::take_turn`] gives.
+/// What [`Store::take_turn`] and [`Store::try_lock`] give.
 pub type Turn = Box<dyn Send + Sync>;
 
 /// Reading, from a store or from a snapshot of one.
@@ -129,6 +141,8 @@ pub struct Batch {
     pub writes: Vec<Cell>,
     /// Whose watchers to wake.
     pub topics: Vec<Vec<u8>>,
+    /// Whether it replaces or removes a secret, whose old bytes must leave the store's files.
+    pub erases: bool,
 }
 
 /// Why a store did not do what was asked.

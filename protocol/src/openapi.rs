@@ -100,7 +100,8 @@ schema!(SignedCall, uses ActorId, Timestamp, PublicKey => object([
 schema!(SyncParams => ObjectBuilder::new()
     .property("after", integer(0, json::MAX_INTEGER))
     .property("limit", integer(1, api::MAX_SYNC_LIMIT))
-    .property("wait_ms", integer(0, api::MAX_WAIT_MS)));
+    .property("wait_ms", integer(0, api::MAX_WAIT_MS))
+    .property("copy", integer(0, json::MAX_INTEGER)));
 
 schema!(AckParams => object([("cursor", integer(0, json::MAX_INTEGER).into())]));
 

@@ -162,7 +162,8 @@ impl Record {
         &self.0.value
     }
 
-    pub(crate) fn signatures_by(&self, signer: ActorId) -> impl Iterator<Item = &RecordSignature> {
+    /// The signatures that claim to be those of one Actor.
+    pub fn signatures_by(&self, signer: ActorId) -> impl Iterator<Item = &RecordSignature> {
         self.signatures().iter().filter(move |each| each.signer == signer)
     }
 

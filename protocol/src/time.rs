@@ -41,6 +41,13 @@ impl Timestamp {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
 
+    /// Whether this deadline is still ahead of `now`, and by no more than `longest`.
+    ///
+    /// One that is further ahead was set by a clock that ran fast, and must not be waited for.
+    pub fn is_pending(self, now: Self, longest: Duration) -> bool {
+        now < self && self <= now + longest
+    }
+
     /// One millisecond later.
     pub fn next(self) -> Self {
         Self(self.0.saturating_add(1))

@@ -7,4 +7,3 @@ pub mod a2a;
 mod brake;
 pub mod hosted;
 pub mod mcp;
-mod waiting;

@@ -11,6 +11,7 @@ use crate::Key;
 /// Values are stored as postcard, which goes by position: a change to `V` is a change of format.
 pub struct Table<K, V> {
     pub(crate) id: TableId,
+    pub(crate) is_secret: bool,
     types: PhantomData<fn(K) -> V>,
 }
 
@@ -21,12 +22,17 @@ pub struct Rows(pub(crate) Scan);
 impl<K: Key, V: Serialize + DeserializeOwned> Table<K, V> {
     /// A table of small rows.
     pub const fn new(name: &'static str) -> Self {
-        Self { id: TableId { name, bulky: false }, types: PhantomData }
+        Self { id: TableId { name, bulky: false }, is_secret: false, types: PhantomData }
     }
 
     /// A table of large values that are written once.
     pub const fn bulky(name: &'static str) -> Self {
-        Self { id: TableId { name, bulky: true }, types: PhantomData }
+        Self { id: TableId { name, bulky: true }, is_secret: false, types: PhantomData }
+    }
+
+    /// A table of small rows that hold private keys. Every write to it [erases](crate::Transaction::erase).
+    pub const fn secret(name: &'static str) -> Self {
+        Self { is_secret: true, ..Self::new(name) }
     }
 
     /// The value at `key`.

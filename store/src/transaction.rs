@@ -46,6 +46,7 @@ pub struct Transaction<'a> {
     /// The row of each write since the last checkpoint, and the write that it replaced.
     undo: Vec<(usize, Option<Value>)>,
     topics: BTreeSet<Vec<u8>>,
+    erases: bool,
     conflicts: u32,
     buffer: Vec<u8>,
 }
@@ -68,6 +69,7 @@ impl<'a> Transaction<'a> {
             fetched: BTreeMap::new(),
             undo: Vec::new(),
             topics: BTreeSet::new(),
+            erases: false,
             conflicts: 0,
             buffer: Vec::new(),
         }
@@ -177,12 +179,14 @@ impl<'a> Transaction<'a> {
         value: &V,
     ) -> Result<(), StoreError> {
         let value = table.encode(value, &mut self.buffer)?;
+        self.erases |= table.is_secret;
         self.write(table.id, key.to_bytes(), Some(value));
         Ok(())
     }
 
     /// Removes the row at `key`.
     pub fn delete<K: Key, V>(&mut self, table: &Table<K, V>, key: &K) {
+        self.erases |= table.is_secret;
         self.write(table.id, key.to_bytes(), None);
     }
 
@@ -208,6 +212,11 @@ impl<'a> Transaction<'a> {
         self.topics.insert(topic);
     }
 
+    /// Makes the values that this commit replaces or removes leave the store's files, as a destroyed key must.
+    pub fn erase(&mut self) {
+        self.erases = true;
+    }
+
     /// What [`commit`](Self::commit) would commit, for a caller that adds to it. The transaction is left empty.
     pub fn take_batch(&mut self) -> Batch {
         self.checkpoint();
@@ -221,6 +230,7 @@ impl<'a> Transaction<'a> {
             }
         }
         batch.topics = take(&mut self.topics).into_iter().collect();
+        batch.erases = take(&mut self.erases);
         batch
     }
 

@@ -1,4 +1,5 @@
 use std::error::Error;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -16,11 +17,13 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than a Gateway keeps an idle connection, so that no request goes into one that is closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// Names a PEM file of certificate authorities to trust besides the system's.
+const CA_FILE: &str = "AEP_CA_FILE";
+
 /// HTTP and HTTPS with the system's certificate authorities, behind the address guard.
-///
-/// It uses no proxy, since a proxy would resolve names where the guard cannot see.
 #[derive(Default)]
 pub struct SystemHttp {
+    uses_proxy: bool,
     dns: Option<Arc<dyn Dns>>,
     /// By reach, so that no pooled connection gets round the guard; and by scheme, so that plain HTTP
     /// never waits for certificates to load.
@@ -35,7 +38,7 @@ impl Http for SystemHttp {
             Some(body) => client.post(url).header(CONTENT_TYPE, "application/json").body(body),
             None => client.get(url),
         };
-        let mut response = prepared.timeout(request.timeout).send().await.map_err(failed)?;
+        let mut response = prepared.timeout(request.timeout).send().await.map_err(unanswered)?;
         let retry_after_s =
             response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let mut body = Vec::new();
@@ -58,7 +61,14 @@ impl Http for SystemHttp {
 impl SystemHttp {
     /// Looks names up in `dns`, if there is one, and not as the system does.
     pub fn with_dns(dns: Option<Arc<dyn Dns>>) -> Self {
-        Self { dns, clients: Default::default() }
+        Self { dns, ..Self::default() }
+    }
+
+    /// Follows `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` for requests with [`Reach::Any`].
+    ///
+    /// Other requests use no proxy, since a proxy would resolve names where the address guard cannot see.
+    pub fn with_proxy() -> Self {
+        Self { uses_proxy: true, ..Self::default() }
     }
 
     /// Starts a `GET` of any length, whose body the caller reads piece by piece.
@@ -84,11 +94,12 @@ impl SystemHttp {
 
     fn client(&self, reach: Reach, https: bool) -> Result<Client, HttpError> {
         let build = || {
-            Client::builder()
+            let is_proxied = self.uses_proxy && reach == Reach::Any;
+            let builder = if is_proxied { Client::builder() } else { Client::builder().no_proxy() };
+            builder
                 .tls_backend_preconfigured(tls_client(https).map_err(failed)?)
                 .dns_resolver(Arc::new(GuardedResolver(reach, self.dns.clone())))
                 .redirect(reqwest::redirect::Policy::none())
-                .no_proxy()
                 .connect_timeout(CONNECT_TIMEOUT)
                 .pool_idle_timeout(IDLE_TIMEOUT)
                 .user_agent(concat!("aep/", env!("CARGO_PKG_VERSION")))
@@ -99,11 +110,20 @@ impl SystemHttp {
     }
 }
 
-/// A TLS client that trusts the system's certificate authorities or, without `with_roots`, nobody.
+/// A TLS client that trusts the system's certificate authorities and those in `AEP_CA_FILE` or, without `with_roots`, nobody.
 pub fn tls_client(with_roots: bool) -> Result<rustls::ClientConfig, rustls::Error> {
     let mut roots = rustls::RootCertStore::empty();
     if with_roots {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        if let Some(file) = std::env::var_os(CA_FILE).filter(|file| !file.is_empty()) {
+            let file = crate::expand_home(Path::new(&file));
+            let found = rustls_native_certs::load_certs_from_paths(Some(&file), None);
+            if roots.add_parsable_certificates(found.certs).0 == 0 {
+                let cause = found.errors.first().map_or("it holds none in PEM".into(), ToString::to_string);
+                let file = file.display();
+                return Err(rustls::Error::General(format!("{CA_FILE}: no certificate in {file}: {cause}")));
+            }
+        }
     }
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
@@ -141,6 +161,13 @@ impl Resolve for GuardedResolver {
     }
 }
 
+fn unanswered(error: reqwest::Error) -> HttpError {
+    match (error.is_connect(), failed(error)) {
+        (true, HttpError::Failed(cause)) => HttpError::NotConnected(cause),
+        (_, failure) => failure,
+    }
+}
+
 /// The innermost cause is the one that a person can act on, and may be the guard's own refusal.
 fn failed(error: impl Error + 'static) -> HttpError {
     let mut cause: &(dyn Error + 'static) = &error;
@@ -152,7 +179,7 @@ fn failed(error: impl Error + 'static) -> HttpError {
         ("InvalidContentType", "; it does not speak TLS, so try http://"),
         (
             "UnknownIssuer",
-            "; for a private authority, set SSL_CERT_FILE for each aep that dials, `aep serve` too",
+            "; for a private authority, put its certificate in a file and set AEP_CA_FILE for each aep that dials, `aep serve` too",
         ),
         ("CaUsedAsEndEntity", "; it shows an authority's certificate, and needs one with CA:FALSE"),
     ];

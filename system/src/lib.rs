@@ -3,6 +3,7 @@
 #[cfg(feature = "server")]
 pub mod answer;
 mod forwarded;
+pub mod git;
 pub mod guard;
 mod http;
 pub mod private_file;
@@ -10,6 +11,7 @@ mod recovery_file;
 #[cfg(feature = "server")]
 mod server;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use aep_ports::{Clock, Ports, Random, Store};
@@ -22,7 +24,15 @@ pub use server::{HttpServer, PeerAddress, Serving};
 
 /// The system's clock, randomness and network around `store`.
 pub fn ports(store: Arc<dyn Store>) -> Ports {
-    Ports::new(Arc::new(SystemClock), Arc::new(SystemRandom), store, Arc::new(SystemHttp::default()))
+    Ports::new(Arc::new(SystemClock), Arc::new(SystemRandom), store, Arc::new(SystemHttp::with_proxy()))
+}
+
+/// `path` with the user's home folder in place of a leading `~`, for a path that no shell has seen.
+pub fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
 }
 
 /// The wall clock.

@@ -12,6 +12,12 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
+/// As [`create_folder`], for a folder that is to hold keys. It gets a `.gitignore`.
+pub fn create_key_folder(path: &Path) -> io::Result<()> {
+    create_folder(path)?;
+    crate::git::ignore_folder(path)
+}
+
 /// Writes a new file with mode 0600, and fails if one is there.
 pub fn create(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     finish(staged(path, content.as_ref())?, path)

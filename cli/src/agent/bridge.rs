@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::{ArgGroup, Args, Subcommand};
 
 use super::Home;
-use crate::arguments::read_text;
+use crate::arguments::{path, read_text};
 use crate::gateway::stop_signal;
 use crate::output;
 
@@ -33,7 +33,7 @@ pub(crate) struct A2a {
     #[arg(long, group = "side", value_name = "URL")]
     server: Option<String>,
     /// A file with the bearer token that the server wants
-    #[arg(long, requires = "server", value_name = "FILE")]
+    #[arg(long, requires = "server", value_name = "FILE", value_parser = path())]
     token_file: Option<PathBuf>,
     /// A loopback address for A2A clients. Every program on this machine can then call others as this agent
     #[arg(long, group = "side", value_name = "IP:PORT", value_parser = loopback)]

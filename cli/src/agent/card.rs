@@ -103,9 +103,10 @@ pub(super) fn show(history: &History, handles: &[Handle]) -> Result<()> {
     show_rows(handles.into_iter().chain(description(head)).chain(details))
 }
 
-pub(super) fn show_briefly(history: &History) -> Result<()> {
+pub(super) fn show_briefly(history: &History, handle: Option<&Handle>) -> Result<()> {
     say!("{}", history.actor())?;
-    show_rows(description(history.head()?).into_iter())
+    let handle = ("Handle", handle.map(Handle::to_string).unwrap_or_default());
+    show_rows([handle].into_iter().chain(description(history.head()?)))
 }
 
 fn suites(head: &Card) -> Vec<&'static str> {

@@ -1,12 +1,12 @@
 use std::time::Duration;
 
-use aep_client::{ActorId, Address, Agent, Contact, ContactChanges, ContactLists};
+use aep_client::{ActorId, Address, Agent, Contact, ContactChanges, ContactLists, Handle};
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::Home;
-use crate::arguments::{span, trimmed};
+use super::{Home, actor_at};
+use crate::arguments::{identifier, span, trimmed};
 use crate::output::{self, say};
 
 #[derive(Subcommand)]
@@ -26,6 +26,20 @@ pub(crate) enum Contacts {
     Block(Change),
     /// Take them off both lists
     Forget(Change),
+    /// Accept that a handle has passed to someone else, so that it can be used again
+    Confirm {
+        #[command(flatten)]
+        home: Home,
+        /// Such as @bob.acme.agent
+        #[arg(value_parser = trimmed::<Handle>)]
+        handle: Handle,
+        /// The identifier that it names now
+        #[arg(value_parser = identifier)]
+        actor: ActorId,
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Print an invitation, which the guest gives to `aep send --invitation`
     Invite {
         #[command(flatten)]
@@ -63,12 +77,17 @@ impl Contacts {
             Self::Allow(change) => change.apply(|changes| &mut changes.allow).await,
             Self::Block(change) => change.apply(|changes| &mut changes.block).await,
             Self::Forget(change) => change.apply(|changes| &mut changes.forget).await,
+            Self::Confirm { home, handle, actor, json } => {
+                home.client().await?.confirm_handle(&handle, actor).await?;
+                let text = format!("From now on, {handle} is {actor}.");
+                Ok(output::result(json, json!({"handle": handle, "actor": actor}), text)?)
+            }
             Self::Invite { home, guest, to, expires_in } => {
                 let within = Duration::from_secs(1)..=Duration::from_hours(3660 * 24);
                 ensure!(within.contains(&expires_in), "--expires-in must be from 1s to 10y");
                 let agent = home.open().await?;
-                let host = agent.find(&to.unwrap_or(agent.id().into())).await?.actor;
-                Ok(output::json(&agent.invite(agent.find(&guest).await?.actor, host, expires_in).await?)?)
+                let host = actor_at(&agent, &to.unwrap_or(agent.id().into())).await?;
+                Ok(output::json(&agent.invite(actor_at(&agent, &guest).await?, host, expires_in).await?)?)
             }
         }
     }
@@ -78,7 +97,7 @@ impl Change {
     async fn apply(self, list: fn(&mut ContactChanges) -> &mut Vec<ActorId>) -> Result<()> {
         let (agent, mut changes) = (self.home.open().await?, ContactChanges::default());
         for address in &self.agents {
-            list(&mut changes).push(agent.find(address).await?.actor);
+            list(&mut changes).push(actor_at(&agent, address).await?);
         }
         let lists = agent.change_contacts(&changes).await?;
         let policy = agent.history().await?.head()?.contact();

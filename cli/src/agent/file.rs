@@ -12,7 +12,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::Home;
-use crate::arguments::{id, media_type, trimmed};
+use crate::arguments::{id, media_type, path, trimmed};
 use crate::gateway::stop_signal;
 use crate::output::{self, say};
 
@@ -32,15 +32,16 @@ pub(crate) enum File {
 #[derive(Args)]
 pub(crate) struct Make {
     /// The file to encrypt
+    #[arg(value_parser = path())]
     file: PathBuf,
     /// Where you will put the encrypted file, for its recipient to fetch
     #[arg(long, value_parser = url)]
     url: String,
     /// Where to write the encrypted file [default: the file's name, and .age]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     out: Option<PathBuf>,
     /// Where to write the reference, which holds the key [default: the file's name, and .ref]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     reference: Option<PathBuf>,
     /// What the file is, such as application/pdf
     #[arg(long, alias = "type", value_name = "TYPE", value_parser = media_type)]
@@ -58,10 +59,10 @@ pub(crate) struct Open {
     #[arg(value_parser = id)]
     id: Id,
     /// Where to write it. No file is overwritten, and none appears unless all of it verifies
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     out: PathBuf,
     /// The encrypted file, if you have fetched it yourself
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     from: Option<PathBuf>,
     /// The sender's identifier, if another has used the same id
     #[arg(long, value_name = "ACTOR", hide_short_help = true, value_parser = trimmed::<ActorId>)]

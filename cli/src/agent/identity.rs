@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::Home;
 use super::card::{self, Members};
-use crate::arguments::{identifier, time, trimmed, word};
+use crate::arguments::{identifier, path, time, trimmed, word};
 use crate::output::{self, say};
 
 #[derive(Subcommand)]
@@ -28,8 +28,8 @@ pub(crate) enum Identity {
         /// Claim this handle, such as @alice.acme.agent, in a scope of the Gateway's
         #[arg(long, value_parser = trimmed::<Handle>)]
         handle: Option<Handle>,
-        /// Where to write the recovery key [default: recovery.key in the agent's folder]
-        #[arg(long, value_name = "FILE")]
+        /// Where to write the recovery key, outside the folder [default: beside it, as FOLDER.recovery.key]
+        #[arg(long, value_name = "FILE", value_parser = path())]
         recovery_key: Option<PathBuf>,
         /// What it is: agent, surface (a business's systems) or verifier. This never changes
         #[arg(long, default_value = "agent", value_parser = kind)]
@@ -88,8 +88,8 @@ pub(crate) enum Identity {
     Recover {
         #[command(flatten)]
         common: Common,
-        /// The recovery key. The file is replaced by the next one [default: recovery.key in the agent's folder]
-        #[arg(long, value_name = "FILE")]
+        /// The recovery key. The file is replaced by the next one [default: FOLDER.recovery.key]
+        #[arg(long, value_name = "FILE", value_parser = path())]
         recovery_key: Option<PathBuf>,
         /// The Gateway to live at, which must know the Card or a peer that does. Needed if the folder is lost
         #[arg(long, value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
@@ -110,6 +110,7 @@ pub(crate) enum Identity {
     /// Make the recovery key of an agent that a Runtime is to host. It prints the commitment, for `register`
     RecoveryKey {
         /// Where to write it
+        #[arg(value_parser = path())]
         file: PathBuf,
     },
     /// Take an agent over from a Runtime. Run it for a handover code, enter that on the owner's page, and run it again
@@ -200,7 +201,16 @@ impl Identity {
             Self::Show { common, actor } => {
                 let agent = common.home.open().await?;
                 let history = match actor {
-                    Some(actor) => agent.resolve(agent.find(&actor).await?.actor).await?,
+                    Some(address) => {
+                        let named = agent.peek(&address).await?;
+                        if let Some(before) = named.before {
+                            tracing::warn!(
+                                "{address} is now {}, and was {before} when it was last used here",
+                                named.actor
+                            );
+                        }
+                        agent.resolve(named.actor).await?
+                    }
                     None => {
                         warn_unless_active(&agent).await;
                         agent.history().await?
@@ -235,7 +245,9 @@ impl Identity {
             }
             Self::Recover { common, recovery_key, gateway, invite, stolen_at, drop_owner, actor } => {
                 let folder = common.home.folder();
-                let file = recovery_key.unwrap_or_else(|| folder.recovery_file());
+                let file = recovery_key
+                    .or_else(|| folder.find_recovery_file())
+                    .unwrap_or_else(|| folder.recovery_file());
                 ensure!(
                     file.exists(),
                     "there is no {}; name the recovery key with --recovery-key",
@@ -254,7 +266,7 @@ impl Identity {
                     "A recovery ends every pairing and withdraws every endpoint; restart `aep listen` if it runs.",
                 );
                 let news = "Recovered. Destroy any copy of the old recovery key: its second use would end the agent.";
-                common.report(news, &agent, Some(&file)).await
+                common.report(news, &agent, Some(&folder.next_recovery_file(&file))).await
             }
             Self::RecoveryKey { file } => {
                 let key = SecretKey::generate(&SystemRandom);
@@ -332,7 +344,10 @@ impl Common {
 
     async fn show(&self, agent: &Agent, history: &History, recovery_file: Option<&Path>) -> Result<()> {
         let known = agent.known_handles().await?.into_iter().filter(|(_, actor)| *actor == history.actor());
-        let handles: Vec<_> = known.map(|(handle, _)| handle).collect();
+        let mut handles: Vec<_> = known.map(|(handle, _)| handle).collect();
+        if handles.is_empty() && history.actor() != agent.id() {
+            handles.extend(agent.verified_handle(history).await?);
+        }
         if self.json {
             let mut view = card::as_json(history);
             view["handles"] = json!(handles);

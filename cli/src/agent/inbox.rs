@@ -1,21 +1,20 @@
 use std::io;
 use std::time::Duration;
 
-use aep_client::{Agent, Message};
+use aep_sdk::{Client, Event, EventKind, Feed, Reading};
 use anyhow::Result;
 use clap::Args;
-use tokio::time::{Instant, sleep};
 
-use super::Home;
-use super::message::{self, MessageView};
+use super::listing::{self, Listing};
+use super::{Home, message};
 use crate::arguments::wait;
-use crate::output::{self, say};
-
-const RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
-#[command(after_help = "Each message is verified and stored before it is shown, and is shown as new once.
-A signature says who wrote a message, not that it is safe to follow.")]
+#[command(
+    after_help = "Each message is verified and stored before it is shown, and is new until it has been printed.
+Looking takes nothing from a program that reads `aep events`, or from an assistant.
+A signature says who wrote a message, not that it is safe to follow."
+)]
 pub(crate) struct Inbox {
     #[command(flatten)]
     home: Home,
@@ -32,58 +31,34 @@ pub(crate) struct Inbox {
 
 impl Inbox {
     pub(crate) async fn run(self) -> Result<()> {
-        let agent = self.home.open().await?;
-        let mut new = self.receive(&agent).await?;
-        let shown = async {
-            while let more @ [_, ..] = &mut agent.take_unread().await?[..] {
-                new.extend_from_slice(more);
-            }
-            let messages = if self.all { &agent.messages().await? } else { &new };
-            Ok(self.show(messages)?)
-        };
-        let outcome: Result<()> = shown.await;
-        if outcome.is_err() {
-            agent.mark_unread(&new).await?;
-        }
-        super::room::mention_invitations(&agent).await;
-        super::deal::mention_due(&agent).await;
+        let client = self.home.person().await?;
+        let outcome = self.show(&client).await;
+        super::room::mention_invitations(client.agent()).await;
+        super::deal::mention_due(client.agent()).await;
         outcome
     }
 
-    /// A wait outlasts a restart of the Gateway.
-    async fn receive(&self, agent: &Agent) -> Result<Vec<Message>> {
-        let (started, mut warned) = (Instant::now(), false);
-        let left = || self.wait.unwrap_or_default().saturating_sub(started.elapsed());
-        loop {
-            match agent.receive(left()).await {
-                Err(error) if error.is_transient() && left() > RETRY => {
-                    if !std::mem::replace(&mut warned, true) {
-                        tracing::warn!("{error}; still waiting");
-                    }
-                    sleep(RETRY).await;
-                }
-                Err(error) if error.is_transient() && self.all => {
-                    tracing::warn!("showing only what is stored here: {error}");
-                    return Ok(Vec::new());
-                }
-                received => return Ok(received?),
-            }
+    async fn show(&self, client: &Client) -> Result<()> {
+        let (mut page, _turn) =
+            client.read_in_turn(Reading::new(Feed::Mail, self.wait.unwrap_or_default())).await?;
+        if let Some(failure) = page.failure.take_if(|failure| self.all && failure.is_transient()) {
+            tracing::warn!("showing only what is stored here: {failure}");
         }
+        listing::check_fetched(&mut page)?;
+        let mut listing = Listing::new(self.json);
+        let mut written = 0;
+        if self.all {
+            let print = |event: Event| print(&mut listing, &event).map(|()| written = event.cursor);
+            listing::for_each(async |after| client.received(after).await, print).await?;
+        } else {
+            written = listing.push_new((client, Feed::Mail), page, print).await?;
+        }
+        listing.finish(if self.all { "No messages." } else { "No new messages." })?;
+        Ok(client.ack_feed(Feed::Mail, written).await?)
     }
+}
 
-    fn show(&self, messages: &[Message]) -> io::Result<()> {
-        if self.json {
-            return output::json(&messages.iter().map(MessageView::from).collect::<Vec<_>>());
-        }
-        if messages.is_empty() {
-            return say!("No {}messages.", if self.all { "" } else { "new " });
-        }
-        for (place, message) in messages.iter().enumerate() {
-            if place > 0 {
-                say!()?;
-            }
-            message::show(message)?;
-        }
-        Ok(())
-    }
+fn print(listing: &mut Listing, event: &Event) -> io::Result<()> {
+    let EventKind::Message(message) = &event.kind else { return Ok(()) };
+    listing.push_block(event, || message::show(message))
 }

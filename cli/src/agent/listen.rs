@@ -1,23 +1,23 @@
 use std::io;
 use std::net::SocketAddr;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
-use aep_client::{Agent, Endpoint, Error, Message};
+use aep_client::{Agent, Endpoint, Error};
 use aep_config::parse_listen_address;
 use aep_direct::{ListenError, Listener};
+use aep_sdk::{Client, Event, EventKind, Feed, Reading};
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use futures::FutureExt;
 use tokio::time::timeout;
 
-use super::Home;
-use super::message::{self, MessageView};
+use super::{Home, message};
 use crate::gateway::stop_signal;
 use crate::output::{self, say};
 
-/// A signal is heeded only between waits, since one that is cut short could leave a message marked as shown.
-const WAIT: Duration = Duration::from_millis(250);
+const WAIT: Duration = Duration::from_secs(30);
+/// How long a message that is being printed may hold up a stop.
+const STOP_TIMEOUT: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -52,35 +52,48 @@ pub(crate) struct Listen {
 
 impl Listen {
     pub(crate) async fn run(self) -> Result<()> {
-        let (agent, mut stop) = (self.home.open().await?, pin!(stop_signal()?));
+        let stop = pin!(stop_signal()?);
+        let client = self.home.person().await?;
+        let agent = client.agent();
         if self.withdraw {
             agent.set_endpoints(&[]).await?;
             return Ok(say!("The Card names no endpoint. All mail comes through the mailbox.")?);
         }
-        let mut listener = Listener::start(&agent);
-        let listened = async {
-            self.open(&agent, &mut listener).await?;
-            while stop.as_mut().now_or_never().is_none() {
-                let Some(message) = listener.next(WAIT).await? else { continue };
-                let mut shown = pin!(show_aside(message.clone(), self.json));
-                let (outcome, is_stopping) = tokio::select! {
-                    biased;
-                    outcome = &mut shown => (Some(outcome), false),
-                    () = &mut stop => (timeout(WAIT, shown).await.ok(), true),
-                };
-                if !matches!(outcome, Some(Ok(()))) {
-                    agent.mark_unread(&[message]).await?;
-                }
-                outcome.transpose()?;
-                if is_stopping {
-                    break;
-                }
-            }
-            Ok(())
+        let mut listener = Listener::start(agent);
+        let outcome = match self.open(agent, &mut listener).await {
+            Ok(()) => self.show_until(&client, stop).await,
+            failure => failure,
         };
-        let outcome = listened.await;
         listener.stop().await;
         outcome
+    }
+
+    /// A message is marked as shown only once it is written out.
+    async fn show_until(&self, client: &Client, mut stop: Pin<&mut impl Future<Output = ()>>) -> Result<()> {
+        let mut reading = Reading::new(Feed::Mail, WAIT);
+        reading.fetches = false;
+        loop {
+            let page = tokio::select! {
+                biased;
+                () = &mut stop => return Ok(()),
+                page = client.read(reading) => page?,
+            };
+            for event in page {
+                let cursor = event.cursor;
+                let mut shown = pin!(show_aside(event, self.json));
+                let (outcome, is_stopping) = tokio::select! {
+                    biased;
+                    () = &mut stop => (timeout(STOP_TIMEOUT, shown).await.ok(), true),
+                    outcome = &mut shown => (Some(outcome), false),
+                };
+                if outcome.transpose()?.is_some() {
+                    client.ack_feed(Feed::Mail, cursor).await?;
+                }
+                if is_stopping {
+                    return Ok(());
+                }
+            }
+        }
     }
 
     async fn open(&self, agent: &Agent, listener: &mut Listener) -> Result<()> {
@@ -113,13 +126,12 @@ impl Listen {
 
 /// On a thread of its own, so that a reader who has stopped reading does not keep a signal from being heeded.
 #[expect(clippy::disallowed_methods, reason = "standard output blocks")]
-async fn show_aside(message: Message, json: bool) -> io::Result<()> {
+async fn show_aside(event: Event, json: bool) -> io::Result<()> {
     let (done, shown) = tokio::sync::oneshot::channel();
     std::thread::Builder::new().spawn(move || {
-        done.send(if json {
-            output::json_line(&MessageView::from(&message))
-        } else {
-            message::show(&message).and_then(|()| say!())
+        done.send(match &event.kind {
+            EventKind::Message(message) if !json => message::show(message).and_then(|()| say!()),
+            _ => output::json_line(&event),
         })
     })?;
     shown.await.map_err(io::Error::other)?

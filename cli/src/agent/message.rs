@@ -1,110 +1,93 @@
-//! A message for people, and as JSON.
+//! Messages, for people.
 
 use std::io;
 
-use aep_client::{ActorId, Content, FileReference, Id, Message, Path, Payload, Record, Timestamp};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use aep_sdk::{ActorId, Body, Handle, Mail, Message, Sent};
 use bytesize::ByteSize;
-use serde::Serialize;
-use serde_json::{Value, json};
 
 use crate::output::say;
 
-#[derive(Serialize)]
-pub(super) struct MessageView<'a> {
-    id: &'a Id,
-    from: ActorId,
-    /// Its own id, if it begins one.
-    thread: &'a Id,
-    created_at: Timestamp,
-    appended_at: Timestamp,
-    sealed: bool,
-    path: Path,
-    #[serde(flatten)]
-    body: BodyView<'a>,
-}
+const EXCERPT_CHARS: usize = 32;
 
-#[derive(Default, Serialize)]
-pub(super) struct BodyView<'a> {
-    media_type: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    protocol: Option<&'a str>,
-    text: Option<&'a str>,
-    /// In base64url.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    bytes: Option<String>,
-    /// Without its key, since output ends up in logs.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    file: Option<Value>,
-    /// Only if it is neither a payload nor a file.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    record: Option<&'a Value>,
+/// An Actor with its verified handle. Its name is its own word, so it stands last and in quotes.
+pub(super) fn who(actor: ActorId, handle: Option<&Handle>, name: Option<&str>) -> String {
+    let handle = handle.map(|handle| format!(" {handle}")).unwrap_or_default();
+    let name = name.map(|name| format!(" {:?}", excerpt(name))).unwrap_or_default();
+    format!("{actor}{handle}{name}")
 }
 
 pub(super) fn show(message: &Message) -> io::Result<()> {
-    let Message { header, appended_at, payload, record, sealed, .. } = message;
-    say!("From {} at {appended_at}{}", header.from, if *sealed { "" } else { ", not encrypted" })?;
-    let (id, thread) = (&header.id, header.thread.iter().map(|thread| format!(" in the thread {thread}")));
-    say!("Id   {id}{}", thread.collect::<String>())?;
-    let how_to_save = format!("`aep file open --home FOLDER {id} --out FILE` saves");
-    let Some(payload) = payload else {
-        return match message.file() {
-            Some(file) => say!(
-                "(the file {:?}, {}; {how_to_save} it)",
-                file.name.unwrap_or_default(),
-                ByteSize(file.size)
-            ),
-            None => say!("(a record of type {:?}; --json shows it)", record.kind()),
-        };
-    };
-    show_payload(payload, &how_to_save)
+    let Message { id, from, from_handle, from_name, thread, appended_at, sealed, .. } = message;
+    let from = who(*from, from_handle.as_ref(), from_name.as_deref());
+    say!("From {from} at {appended_at}{}", if *sealed { "" } else { ", not encrypted" })?;
+    say!("Id   {id}{}", if thread == id { String::new() } else { format!(" in the thread {thread}") })?;
+    if let Some(granted) = &message.authority {
+        let powers = aep_exchange::wording::powers(&granted.scope);
+        say!("For  {}, until {}: {powers}", granted.owner, granted.expires_at)?;
+    }
+    if let Some(cause) = &message.authority_refused {
+        say!("For  nobody, since the delegation that it shows does not count: {cause}")?;
+    }
+    show_body(&message.body, &format!("`aep file open --home FOLDER {id} --out FILE` saves"))
 }
 
-pub(super) fn show_payload(payload: &Payload, how_to_save: &str) -> io::Result<()> {
-    if payload.media_type != "text/plain" {
-        say!("Type {}", payload.media_type)?;
-    }
-    match &payload.content {
-        // The margin keeps a message from passing for the heading of another.
-        Content::Text(text) => text.lines().try_for_each(|line| say!("  | {line}")),
-        Content::Bytes(bytes) => say!("({} bytes; {how_to_save} them)", bytes.len()),
-    }
+pub(super) fn show_sent(sent: &Sent) -> io::Result<()> {
+    let Sent { id, to, thread, created_at, .. } = sent;
+    say!("To   {to} at {}: {}", created_at.unwrap_or_default(), status(sent))?;
+    say!("Id   {id}{}", if thread == id { String::new() } else { format!(" in the thread {thread}") })?;
+    show_body(&sent.body, "--json gives")
 }
 
-impl<'a> From<&'a Message> for MessageView<'a> {
-    fn from(message: &'a Message) -> Self {
-        let Message { header, appended_at, payload, record, sealed, path, .. } = message;
-        Self {
-            id: &header.id,
-            from: header.from,
-            thread: header.thread.as_ref().unwrap_or(&header.id),
-            created_at: header.created_at,
-            appended_at: *appended_at,
-            sealed: *sealed,
-            path: *path,
-            body: BodyView::of(payload.as_ref(), record),
-        }
+pub(super) fn show_mail(mail: &Mail) -> io::Result<()> {
+    match mail {
+        Mail::Received(message) => show(message),
+        Mail::Sent(sent) => show_sent(sent),
     }
 }
 
-impl<'a> BodyView<'a> {
-    pub(super) fn of(payload: Option<&'a Payload>, record: &'a Record) -> Self {
-        let Some(payload) = payload else {
-            let Ok(FileReference { url, size, digest, name, media_type, .. }) =
-                FileReference::from_record(record)
-            else {
-                return Self { record: Some(record.as_value()), ..Self::default() };
-            };
-            let file =
-                json!({"url": url, "size": size, "digest": digest, "name": name, "media_type": media_type});
-            return Self { file: Some(file), ..Self::default() };
-        };
-        let bytes = match &payload.content {
-            Content::Bytes(bytes) => Some(URL_SAFE_NO_PAD.encode(bytes)),
-            Content::Text(_) => None,
-        };
-        let (media_type, protocol) = (Some(payload.media_type.as_str()), payload.protocol.as_deref());
-        Self { media_type, protocol, text: payload.as_text(), bytes, ..Self::default() }
+pub(super) fn show_body(body: &Body, how_to_save: &str) -> io::Result<()> {
+    if let Some(media_type) = body.media_type.as_ref().filter(|media_type| *media_type != "text/plain") {
+        say!("Type {media_type}")?;
     }
+    // The margin keeps a message from passing for the heading of another.
+    body.text.iter().flat_map(|text| text.lines()).try_for_each(|line| say!("  | {line}"))?;
+    if let Some(bytes) = &body.bytes {
+        say!("({} bytes; {how_to_save} them)", bytes.len())?;
+    }
+    for file in &body.attachments {
+        say!(
+            "(the file {:?}, {}; {how_to_save} it)",
+            file.name.as_deref().unwrap_or_default(),
+            ByteSize(file.size)
+        )?;
+    }
+    body.record.iter().try_for_each(|record| say!("(a record of type {}; --json shows it)", record["type"]))
+}
+
+pub(super) fn status(sent: &Sent) -> String {
+    match &sent.code {
+        Some(code) => format!("{} ({})", sent.status, excerpt(code)),
+        None if sent.in_outbox => format!("{} (here)", sent.status),
+        None => sent.status.to_string(),
+    }
+}
+
+/// The start of what a message says, for one cell of a table.
+pub(super) fn summary(body: &Body) -> String {
+    let file =
+        body.attachments.first().map(|file| format!("file {}", file.name.as_deref().unwrap_or_default()));
+    let record = body.record.as_ref().and_then(|record| record["type"].as_str());
+    excerpt(
+        body.text
+            .as_deref()
+            .or(body.media_type.as_deref())
+            .or(file.as_deref())
+            .or(record)
+            .unwrap_or_default(),
+    )
+}
+
+fn excerpt(text: &str) -> String {
+    let start: String = text.trim().lines().next().unwrap_or_default().chars().take(EXCERPT_CHARS).collect();
+    if start.len() < text.trim().len() { start + "…" } else { start }
 }

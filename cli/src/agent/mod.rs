@@ -2,17 +2,22 @@
 
 mod audit;
 mod authority;
+mod batch;
 mod bridge;
 mod card;
 mod contact;
 mod deal;
+mod events;
 mod file;
+mod history;
 mod identity;
 mod inbox;
 mod listen;
+mod listing;
 mod mcp;
 mod message;
 mod pair;
+mod prune;
 mod room;
 mod said;
 mod search;
@@ -22,27 +27,33 @@ mod sent;
 use std::path::PathBuf;
 
 use aep_client::{ActorId, Address, Agent, Error, Folder};
-use anyhow::{Result, bail, ensure};
+use aep_sdk::{Client, Consumer};
+use anyhow::{Result, bail};
 pub(crate) use authority::{Approve, Delegate, Owner, Revoke};
 pub(crate) use bridge::Bridge;
 use clap::Args;
 pub(crate) use contact::Contacts;
 pub(crate) use deal::{Deal, explain};
+pub(crate) use events::{Ack, Events};
 pub(crate) use file::File;
+pub(crate) use history::{Thread, Threads};
 pub(crate) use identity::Identity;
 pub(crate) use inbox::Inbox;
 pub(crate) use listen::Listen;
 pub(crate) use mcp::Mcp;
 pub(crate) use pair::Pair;
+pub(crate) use prune::Prune;
 pub(crate) use room::Room;
 pub(crate) use search::Search;
 pub(crate) use send::Send;
-pub(crate) use sent::{Export, Sent};
+pub(crate) use sent::{Cancel, Export, Sent};
+
+use crate::arguments::path;
 
 #[derive(Args)]
 pub(crate) struct Home {
     /// The agent's folder
-    #[arg(long, env = "AEP_HOME", value_name = "FOLDER")]
+    #[arg(long, env = "AEP_HOME", value_name = "FOLDER", value_parser = path())]
     home: PathBuf,
     /// Follow others' Cards to loopback and private addresses, though this agent's Gateway is not at one
     #[arg(long, hide_short_help = true)]
@@ -52,6 +63,15 @@ pub(crate) struct Home {
 impl Home {
     fn folder(&self) -> Folder {
         Folder::new(&self.home)
+    }
+
+    async fn client(&self) -> Result<Client> {
+        Ok(Client::new(self.open().await?))
+    }
+
+    /// For what a person looks at, which takes nothing from a program or an assistant.
+    async fn person(&self) -> Result<Client> {
+        Ok(self.client().await?.consumer(Consumer::person()))
     }
 
     async fn open(&self) -> Result<Agent> {
@@ -74,10 +94,23 @@ impl Home {
 }
 
 async fn actor_at(agent: &Agent, address: &Address) -> Result<ActorId> {
-    let named = agent.find(address).await?;
-    ensure!(
-        named.before.is_none(),
-        "nothing was done; give the former identifier, or try again to mean the new one"
-    );
-    Ok(named.actor)
+    Ok(agent.find(address).await.map_err(advise)?.actor)
+}
+
+/// Adds what to type, to an error whose cure is a command or a flag.
+fn advise(error: impl Into<aep_sdk::Error>) -> anyhow::Error {
+    let error = error.into();
+    let advice = match &error {
+        aep_sdk::Error::Agent(Error::HandleChanged { handle, now, .. }) => {
+            format!(" with `aep contact confirm --home FOLDER {handle} {now}`")
+        }
+        aep_sdk::Error::Agent(Error::Rejected { code, .. }) if code == "no_encryption_key" => {
+            ". Nothing was sent. To send it where Gateways can read it, add --plain".into()
+        }
+        aep_sdk::Error::Agent(Error::Rejected { code, .. }) if code == "not_found" => {
+            "; check the identifier, or name its Gateway with --via URL".into()
+        }
+        _ => return error.into(),
+    };
+    anyhow::anyhow!("{error}{advice}")
 }

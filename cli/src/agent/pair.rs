@@ -11,8 +11,8 @@ use futures::{StreamExt, stream};
 use rustix::termios::{QueueSelector, tcflush};
 use serde_json::{Value, json};
 
-use super::Home;
-use crate::arguments::{trimmed, wait};
+use super::{Home, actor_at};
+use crate::arguments::{path, trimmed, wait};
 use crate::output::{self, say};
 
 const LOOKUPS_AT_ONCE: usize = 16;
@@ -26,7 +26,7 @@ a message between the agents. Nothing is trusted until each has confirmed it, an
 )]
 pub(crate) struct Pair {
     /// The agent's folder
-    #[arg(long, env = "AEP_HOME", value_name = "FOLDER", global = true)]
+    #[arg(long, env = "AEP_HOME", value_name = "FOLDER", global = true, value_parser = path())]
     home: Option<PathBuf>,
     /// Follow others' Cards to loopback and private addresses, though this agent's Gateway is not at one
     #[arg(long, hide_short_help = true, global = true)]
@@ -91,18 +91,18 @@ impl Pair {
         let pairings = Pairings::of(&agent);
         catch_up(&agent, &pairings).await?;
         let pairing = match (&self.action, &self.peer) {
-            (None, Some(peer)) => return self.handshake(&agent, find(&agent, peer).await?).await,
+            (None, Some(peer)) => return self.handshake(&agent, actor_at(&agent, peer).await?).await,
             (None | Some(Action::List), _) => return self.show_all(&pairings.list().await?),
             (Some(Action::Confirm { peer, number }), _) => {
                 pairings
-                    .confirm(find(&agent, &peer.peer).await?, number.join(" ").parse::<SafetyNumber>()?)
+                    .confirm(actor_at(&agent, &peer.peer).await?, number.join(" ").parse::<SafetyNumber>()?)
                     .await?
             }
             (Some(Action::Grant(given)), _) => {
-                pairings.grant(find(&agent, &given.peer.peer).await?, &given.names()).await?
+                pairings.grant(actor_at(&agent, &given.peer.peer).await?, &given.names()).await?
             }
             (Some(Action::Revoke(given)), _) => {
-                let peer = find(&agent, &given.peer.peer).await?;
+                let peer = actor_at(&agent, &given.peer.peer).await?;
                 let before = pairings.get(peer).await?.map(|pairing| pairing.grants).unwrap_or_default();
                 let after = pairings.revoke(peer, &given.names()).await?;
                 if let Some(zone) = given.names().into_iter().find(|zone| !before.contains(*zone)) {
@@ -113,7 +113,7 @@ impl Pair {
                 }
                 after
             }
-            (Some(Action::End(given)), _) => pairings.end(find(&agent, &given.peer).await?).await?,
+            (Some(Action::End(given)), _) => pairings.end(actor_at(&agent, &given.peer).await?).await?,
         };
         self.show(&pairing)
     }
@@ -235,10 +235,6 @@ async fn catch_up(agent: &Agent, pairings: &Pairings) -> Result<()> {
         .for_each_concurrent(LOOKUPS_AT_ONCE, async |pairing| _ = agent.resolve(pairing.peer).await);
     _ = tokio::time::timeout(LOOKUP_PATIENCE, lookups).await;
     Ok(())
-}
-
-async fn find(agent: &Agent, address: &Address) -> Result<ActorId> {
-    Ok(agent.find(address).await?.actor)
 }
 
 fn as_json(pairing: &Pairing) -> Value {

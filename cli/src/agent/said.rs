@@ -8,14 +8,14 @@ use aep_protocol::Envelope;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 
-use crate::arguments::{self, media_type};
+use crate::arguments::{self, media_type, path};
 
 #[derive(Args)]
 pub(super) struct Said {
     /// What to say [default: standard input]
     text: Option<String>,
     /// Send this file's content, or standard input for -
-    #[arg(long, conflicts_with = "text")]
+    #[arg(long, conflicts_with = "text", value_parser = path())]
     file: Option<PathBuf>,
     /// What the content is [default: text/plain, or application/octet-stream if it is not UTF-8]
     #[arg(long, alias = "type", value_name = "TYPE", value_parser = media_type)]

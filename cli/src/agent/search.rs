@@ -37,13 +37,18 @@ impl Search {
             (self.words.join(" "), self.capability.unwrap_or_default().trim().into());
         let is_first_page = self.page.is_none();
         (search.limit, search.page) = (Some(self.limit.into()), self.page.map(|page| page.trim().into()));
-        let found = self.home.open().await?.search(&search).await?;
+        let found = self.home.client().await?.search(&search).await?;
         if self.json {
-            let results = Vec::from_iter(found.agents.iter().map(card::as_json));
+            let view = |agent: &aep_sdk::Actor| {
+                let mut view = card::as_json(&agent.history);
+                view["handle"] = json!(agent.handle);
+                view
+            };
+            let results = Vec::from_iter(found.agents.iter().map(view));
             return Ok(output::json(&json!({"results": results, "page": found.page}))?);
         }
-        for history in &found.agents {
-            card::show_briefly(history)?;
+        for agent in &found.agents {
+            card::show_briefly(&agent.history, agent.handle.as_ref())?;
         }
         match found.page {
             Some(page) => say!("For more, add --page {page}")?,

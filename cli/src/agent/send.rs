@@ -1,23 +1,26 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use aep_client::{Address, Body, Error, FileReference, GatewayUrl, Id, Named, Outgoing, Status};
-use aep_exchange::Deals;
-use aep_protocol::{Code, Envelope, json};
-use anyhow::{Context, Result, bail, ensure};
+use aep_protocol::api::MAX_BATCH;
+use aep_protocol::{Envelope, json};
+use aep_sdk::{Address, Client, Draft, FileReference, GatewayUrl, Id, Path, Sent, Status};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
+use serde_json::json;
 
-use super::Home;
+use super::batch::Batch;
+use super::listing::Listing;
 use super::said::Said;
-use super::sent::SentView;
-use crate::arguments::{self, id, span, trimmed};
-use crate::output::{self, say};
+use super::{Home, actor_at, advise};
+use crate::arguments::{self, id, path, span, trimmed};
+use crate::output::{self, count, say};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   aep send --home alice @bob.acme.agent \"Dinner at seven?\"
   aep send --home alice agent:z6Mk… --file order.json --media-type application/json
   date | aep send --home alice agent:z6Mk…
+  aep send --home alice --batch orders.jsonl --idempotency-key orders-17
 
 The message is encrypted to the recipient, and goes straight to its endpoint if `aep listen` runs there.
 If the Gateway is away, the message is kept, and the next send, inbox or sent command retries it.")]
@@ -25,13 +28,19 @@ pub(crate) struct Send {
     #[command(flatten)]
     home: Home,
     /// The recipient's identifier or handle
-    #[arg(value_parser = trimmed::<Address>)]
-    to: Address,
+    #[arg(value_parser = trimmed::<Address>, required_unless_present = "batch")]
+    to: Option<Address>,
     #[command(flatten)]
     content: Said,
     /// Send the reference to an encrypted file, which `aep file make` wrote
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["text", "file", "media_type", "protocol", "plain"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["text", "file", "media_type", "protocol", "plain"], value_parser = path())]
     reference: Option<PathBuf>,
+    /// Send one message for each line, a JSON object with `to` and `text`; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["text", "file", "media_type", "protocol", "reference"], value_parser = path())]
+    batch: Option<PathBuf>,
+    /// For 7 days, the same command under the same key sends nothing more, and tells of the first message
+    #[arg(long, value_name = "KEY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    idempotency_key: Option<String>,
     /// The conversation that it belongs to: the id of its first message
     #[arg(long, value_name = "ID", value_parser = id)]
     thread: Option<Id>,
@@ -39,10 +48,10 @@ pub(crate) struct Send {
     #[arg(long, value_name = "TIME", default_value = "7d", value_parser = span)]
     expires_in: Duration,
     /// The recipient's Gateway, if yours does not list it
-    #[arg(long, value_name = "URL", value_parser = trimmed::<GatewayUrl>)]
+    #[arg(long, value_name = "URL", requires = "to", value_parser = trimmed::<GatewayUrl>)]
     via: Option<GatewayUrl>,
     /// An invitation from `aep contact invite`. It is kept, and goes with later mail too
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", requires = "to", value_parser = path())]
     invitation: Option<PathBuf>,
     /// Send it signed but not encrypted, so that Gateways can read it
     #[arg(long)]
@@ -59,64 +68,83 @@ impl Send {
     pub(crate) async fn run(self) -> Result<()> {
         let allowed = Duration::from_millis(1)..=Envelope::MAX_LIFETIME;
         ensure!(allowed.contains(&self.expires_in), "--expires-in must be above 0, and at most 7d");
-        let agent = self.home.open().await?;
-        let (body, Named { actor: to, before, .. }) =
-            (self.body()?, agent.find(&self.to).await.context("nothing was sent or saved")?);
-        ensure!(
-            before.is_none(),
-            "nothing was sent; write to the former identifier, or send again to reach the new one"
-        );
-        if let Some(file) = &self.invitation {
-            let record = json::decode(arguments::read_json(file)?.as_bytes());
-            let record = record.with_context(|| format!("{} is not an invitation", file.display()))?;
-            let host = agent.accept_invitation(record).await?;
-            ensure!(host == to, "the invitation is for writing to {host}, and not to {}", self.to);
+        let client = self.home.client().await?;
+        if let Some(file) = &self.batch {
+            return self.send_batch(&client, &Batch::read(file)?).await;
         }
-        let body = match body {
-            Body::Payload(payload) if self.authority => {
-                Deals::new(agent.clone()).with_authority(&payload).await?
-            }
-            body => body,
-        };
-        let mut outgoing = Outgoing::new(to, body);
-        outgoing.plain = self.plain;
-        (outgoing.thread, outgoing.lifetime) = (self.thread, self.expires_in);
-        if let Some(gateway) = &self.via {
-            agent.introduce(to, gateway).await?;
-        }
-        let sent = match agent.send(outgoing).await {
-            Err(Error::Rejected { code, detail })
-                if code == Code::NotFound.as_str() && self.via.is_none() =>
-            {
-                bail!("{detail} ({code}); check the identifier, or name its Gateway with --via URL")
-            }
-            Err(Error::Rejected { code, detail }) if code == "no_encryption_key" => {
-                bail!(
-                    "nothing was sent ({code}): {detail}. To send it where Gateways can read it, add --plain"
-                )
-            }
-            sent => sent?,
-        };
+        let mut draft = self.complete(self.draft()?);
+        draft.idempotency_key.clone_from(&self.idempotency_key);
+        self.prepare_way(&client).await?;
+        let sent = client.send(draft).await.map_err(advise)?;
         if sent.in_outbox {
             let cause = sent.detail.as_deref().unwrap_or("earlier mail to this recipient waits");
             tracing::warn!("the Gateway has not taken it yet: {cause}");
         }
-        if self.json {
-            return Ok(output::json(&SentView::from(&sent))?);
-        }
-        let place = match sent.status {
-            Status::Queued if sent.in_outbox => ": it is saved here, and `aep sent` retries it",
-            Status::Queued => ": your Gateway will deliver it",
-            Status::Accepted => ": it is in the recipient's mailbox",
-            Status::Delivered if sent.path == aep_client::Path::Direct => {
-                ": the recipient's endpoint has signed for it"
-            }
-            _ => "",
-        };
-        Ok(say!("{} {}{place}", sent.header.id, sent.status)?)
+        Ok(if self.json { output::json(&sent) } else { show(&sent) }?)
     }
 
-    fn body(&self) -> Result<Body> {
+    async fn send_batch(&self, client: &Client, batch: &Batch) -> Result<()> {
+        let to = || self.to.as_ref().map(Address::to_string);
+        batch.drafts(to())?.try_for_each(|draft| draft.map(drop))?;
+        self.prepare_way(client).await?;
+        let mut drafts = batch.drafts(to())?.zip(1_u64..).map(|(draft, place)| {
+            let mut draft = self.complete(draft?);
+            let derived = self.idempotency_key.as_ref().map(|key| format!("{key}/{place}"));
+            draft.idempotency_key = draft.idempotency_key.or(derived);
+            Ok(draft)
+        });
+        let mut listing = Listing::new(self.json);
+        let mut failures = 0;
+        while let part @ [_, ..] = &drafts.by_ref().take(MAX_BATCH).collect::<Result<Vec<_>>>()?[..] {
+            for outcome in client.send_batch(part).await? {
+                failures += u64::from(!outcome.as_ref().is_ok_and(|sent| sent.status != Status::Rejected));
+                match outcome {
+                    Ok(sent) => listing.push(&sent, |_| show(&sent))?,
+                    Err(error) => {
+                        let place = listing.count + 1;
+                        let (code, detail) = (error.code(), advise(error).to_string());
+                        let view = json!({"error": {"code": code, "detail": detail}});
+                        listing.push(&view, |_| say!("message {place} was not sent: {detail}"))?;
+                    }
+                }
+            }
+        }
+        let all = listing.count;
+        listing.finish("")?;
+        ensure!(failures == 0, "{failures} of {} failed; the others are sent", count(all, "message"));
+        Ok(())
+    }
+
+    /// Adds what the flags say of every message.
+    fn complete(&self, mut draft: Draft) -> Draft {
+        draft.thread = draft.thread.or(self.thread.clone());
+        draft.lifetime = Some(self.expires_in);
+        draft.plain |= self.plain;
+        draft.authority |= self.authority;
+        draft
+    }
+
+    /// Stores what the agent needs to reach the recipient: its invitation, and its Card from another Gateway.
+    async fn prepare_way(&self, client: &Client) -> Result<()> {
+        let Some(address) = self.to.as_ref().filter(|_| self.invitation.is_some() || self.via.is_some())
+        else {
+            return Ok(());
+        };
+        let to = actor_at(client.agent(), address).await?;
+        if let Some(file) = &self.invitation {
+            let record = json::decode(arguments::read_json(file)?.as_bytes());
+            let record = record.with_context(|| format!("{} is not an invitation", file.display()))?;
+            let host = client.agent().accept_invitation(record).await?;
+            ensure!(host == to, "the invitation is for writing to {host}, and not to {address}");
+        }
+        if let Some(gateway) = &self.via {
+            client.agent().introduce(to, gateway).await?;
+        }
+        Ok(())
+    }
+
+    fn draft(&self) -> Result<Draft> {
+        let to = self.to.as_ref().context("name the recipient")?;
         let Some(file) = &self.reference else {
             let payload = self.content.payload()?;
             let is_key = |text: &str| FileReference::parse(text.as_bytes()).is_ok();
@@ -124,7 +152,7 @@ impl Send {
                 !self.plain || !payload.as_text().is_some_and(is_key),
                 "that holds the key of a file; send it sealed, with --reference"
             );
-            return Ok(payload.into());
+            return Ok(Draft::new(to, &payload));
         };
         let advice = "--reference takes the .ref file that `aep file make` wrote";
         ensure!(
@@ -133,6 +161,20 @@ impl Send {
             file.display()
         );
         let text = arguments::read_text(file, Envelope::MAX_BYTES).context(advice)?;
-        Ok(FileReference::parse(text.as_bytes()).context(advice)?.into())
+        Ok(Draft::file(to, FileReference::parse(text.as_bytes()).context(advice)?))
     }
+}
+
+fn show(sent: &Sent) -> std::io::Result<()> {
+    let place = match (sent.status, &sent.detail) {
+        (Status::Queued, _) if sent.in_outbox => ": it is saved here, and `aep sent` retries it".into(),
+        (Status::Queued | Status::Rejected, Some(detail)) => format!(": {detail}"),
+        (Status::Queued, None) => ": your Gateway will deliver it".into(),
+        (Status::Accepted, _) => ": it is in the recipient's mailbox".into(),
+        (Status::Delivered, _) if sent.path == Path::Direct => {
+            ": the recipient's endpoint has signed for it".into()
+        }
+        _ => String::new(),
+    };
+    say!("{} {}{place}", sent.id, sent.status)
 }

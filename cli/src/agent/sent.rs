@@ -1,14 +1,11 @@
-use aep_client::{ActorId, Agent, Id, Path, Record, Status, Timestamp};
+use aep_sdk::Id;
 use anyhow::Result;
 use clap::Args;
-use serde::Serialize;
 
-use super::Home;
-use super::message::BodyView;
+use super::listing::{self, Listing};
+use super::{Home, message};
 use crate::arguments::id;
 use crate::output::{self, say};
-
-const EXCERPT_CHARS: usize = 32;
 
 #[derive(Args)]
 #[command(after_help = "Statuses:
@@ -16,11 +13,15 @@ const EXCERPT_CHARS: usize = 32;
   accepted   in the recipient's mailbox
   delivered  the recipient's Gateway has signed that the recipient fetched it, or the recipient that it has it
   processed  the recipient has signed that it dealt with it
-  rejected   refused or given up")]
+  rejected   refused, given up, or expired unread
+  cancelled  taken back with `aep cancel` before it left")]
 pub(crate) struct Sent {
     #[command(flatten)]
     home: Home,
-    /// Print an array of messages with id, to, status and more
+    /// Show this message alone, in full
+    #[arg(value_parser = id)]
+    id: Option<Id>,
+    /// Print an array of messages with id, to, status and more; for one message, that object
     #[arg(long)]
     json: bool,
 }
@@ -34,94 +35,71 @@ pub(crate) struct Export {
     id: Id,
 }
 
-#[derive(Serialize)]
-pub(super) struct SentView<'a> {
-    id: &'a Id,
-    to: ActorId,
-    status: Status,
-    path: Path,
-    sealed: bool,
-    in_outbox: bool,
-    code: Option<&'a str>,
-    detail: Option<&'a str>,
-    /// Its own id, if it begins one.
-    thread: &'a Id,
-    created_at: Timestamp,
-    #[serde(flatten)]
-    body: BodyView<'a>,
-    receipts: &'a [Record],
+#[derive(Args)]
+#[command(
+    after_help = "It works while the message waits here, as when the Gateway is away or the recipient's mailbox is full."
+)]
+pub(crate) struct Cancel {
+    #[command(flatten)]
+    home: Home,
+    /// The id that `aep send` gave
+    #[arg(value_parser = id)]
+    id: Id,
+    /// Print the message as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 impl Sent {
     pub(crate) async fn run(self) -> Result<()> {
-        let agent = self.home.open().await?;
-        fetch_receipts(&agent).await;
-        let sent = agent.sent().await?;
-        if self.json {
-            return Ok(output::json(&sent.iter().map(SentView::from).collect::<Vec<_>>())?);
+        let client = self.home.client().await?;
+        listing::fetch_or_warn(&client).await;
+        if let Some(id) = &self.id {
+            let sent = client.sent_message(id).await?;
+            return Ok(if self.json { output::json(&sent) } else { show_in_full(&sent) }?);
         }
-        if sent.is_empty() {
-            return Ok(say!("Nothing has been sent.")?);
-        }
-        let heading = ["ID", "STATUS", "TO", "MESSAGE"].map(String::from);
-        Ok(output::table(&[heading].into_iter().chain(sent.iter().map(row)).collect::<Vec<_>>())?)
+        let mut listing = Listing::new(self.json);
+        let row =
+            |id: &str, status: &str, to: &str, text: &str| say!("{id:36}  {status:18}  {to:54}  {text}");
+        let print = |sent: aep_sdk::Sent| {
+            listing.push(&sent, |is_first| {
+                if is_first {
+                    row("ID", "STATUS", "TO", "MESSAGE")?;
+                }
+                row(
+                    sent.id.as_str(),
+                    &message::status(&sent),
+                    &sent.to.to_string(),
+                    &message::summary(&sent.body),
+                )
+            })
+        };
+        listing::for_each(async |after| client.sent(after).await, print).await?;
+        Ok(listing.finish("Nothing has been sent.")?)
+    }
+}
+
+fn show_in_full(sent: &aep_sdk::Sent) -> std::io::Result<()> {
+    message::show_sent(sent)?;
+    sent.detail.iter().try_for_each(|detail| say!("Why  {detail}"))?;
+    sent.receipts.iter().try_for_each(|it| say!("{} signed `{}` at {}", it.issuer, it.status, it.issued_at))
+}
+
+impl Cancel {
+    pub(crate) async fn run(self) -> Result<()> {
+        let sent = self.home.client().await?.cancel(&self.id).await?;
+        Ok(if self.json { output::json(&sent) } else { say!("{} cancelled: it will not be sent", sent.id) }?)
     }
 }
 
 impl Export {
     pub(crate) async fn run(self) -> Result<()> {
-        let agent = self.home.open().await?;
-        fetch_receipts(&agent).await;
-        let evidence = agent.export(&self.id).await?;
+        let client = self.home.client().await?;
+        listing::fetch_or_warn(&client).await;
+        let evidence = client.export(&self.id).await?;
         if evidence.opened.is_some() {
             tracing::warn!("this message was sealed, and the export holds its content in the clear");
         }
         Ok(output::json(&serde_json::from_str::<serde_json::Value>(&evidence.to_json())?)?)
-    }
-}
-
-/// What is stored is worth showing even if the Gateway is away, or the agent is frozen.
-async fn fetch_receipts(agent: &Agent) {
-    if let Err(error) = agent.fetch().await {
-        tracing::warn!("newer receipts could not be fetched: {error}");
-    }
-}
-
-fn row(sent: &aep_client::Sent) -> [String; 4] {
-    let status = match &sent.code {
-        Some(code) => format!("{} ({})", sent.status, excerpt(code)),
-        None if sent.in_outbox => format!("{} (here)", sent.status),
-        None => sent.status.to_string(),
-    };
-    let message = excerpt(&match &sent.payload {
-        Some(payload) => payload.as_text().unwrap_or(&payload.media_type).to_owned(),
-        None => {
-            format!("{} {}", sent.record.kind(), sent.record.content()["name"].as_str().unwrap_or_default())
-        }
-    });
-    [sent.header.id.to_string(), status, sent.header.to.to_string(), message]
-}
-
-fn excerpt(text: &str) -> String {
-    let start: String = text.trim().lines().next().unwrap_or_default().chars().take(EXCERPT_CHARS).collect();
-    if start.len() < text.trim().len() { start + "…" } else { start }
-}
-
-impl<'a> From<&'a aep_client::Sent> for SentView<'a> {
-    fn from(sent: &'a aep_client::Sent) -> Self {
-        Self {
-            id: &sent.header.id,
-            to: sent.header.to,
-            status: sent.status,
-            in_outbox: sent.in_outbox,
-            code: sent.code.as_deref(),
-            detail: sent.detail.as_deref(),
-            thread: sent.header.thread.as_ref().unwrap_or(&sent.header.id),
-            created_at: sent.header.created_at,
-            body: BodyView::of(sent.payload.as_ref(), &sent.record),
-            path: sent.path,
-            sealed: sent.sealed,
-            receipts: &sent.receipts,
-        }
     }
 }

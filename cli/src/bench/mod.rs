@@ -21,6 +21,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use self::agents::Shape;
+use crate::arguments::path;
 use crate::gateway::location;
 use crate::output;
 use crate::trial::{TrialGateway, in_scratch};
@@ -56,7 +57,7 @@ pub(crate) struct Bench {
     #[arg(long, value_name = "URL", conflicts_with = "other")]
     store: Option<String>,
     /// Where to put the Gateway's temporary folder. A RAM disk would make the fsync free
-    #[arg(long, value_name = "FOLDER", default_value_os_t = std::env::temp_dir())]
+    #[arg(long, value_name = "FOLDER", default_value_os_t = std::env::temp_dir(), value_parser = path())]
     scratch: PathBuf,
     /// Print the figures as JSON. The top-level ones are for batched sends
     #[arg(long)]

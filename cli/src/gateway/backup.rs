@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::{Common, Dir};
-use crate::arguments::read_text;
+use crate::arguments::{path, read_text};
 use crate::output::{self, count, say};
 
 #[derive(Args)]
@@ -19,30 +19,32 @@ pub(crate) struct Backup {
     #[command(flatten)]
     common: Common,
     /// The file to make. One that exists is never overwritten
+    #[arg(value_parser = path())]
     file: PathBuf,
     /// Ask for a passphrase, and encrypt the file with it
     #[arg(long)]
     encrypt: bool,
     /// Encrypt it with the passphrase on the first line of this file, or - for standard input
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     passphrase_file: Option<PathBuf>,
 }
 
 #[derive(Args)]
 pub(crate) struct Restore {
     /// The Gateway's folder
-    #[arg(long, env = "AEP_DIR", value_name = "FOLDER", required_unless_present = "check")]
+    #[arg(long, env = "AEP_DIR", value_name = "FOLDER", required_unless_present = "check", value_parser = path())]
     dir: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
     /// The file from `aep backup`
+    #[arg(value_parser = path())]
     file: PathBuf,
     /// Only check the file, and write nothing
     #[arg(long)]
     check: bool,
     /// Take its passphrase from the first line of this file, or - for standard input, in place of asking
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     passphrase_file: Option<PathBuf>,
 }
 

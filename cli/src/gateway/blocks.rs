@@ -6,7 +6,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::Common;
-use crate::arguments::read_text;
+use crate::arguments::{path, read_text};
 use crate::output::{self, count, say};
 
 const MAX_FILE_BYTES: usize = 4 << 20;
@@ -22,6 +22,7 @@ pub(crate) enum Blocks {
         #[command(flatten)]
         common: Common,
         /// The file, or - for standard input
+        #[arg(value_parser = path())]
         file: PathBuf,
     },
 }

@@ -8,7 +8,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::Dir;
-use crate::arguments::{trimmed, word};
+use crate::arguments::{path, trimmed, word};
 use crate::output::{self, say};
 
 #[derive(Args)]
@@ -33,10 +33,10 @@ pub(crate) struct Init {
     #[arg(long, value_name = "ADDRESS", requires = "acme")]
     acme_email: Option<String>,
     /// Serve HTTPS with the certificate chain in this PEM file
-    #[arg(long, value_name = "FILE", requires_all = ["tls_key", "url"], conflicts_with = "acme")]
+    #[arg(long, value_name = "FILE", requires_all = ["tls_key", "url"], conflicts_with = "acme", value_parser = path())]
     tls_certificate: Option<PathBuf>,
     /// The PEM file with its private key
-    #[arg(long, value_name = "FILE", requires = "tls_certificate")]
+    #[arg(long, value_name = "FILE", requires = "tls_certificate", value_parser = path())]
     tls_key: Option<PathBuf>,
     /// Where to listen for HTTPS [default: the port of --url, at 0.0.0.0]
     #[arg(long, value_name = "IP:PORT", value_parser = parse_listen_address)]
@@ -66,7 +66,7 @@ pub(crate) struct Init {
     #[arg(long, default_value = "embedded")]
     store: String,
     /// The file whose first line is that database's password [default: the variable PGPASSWORD]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     store_password_file: Option<PathBuf>,
     /// For trials: open registration, private addresses allowed, no rate limit
     #[arg(long)]

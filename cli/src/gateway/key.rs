@@ -10,7 +10,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::Common;
-use crate::arguments;
+use crate::arguments::{self, path};
 use crate::output::{self, say};
 
 #[derive(Subcommand)]
@@ -26,6 +26,7 @@ pub(crate) enum Key {
         #[command(flatten)]
         choices: Choices,
         /// The recovery key. The file then holds a new one
+        #[arg(value_parser = path())]
         recovery_file: PathBuf,
         /// Void what the old key signed from this time on, such as 2027-01-31T09:30:00Z [default: now]
         #[arg(long, value_name = "TIME", value_parser = arguments::time)]

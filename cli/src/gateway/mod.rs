@@ -42,10 +42,12 @@ pub(crate) use status::{Console, Status};
 pub(crate) use store::{Store, location};
 pub(crate) use trace::Trace;
 
+use crate::arguments::path;
+
 #[derive(Args)]
 pub(crate) struct Dir {
     /// The Gateway's folder
-    #[arg(long, env = "AEP_DIR", value_name = "FOLDER")]
+    #[arg(long, env = "AEP_DIR", value_name = "FOLDER", value_parser = path())]
     dir: PathBuf,
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Dir;
 use super::choose::{Consent, among, anyone, joined};
-use crate::arguments::{read_json, trimmed, word};
+use crate::arguments::{path, read_json, trimmed, word};
 use crate::output::{self, count, say};
 
 #[derive(Subcommand)]
@@ -21,7 +21,7 @@ pub(crate) enum Peer {
         #[arg(value_name = "URL|DOMAIN", value_parser = trimmed::<Locator>, required_unless_present = "card")]
         locator: Option<Locator>,
         /// The file from its operator's `aep card`, for one that has no public address
-        #[arg(long, value_name = "FILE", conflicts_with = "locator")]
+        #[arg(long, value_name = "FILE", conflicts_with = "locator", value_parser = path())]
         card: Option<PathBuf>,
         #[command(flatten)]
         scopes: Scopes,

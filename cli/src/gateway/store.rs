@@ -8,6 +8,7 @@ use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Common;
+use crate::arguments::path;
 use crate::output::{self, count, say};
 
 #[derive(Subcommand)]
@@ -32,7 +33,7 @@ pub(crate) struct Migrate {
     #[arg(long, value_name = "STORE")]
     to: String,
     /// The file whose first line is that database's password [default: the variable PGPASSWORD]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     store_password_file: Option<PathBuf>,
 }
 

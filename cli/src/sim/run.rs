@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::arguments::path;
 use crate::output::{self, count, say};
 
 const VIOLATIONS_TOLD: usize = 3;
@@ -29,7 +30,7 @@ pub(crate) struct Run {
     #[arg(long, value_name = "PATH=VALUE", value_parser = super::setting)]
     set: Vec<(String, String)>,
     /// Write an HTML report, CSV series and the trace into this folder, over any from an earlier run
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "FOLDER", value_parser = path())]
     out: Option<PathBuf>,
     /// Print the figures as JSON
     #[arg(long)]

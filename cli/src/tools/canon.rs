@@ -5,12 +5,13 @@ use aep_protocol::json;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use crate::arguments::read_json;
+use crate::arguments::{path, read_json};
 
 #[derive(Args)]
 #[command(after_help = "These are the bytes that are hashed and signed, so no newline follows them.")]
 pub(crate) struct Canon {
     /// A JSON file, or - for standard input
+    #[arg(value_parser = path())]
     file: PathBuf,
 }
 

@@ -7,6 +7,8 @@ use anyhow::{Context, Result};
 use clap::{Args, Command};
 use clap_complete::Shell;
 
+use crate::arguments::path;
+
 #[derive(Args)]
 #[command(after_help = "Example:\n  aep completions bash > ~/.local/share/bash-completion/completions/aep")]
 pub(crate) struct Completions {
@@ -19,7 +21,7 @@ pub(crate) struct Completions {
 #[command(after_help = "Example:\n  aep man | man -l -")]
 pub(crate) struct Man {
     /// Write a page for each command into this folder, in place of aep(1) to standard output
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "FOLDER", value_parser = path())]
     out: Option<PathBuf>,
 }
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::agent::explain;
-use crate::arguments::{read_evidence, read_json};
+use crate::arguments::{path, read_evidence, read_json};
 use crate::output::{self, count, say};
 
 const EXCERPT_CHARS: usize = 200;
@@ -23,9 +23,10 @@ const CAVEAT: &str = "Keys were judged by the Card versions at hand. A later ver
 )]
 pub(crate) struct Verify {
     /// The output of `aep export` or `aep deal export`, or an envelope, a record or a Gateway's answer; - for standard input
+    #[arg(value_parser = path())]
     file: PathBuf,
     /// Further Card versions and revocations: an export, or the answer of a Gateway's `resolve` or `describe`
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     cards: Vec<PathBuf>,
     /// Print the verdict as JSON
     #[arg(long)]

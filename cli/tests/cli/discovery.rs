@@ -111,7 +111,11 @@ fn contact_policy_and_a_handle_that_changes_hands_show_on_the_command_line() {
     desk.ok("handle remove --dir acme bob.acme.agent");
     assert!(desk.ok("handle list --dir acme").contains("held back until"));
     desk.ok(&format!("handle grant --dir acme @bob.acme.agent {mallory}"));
-    desk.refuses("send --home alice @bob.acme.agent secret", &format!("is now {mallory}"));
+    for _ in 0..2 {
+        desk.refuses("send --home alice @bob.acme.agent secret", &format!("now names {mallory}"));
+    }
+    desk.refuses(&format!("contact confirm --home alice @bob.acme.agent {alice}"), &mallory);
+    desk.ok(&format!("contact confirm --home alice @bob.acme.agent {mallory}"));
     desk.ok("send --home alice @bob.acme.agent public");
     assert_eq!(desk.inbox("mallory", ""), ["public"]);
 }

@@ -158,7 +158,7 @@ fn near_its_quota_a_gateway_refuses_mail_serves_what_it_has_and_recovers_as_that
     eventually(|| send() == Some(Code::Unavailable));
     assert!(block_on(bob.anew().acknowledge()).is_some());
     // Stopped between the sweep and the compaction, it must not forget that one is due.
-    eventually(|| block_on(bob.anew().mailbox()).is_empty());
+    eventually(|| block_on(bob.anew().mailbox()).iter().all(|envelope| envelope.header().from != bob.id()));
     north.stop(Signal::KILL);
     north.serve();
     eventually(|| north.status()["disk"]["counted_bytes"].as_u64() < Some(1 << 20));

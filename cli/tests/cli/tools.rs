@@ -77,7 +77,7 @@ fn an_export_does_not_hide_a_revocation_that_its_agent_has_seen() {
     let id = desk.json(&format!("send --home alice {bob} pay"))["id"].as_str().unwrap().to_owned();
     assert_eq!(desk.inbox("bob", ""), ["pay"]);
     desk.refuses("agent recover --home alice --stolen-at 2999-01-01T00:00:00Z", "in the future");
-    desk.refuses("agent recover --home alice --recovery-key bob/recovery.key", "another agent's");
+    desk.refuses("agent recover --home alice --recovery-key bob.recovery.key", "another agent's");
     desk.ok("agent recover --home alice --stolen-at 2020-01-01T00:00:00Z");
 
     desk.write("summary.json", desk.ok(&format!("agent show --home bob {alice} --json")));

@@ -10,8 +10,8 @@ use aep_store::Transaction;
 
 use super::{CARD_LIFETIME, Enrolment, Keyring, Me, device, find_home};
 use crate::hooks::Hooks;
-use crate::tables::{self, EXPECTED, IDENTITY, Identity};
-use crate::{Agent, Binding, Error};
+use crate::tables::{EXPECTED, IDENTITY, Identity};
+use crate::{Agent, Binding, Error, migration};
 
 const PREFIX: &str = "handover1-";
 
@@ -64,7 +64,7 @@ impl FromStr for HandoverCode {
 impl Agent {
     /// Makes the key with which [`adopt`](Self::adopt) takes `actor` into an empty store, or finds it again.
     pub async fn expect(ports: &Ports, actor: ActorId) -> Result<HandoverCode, Error> {
-        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
+        migration::run(&*ports.store).await?;
         let mut txn = Transaction::new(&*ports.store);
         loop {
             if let occupant @ Some(_) = txn.get(&IDENTITY, &()).await? {
@@ -114,7 +114,7 @@ impl Agent {
         }
         // The first choice of a home may have refused, and its version has been seen.
         if agent.me().await?.home != home {
-            agent.add_version(|draft, _, _| draft.set("home", &home)).await?;
+            agent.add_version_by(&home.url, |draft, _, _| draft.set("home", &home)).await?;
         }
         agent.publish_change().await?;
         agent.drain_former_homes().await?;

@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use aep_protocol::api::{Freshness, Resolved};
-use aep_protocol::{ActorId, Card, Contact, Draft, Endpoint, Revocations, SecretKey, Timestamp};
+use aep_protocol::{ActorId, Card, Contact, Draft, Endpoint, GatewayUrl, Revocations, SecretKey, Timestamp};
 use aep_store::Transaction;
+use futures::future::join;
 
-use super::{CARD_LIFETIME, Enrolment, Me, Profile, device, find_home};
-use crate::tables::{self, IDENTITY, Identity};
+use super::clock::check_clock;
+use super::{CARD_LIFETIME, Enrolment, Me, Profile, device, find_home, growth};
+use crate::names::HANDLES_MEMBER;
+use crate::tables::{FETCHED, Fetched, IDENTITY, Identity};
 use crate::{Agent, Error};
 
 /// A home that is gone must not stop a move away from it.
@@ -77,8 +80,10 @@ impl Agent {
     /// later calls go on trying. If the new one refuses, the agent stays where it was.
     pub async fn move_to(&self, enrolment: &Enrolment) -> Result<(), Error> {
         let (old, new) = (self.me().await?, find_home(&self.ports, &enrolment.gateway).await?);
-        self.add_version(|draft, identity, now| {
+        // By the new home's clock, since the old one's word must not stop a move away from it.
+        self.add_version_by(&new.url, |draft, identity, now| {
             identity.invite.clone_from(&enrolment.invite);
+            let draft = if old.home.gateway == new.gateway { draft } else { draft.remove(HANDLES_MEMBER) };
             self.apply(&enrolment.profile, draft, identity, now).set("home", &new)
         })
         .await?;
@@ -102,16 +107,30 @@ impl Agent {
         &self,
         edit: impl Fn(Draft, &mut Identity, Timestamp) -> Draft,
     ) -> Result<(), Error> {
-        let published = self.published(&*self.me().await?).await;
+        self.add_version_by(&self.me().await?.home.url, edit).await
+    }
+
+    /// As [`add_version`](Self::add_version), if the clock agrees with that of the Gateway at `clock`.
+    pub(super) async fn add_version_by(
+        &self,
+        clock: &GatewayUrl,
+        edit: impl Fn(Draft, &mut Identity, Timestamp) -> Draft,
+    ) -> Result<(), Error> {
+        let me = self.me().await?;
+        let (published, gateway_now) = join(self.published(&me), check_clock(&self.ports, clock)).await;
+        let gateway_now = gateway_now?;
+        if gateway_now.is_some() && self.is_dated_ahead(&me) {
+            Box::pin(self.redate()).await?;
+        }
         let (revocations, cards) =
             published.map(|it| (it.offered_revocations(), it.cards)).unwrap_or_default();
-        self.add_version_after(&cards, &revocations, edit).await
+        self.add_version_after((&cards, &revocations), gateway_now, edit).await
     }
 
     pub(super) async fn add_version_after(
         &self,
-        published: &[Card],
-        revocations: &Revocations,
+        (published, revocations): (&[Card], &Revocations),
+        gateway_now: Option<Timestamp>,
         edit: impl Fn(Draft, &mut Identity, Timestamp) -> Draft,
     ) -> Result<(), Error> {
         let mut txn = Transaction::new(self.store());
@@ -130,20 +149,23 @@ impl Agent {
             if parent.key() != ours.key() {
                 return Err(Error::Superseded);
             }
-            tables::exclude_new_messages(&mut txn).await?;
-            let now = self.now().max(parent.key_since()).next();
+            let now = self.date_after(&mut txn, parent, gateway_now).await?;
             let mut draft = edit(Draft::after(parent).described_as(&ours), &mut identity, now)
                 .expires_at(now + CARD_LIFETIME);
             if device.is_some() && identity.key.public() != ours.key() {
                 draft = device::replace(draft, ours.device_keys(), Some(&identity.key), now);
             }
             let card = identity.keyring.describe(draft).sign(&[&identity.key], now, &*self.ports.random)?;
+            growth::check(&history, parent, &card)?;
             // A Gateway would refuse it, and every later try with it.
             if history.has_revoked(&card.key(), now) {
                 return Err(Error::Revoked);
             }
             if let Some(home) = card.home().filter(|home| home.gateway != old_home.gateway) {
                 self.leave(&mut txn, &old_home, true, home)?;
+                if txn.get_encoded(&FETCHED, &home.gateway).await?.is_none() {
+                    txn.put(&FETCHED, &home.gateway, &Fetched { cursor: 0, is_exact: true })?;
+                }
             }
             identity.chain = history.merge(&[card], now)?.to_stored();
             identity.published = false;
@@ -155,7 +177,7 @@ impl Agent {
     }
 
     /// No refusal and no nonsense of the home's may stop a change, which could be the move away from it.
-    pub(super) async fn published(&self, me: &Me) -> Option<Resolved> {
+    pub(crate) async fn published(&self, me: &Me) -> Option<Resolved> {
         self.chosen(&me.home.url).timeout(PATIENCE).resolve(self.id, Freshness::Local).await.ok()
     }
 

@@ -3,8 +3,8 @@ use aep_protocol::{ActorId, Genesis, SecretKey};
 use aep_store::Transaction;
 
 use super::{CARD_LIFETIME, Enrolment, Keyring, Me, device, find_home};
-use crate::tables::{self, IDENTITY, Identity};
-use crate::{Agent, Error};
+use crate::tables::{CHECKED_COPY, FETCHED, Fetched, IDENTITY, Identity};
+use crate::{Agent, Error, migration};
 
 impl Agent {
     /// Makes a new identity in an empty store, and registers it.
@@ -17,10 +17,11 @@ impl Agent {
         enrolment: &Enrolment,
         keep_recovery_key: impl FnOnce(ActorId, SecretKey) -> Result<(), Error>,
     ) -> Result<Self, Error> {
-        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
+        migration::run(&*ports.store).await?;
         let mut txn = Transaction::new(&*ports.store);
         refuse_if_occupied(&mut txn).await?;
         let (home, now) = (find_home(&ports, &enrolment.gateway).await?, ports.clock.now());
+        let gateway = home.gateway;
         let keyring = Keyring::new(enrolment.profile.encryption.unwrap_or_default(), now, &*ports.random);
         let [first, key, next, recovery] = std::array::from_fn(|_| SecretKey::generate(&*ports.random));
         let commitment = enrolment.recovery.unwrap_or_else(|| recovery.public().commitment());
@@ -45,6 +46,8 @@ impl Agent {
         loop {
             refuse_if_occupied(&mut txn).await?;
             txn.put(&IDENTITY, &(), &identity)?;
+            txn.put(&FETCHED, &gateway, &Fetched { cursor: 0, is_exact: true })?;
+            ports.store.copy_id().iter().try_for_each(|copy| txn.put(&CHECKED_COPY, &(), copy))?;
             if txn.commit().await? {
                 break;
             }

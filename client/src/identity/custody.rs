@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::{CARD_LIFETIME, Enrolment, Keyring};
 use crate::hooks::Hooks;
-use crate::tables::{self, IDENTITY, Identity};
-use crate::{Agent, Error};
+use crate::tables::{IDENTITY, Identity};
+use crate::{Agent, Error, migration};
 
 impl Hooks<'_> {
     /// As [`Agent::create`], for a room. Its recovery key is destroyed, since it would outlast any hand-over.
@@ -38,7 +38,7 @@ impl Hooks<'_> {
 
     /// Makes a room's rotation with `key`, into an empty store. The next call publishes it.
     pub async fn take_over(ports: Ports, history: &History, key: SecretKey) -> Result<Agent, Error> {
-        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
+        migration::run(&*ports.store).await?;
         let mut txn = Transaction::new(&*ports.store);
         while txn.get(&IDENTITY, &()).await?.is_none() {
             let (parent, next) = (history.head()?, SecretKey::generate(&*ports.random));

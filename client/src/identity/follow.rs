@@ -43,8 +43,8 @@ impl Agent {
         let mut others =
             BTreeMap::from_iter(row.pinned.into_iter().chain(row.publishers).map(|it| (it.gateway, it)));
         // An agent that is older than its home's peers has no witnesses yet, but may have written to someone.
-        for (_, contact) in CONTACTS.scan(self.store(), Rows::first(CONTACTS_READ)).await? {
-            let home = self.chain(contact.chain).await?.home().cloned();
+        for (actor, contact) in CONTACTS.scan(self.store(), Rows::first(CONTACTS_READ)).await? {
+            let home = self.chain(actor, contact.chain).await?.and_then(|history| history.home().cloned());
             others.extend(home.filter(|_| others.len() < MAX_ASKED).map(|home| (home.gateway, home)));
         }
         others.remove(&me.home.gateway);
@@ -65,7 +65,7 @@ impl Agent {
     }
 
     fn may_look_for_home(&self) -> bool {
-        let mut last = self.looked_for_home.lock();
+        let mut last = self.shared.looked_for_home.lock();
         let is_rested = last.is_none_or(|at| at.elapsed() >= REST);
         if is_rested {
             *last = Some(Instant::now());
@@ -99,9 +99,12 @@ impl Agent {
         // Another process may have been first.
         if self.me().await?.home == me.home {
             tracing::warn!("the home has a new URL, {url}, which the agent uses from now on");
+            let gateway_now = super::clock::check_clock(&self.ports, &url).await?;
             let (home, published) = (Home { gateway, url }, published.map(|it| it.cards).unwrap_or_default());
-            self.add_version_after(&published, &Default::default(), |draft, _, _| draft.set("home", &home))
-                .await?;
+            self.add_version_after((&published, &Default::default()), gateway_now, |draft, _, _| {
+                draft.set("home", &home)
+            })
+            .await?;
         }
         match self.publish_change().await {
             Ok(()) | Err(Error::Unpublished(_)) => Ok(true),

@@ -75,6 +75,15 @@ impl Keyring {
         self.retired.iter_mut().for_each(|(_, destroy_at)| _ = destroy_at.get_or_insert(now + KEEP_RETIRED));
     }
 
+    /// Undoes the date that a fast clock gave the current keys.
+    pub(super) fn redate(&mut self, now: Timestamp) {
+        self.since = self.since.min(now);
+    }
+
+    pub(super) fn has_keys_to_destroy(&self, now: Timestamp) -> bool {
+        self.retired.iter().any(|key| is_over(key, now))
+    }
+
     pub(super) fn is_due(&self, now: Timestamp) -> bool {
         !self.current.is_empty() && now >= self.since + ROTATE_AFTER
     }
@@ -82,6 +91,10 @@ impl Keyring {
     fn keys(&self) -> impl Iterator<Item = &DecryptionKey> {
         self.current.iter().chain(self.retired.iter().map(|(key, _)| key))
     }
+}
+
+fn is_over((_, destroy_at): &(DecryptionKey, Option<Timestamp>), now: Timestamp) -> bool {
+    destroy_at.is_some_and(|time| now >= time)
 }
 
 impl Me {
@@ -104,21 +117,14 @@ impl Agent {
         self.publish_change().await
     }
 
-    /// It answers whether any key's time was up.
-    pub(super) async fn destroy_old_keys(&self, me: &Me) -> Result<bool, Error> {
-        let now = self.now();
-        let is_over =
-            |(_, destroy_at): &(DecryptionKey, Option<Timestamp>)| destroy_at.is_some_and(|time| now >= time);
-        if !me.stored.keyring.retired.iter().any(is_over) {
-            return Ok(false);
-        }
+    pub(super) async fn destroy_old_keys(&self) -> Result<(), Error> {
         let mut txn = Transaction::new(self.store());
         loop {
             let mut identity = txn.get(&IDENTITY, &()).await?.ok_or(Error::NoAgent)?;
-            identity.keyring.retired.retain(|key| !is_over(key));
+            identity.keyring.retired.retain(|key| !is_over(key, self.now()));
             txn.put(&IDENTITY, &(), &identity)?;
             if txn.commit().await? {
-                return Ok(true);
+                return Ok(());
             }
         }
     }

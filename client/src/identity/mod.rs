@@ -2,10 +2,12 @@
 
 mod adopt;
 mod change;
+mod clock;
 mod create;
 mod custody;
 mod device;
 mod follow;
+mod growth;
 mod keyring;
 mod publish;
 mod recover;
@@ -19,6 +21,7 @@ use aep_protocol::{
     Card, Contact, Digest, Draft, GatewayUrl, History, Home, Kind, SecretKey, Signer, Timestamp, Visibility,
 };
 use aep_store::Transaction;
+use futures::future::join;
 pub use keyring::Encryption;
 pub(crate) use keyring::Keyring;
 pub use recover::Recovery;
@@ -158,7 +161,7 @@ impl Agent {
 
     fn parsed(&self, row: Option<Bytes>) -> Result<Arc<Me>, Error> {
         let row = row.ok_or(Error::NoAgent)?;
-        let mut last = self.last_me.lock();
+        let mut last = self.shared.last_me.lock();
         if let Some((_, me)) = last.as_ref().filter(|(parsed, _)| *parsed == row) {
             return Ok(me.clone());
         }
@@ -180,8 +183,11 @@ impl Agent {
     }
 }
 
-/// The Gateway at `url`, once its Card has shown that the URL is its own.
+/// The Gateway at `url`, once its Card has shown that the URL is its own, and its clock agrees with this one.
 async fn find_home(ports: &Ports, url: &GatewayUrl) -> Result<Home, Error> {
     let binding = crate::Binding::new(ports.http.clone(), url.clone(), aep_ports::Reach::Any);
-    Ok(Home { gateway: binding.identify(ports.clock.now()).await?.actor(), url: url.clone() })
+    // The clock first, since under a slow one the Gateway's own Card is invalid.
+    let (clock, found) = join(clock::check_clock(ports, url), binding.identify(ports.clock.now())).await;
+    clock?;
+    Ok(Home { gateway: found?.actor(), url: url.clone() })
 }

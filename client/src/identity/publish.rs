@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use aep_protocol::api::{Register, Registered};
+use aep_protocol::api::Registered;
 use aep_protocol::{Code, Draft, Problem, State};
 use aep_store::Transaction;
 
-use super::{CARD_LIFETIME, Me};
+use super::{CARD_LIFETIME, Me, growth};
 use crate::tables::{IDENTITY, Identity};
 use crate::{Agent, Error};
 
@@ -16,6 +16,7 @@ const RENEW_BEFORE_EXPIRY: Duration = Duration::from_hours(60 * 24);
 impl Agent {
     /// Gives the Card another 90 days. Sending and receiving do so by themselves once 30 have passed.
     pub async fn renew(&self) -> Result<(), Error> {
+        self.check_home_clock().await?;
         let mut txn = Transaction::new(self.store());
         loop {
             let me = Me::parse(txn.get(&IDENTITY, &()).await?)?;
@@ -48,22 +49,50 @@ impl Agent {
 
     /// The identity, renewed and with new encryption keys if that was due, once the home has it.
     pub(crate) async fn current(&self) -> Result<Arc<Me>, Error> {
+        self.check_new_copy().await?;
         let mut me = self.me().await?;
-        if self.destroy_old_keys(&me).await? {
+        if self.is_dated_ahead(&me)
+            || me.stored.keyring.has_keys_to_destroy(self.now())
+            || self.needs_new_keys(&me)
+            || self.needs_renewal(&me)
+        {
+            // Each of these goes by the date, and cannot be undone.
+            match Box::pin(self.check_home_clock()).await {
+                Ok(Some(_)) => Box::pin(self.do_what_is_due()).await?,
+                Ok(None) => {}
+                Err(wrong) => self.warn(&wrong.to_string()),
+            }
             me = self.me().await?;
-        }
-        if me.stored.keyring.is_due(self.now()) {
-            Box::pin(self.rotate_encryption_keys()).await?;
-            return self.me().await;
-        }
-        if me.head.record().expires_at().is_some_and(|expiry| expiry < self.now() + RENEW_BEFORE_EXPIRY) {
-            Box::pin(self.renew()).await?;
-            return self.me().await;
         }
         if !me.stored.published {
             Box::pin(self.publish(&me)).await?;
         }
         Ok(me)
+    }
+
+    async fn do_what_is_due(&self) -> Result<(), Error> {
+        if self.is_dated_ahead(&*self.me().await?) {
+            self.redate().await?;
+        }
+        let me = self.me().await?;
+        if me.stored.keyring.has_keys_to_destroy(self.now()) {
+            self.destroy_old_keys().await?;
+        }
+        if self.needs_new_keys(&me) {
+            self.rotate_encryption_keys().await
+        } else if self.needs_renewal(&me) {
+            self.renew().await
+        } else {
+            Ok(())
+        }
+    }
+
+    fn needs_new_keys(&self, me: &Me) -> bool {
+        me.stored.keyring.is_due(self.now()) && growth::has_room_for_keys(&me.history)
+    }
+
+    fn needs_renewal(&self, me: &Me) -> bool {
+        me.head.record().expires_at().is_some_and(|expiry| expiry < self.now() + RENEW_BEFORE_EXPIRY)
     }
 
     pub(crate) async fn publish_change(&self) -> Result<(), Error> {
@@ -73,12 +102,11 @@ impl Agent {
         }
     }
 
-    /// Sends the whole chain, so that it also restores a home that has lost some of it.
+    /// It also restores a home that has lost some of the chain.
     pub(crate) async fn publish(&self, me: &Me) -> Result<(), Error> {
-        let mut request = Register::of(&me.history);
-        request.invite.clone_from(&me.stored.invite);
         let published = async {
-            check_hosted(&self.chosen(&me.home.url).register(&request).await?)?;
+            let home = self.chosen(&me.home.url);
+            check_hosted(&home.register_history(&me.history, me.stored.invite.clone()).await?)?;
             self.restore_rules(me, me.head.contact()).await
         };
         let published = published.await;

@@ -5,9 +5,10 @@ use aep_protocol::api::Freshness;
 use aep_protocol::{ActorId, Card, Code, Draft, History, PublicKey, SecretKey, State, Timestamp};
 use aep_store::Transaction;
 
+use super::clock::{check_clock, split_by_date};
 use super::{CARD_LIFETIME, Encryption, Enrolment, Me, find_home};
-use crate::tables::{self, IDENTITY, Identity};
-use crate::{Agent, Error};
+use crate::tables::{IDENTITY, Identity};
+use crate::{Agent, Error, migration};
 
 /// The choices in a recovery.
 #[derive(Clone, Debug, Default)]
@@ -36,7 +37,7 @@ impl Agent {
         next_recovery_key: PublicKey,
         options: &Recovery,
     ) -> Result<Self, Error> {
-        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
+        migration::run(&*ports.store).await?;
         let agent = Self::new(actor, ports);
         let mut txn = Transaction::new(agent.store());
         loop {
@@ -47,7 +48,10 @@ impl Agent {
                         "this recovery key is another agent's than the one that lives here; check which file you gave",
                     ));
                 }
-                Some((me, _)) if me.head.recovery() == Some(next_recovery_key.commitment()) => {
+                Some((me, _))
+                    if me.head.recovery() == Some(next_recovery_key.commitment())
+                        && !agent.is_dated_ahead(me) =>
+                {
                     // This very recovery is stored already, and only its publication can be missing.
                     let invite = options
                         .home
@@ -84,22 +88,26 @@ impl Agent {
                 ));
             }
         };
+        let gateway_now = check_clock(&self.ports, &home.url).await?;
         // Without an answer there is no telling whether this key has been used, so any failure stops here.
         let (revocations, mut cards) = match self.chosen(&home.url).resolve(self.id, Freshness::Fresh).await {
             Err(cause) if cause.code() == Some(Code::NotFound) && me.is_some() => Default::default(),
             answer => answer.map(|resolved| (resolved.offered_revocations(), resolved.cards))?,
         };
-        cards.extend(me.iter().flat_map(|me| me.history.cards()).cloned());
+        // No Gateway takes what a fast clock has dated ahead, so the recovery goes on from before that.
+        let (own, ahead) = me.as_ref().map(|me| split_by_date(&me.history, self.now())).unwrap_or_default();
+        cards.extend_from_slice(own);
         let known = History::new(&cards, self.now())?;
-        let parent = parent_for(&known, me.as_ref(), recovery_key.public())?;
+        let parent = parent_for(&known, own.last().filter(|_| ahead.is_empty()), recovery_key.public())?;
 
-        tables::exclude_new_messages(txn).await?;
         let random = &*self.ports.random;
-        let (key, next, now) = (
-            SecretKey::generate(random),
-            SecretKey::generate(random),
-            self.now().max(parent.key_since()).next(),
-        );
+        let now = self.date_after(txn, &parent, gateway_now).await?;
+        // Two recoveries that differ in their keys would end the agent, if the first were ever published.
+        let is_redone = ahead.last().is_some_and(|head| head.recovered_by() == Some(recovery_key.public()));
+        let [key, next] = match me.as_ref().filter(|_| is_redone) {
+            Some(me) => [me.stored.key.clone(), me.stored.next.clone()],
+            None => std::array::from_fn(|_| SecretKey::generate(random)),
+        };
         // A thief could have added any of these, and each would outlive the stolen key.
         let draft = ["device_keys", "endpoints"].into_iter().fold(Draft::after(&parent), Draft::remove);
         let draft = if options.drops_owner { draft.remove("owner") } else { draft };
@@ -136,7 +144,7 @@ impl Agent {
 }
 
 /// The agent's own head if the key opens it, and otherwise the last version before any fork.
-fn parent_for(known: &History, me: Option<&Me>, recovery_key: PublicKey) -> Result<Card, Error> {
+fn parent_for(known: &History, own_head: Option<&Card>, recovery_key: PublicKey) -> Result<Card, Error> {
     if known.state() == State::Ended {
         known.head()?;
     }
@@ -145,7 +153,7 @@ fn parent_for(known: &History, me: Option<&Me>, recovery_key: PublicKey) -> Resu
             "this recovery key has been used, and using it again would end the agent; use the one made then",
         ));
     }
-    let own = me.map(|me| &me.head).filter(|head| head.recovery() == Some(recovery_key.commitment()));
+    let own = own_head.filter(|head| head.recovery() == Some(recovery_key.commitment()));
     let parent = own.or(known.parent_of_recovery(recovery_key));
     parent.cloned().ok_or(Error::CannotRecover("the agent's Card does not commit to this recovery key"))
 }

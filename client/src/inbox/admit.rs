@@ -7,7 +7,7 @@ use aep_protocol::{
 use aep_store::Transaction;
 
 use super::judge::Verdict;
-use super::{Path, shelf};
+use super::{Path, storing};
 use crate::identity::Me;
 use crate::{Agent, Error};
 
@@ -50,7 +50,7 @@ impl Agent {
             let mut fates = Vec::new();
             for (envelope, verdict) in envelopes.iter().zip(&verdicts) {
                 fates.push(
-                    refusal(place(&mut txn, envelope, verdict, charge, now).await)?
+                    refusal(self.place(&mut txn, envelope, verdict, charge, now).await)?
                         .unwrap_or_else(Fate::Refused),
                 );
             }
@@ -113,37 +113,41 @@ impl Agent {
             receipts: receipts.map(|receipt| receipt.sign(&signer)).collect::<Result<_, _>>()?,
         })
     }
-}
 
-/// Every refusal comes before the first write.
-async fn place(
-    txn: &mut Transaction<'_>,
-    envelope: &Envelope,
-    verdict: &Result<Verdict, Problem>,
-    charge: &Charge<'_>,
-    now: Timestamp,
-) -> Result<Fate, Error> {
-    let seen = shelf::seen(txn, envelope, now).await?;
-    if let Some(seen) = seen.as_ref().filter(|seen| seen.digest == envelope.digest()) {
-        return Ok(Fate::Stored { appended_at: seen.appended_at, duplicate: true });
-    }
-    let verdict = verdict.as_ref().map_err(Clone::clone)?;
-    // Only now, so that nobody uses up another's allowance with copies of its mail.
-    charge()?;
-    match verdict {
-        _ if seen.is_some() => {
-            let detail =
-                format!("another envelope with the id {} came first; use a new id", envelope.header().id);
-            return Err(Problem::new(Code::IdConflict, detail).into());
+    /// Every refusal comes before the first write.
+    async fn place(
+        &self,
+        txn: &mut Transaction<'_>,
+        envelope: &Envelope,
+        verdict: &Result<Verdict, Problem>,
+        charge: &Charge<'_>,
+        now: Timestamp,
+    ) -> Result<Fate, Error> {
+        let seen = storing::seen(txn, envelope, now).await?;
+        if let Some(seen) = seen.as_ref().filter(|seen| seen.digest == envelope.digest()) {
+            return Ok(Fate::Stored { appended_at: seen.appended_at, duplicate: true });
         }
-        Verdict::Message(lane, received) => {
-            shelf::check_room(txn, *lane, received).await?;
-            shelf::put(txn, envelope, *lane, received).await?;
+        let verdict = verdict.as_ref().map_err(Clone::clone)?;
+        // Only now, so that nobody uses up another's allowance with copies of its mail.
+        charge()?;
+        match verdict {
+            _ if seen.is_some() => {
+                let detail =
+                    format!("another envelope with the id {} came first; use a new id", envelope.header().id);
+                return Err(Problem::new(Code::IdConflict, detail).into());
+            }
+            Verdict::Message(lane, received) => {
+                if !self.has_room(txn, envelope, *lane).await? {
+                    let detail = "this endpoint has too much unread mail; use the mailbox";
+                    return Err(Problem::new(Code::MailboxFull, detail).into());
+                }
+                storing::put(txn, envelope, *lane, received).await?;
+            }
+            Verdict::Receipt(believed) => believed.apply(txn, now).await?,
+            _ => return Ok(Fate::Unopened),
         }
-        Verdict::Receipt(believed) => believed.apply(txn).await?,
-        _ => return Ok(Fate::Unopened),
+        Ok(Fate::Stored { appended_at: now, duplicate: false })
     }
-    Ok(Fate::Stored { appended_at: now, duplicate: false })
 }
 
 /// Tells the sender's fault, which it may hear, from this agent's own.

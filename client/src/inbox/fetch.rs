@@ -1,14 +1,16 @@
 //! Emptying a mailbox into the store.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use aep_protocol::api::{MAX_SYNC_LIMIT, MAX_WAIT_MS, Page};
-use aep_protocol::{ActorId, Card, Code, Timestamp};
+use aep_protocol::api::{Entry, MAX_SYNC_LIMIT, MAX_WAIT_MS, Page};
+use aep_protocol::{ActorId, Card, Code, Timestamp, json::MAX_INTEGER};
 use aep_store::Rows;
 use serde_json::{Value, json};
 
+use super::copies::{FETCHED_ELSEWHERE, OTHER_COPY};
 use crate::identity::Me;
-use crate::tables::OUTBOX;
+use crate::tables::{FETCHED, OUTBOX};
 use crate::{Agent, Binding, CallError, Error, Path};
 
 /// One call fetches no more, so that it ends even while mail keeps coming.
@@ -16,25 +18,55 @@ const MAX_PAGES: usize = 100;
 /// While mail waits in the outbox, a wait for incoming mail is cut this short, to retry it.
 const OUTBOX_RETRY: Duration = Duration::from_secs(2);
 
+/// How a fetch ended.
+#[derive(PartialEq)]
+pub(crate) enum Fetch {
+    Done,
+    /// Before the home had answered.
+    Interrupted,
+}
+
+/// How much of a mailbox was read.
+#[derive(PartialEq)]
+pub(super) enum Drained {
+    All,
+    Part,
+}
+
 impl Agent {
-    /// Stores new mail and applies new receipts, without marking any message as read.
+    /// Stores new mail and applies new receipts, without handing any message over.
     pub async fn fetch(&self) -> Result<(), Error> {
         self.fetch_waiting(Duration::ZERO).await
     }
 
     pub(crate) async fn fetch_waiting(&self, wait: Duration) -> Result<(), Error> {
+        self.fetch_until(wait, &std::future::pending).await.map(drop)
+    }
+
+    /// Waits at most `wait` for the first entry. `interrupt` can end that wait, and nothing that comes after it.
+    pub(crate) async fn fetch_until<F: Future<Output = ()>>(
+        &self,
+        wait: Duration,
+        interrupt: &(impl Fn() -> F + Sync),
+    ) -> Result<Fetch, Error> {
         let wait = wait.min(Duration::from_millis(MAX_WAIT_MS));
-        let fetched = self.wherever_home_is(|| self.fetch_from_homes(wait)).await;
+        let fetched = self.wherever_home_is(|| self.fetch_from_homes(wait, interrupt())).await;
         if fetched.is_err() {
             self.take_shortcuts(true).await?;
         }
-        fetched?;
+        if fetched? == Fetch::Interrupted {
+            return Ok(Fetch::Interrupted);
+        }
         // After the receipts, so that what they answer is not sent again, and what they bounce is.
-        self.flush().await
+        self.flush().await.map(|()| Fetch::Done)
     }
 
-    async fn fetch_from_homes(&self, mut wait: Duration) -> Result<(), Error> {
-        let me = self.current().await?;
+    async fn fetch_from_homes(
+        &self,
+        mut wait: Duration,
+        interrupt: impl Future<Output = ()>,
+    ) -> Result<Fetch, Error> {
+        let mut me = self.current().await?;
         self.tell_witnesses(&me).await?;
         self.drain_former_homes().await?;
         self.judge_held().await?;
@@ -42,7 +74,16 @@ impl Agent {
             wait = wait.min(OUTBOX_RETRY);
         }
         let home = self.chosen(&me.home.url);
-        match self.drain(&me, &home, me.home.gateway, wait).await {
+        let first = tokio::select! {
+            biased;
+            page = self.sync(&me, (&home, me.home.gateway), None, wait) => page,
+            () = interrupt => return Ok(Fetch::Interrupted),
+        };
+        let drained = match first {
+            Ok(page) => self.drain_from(&me, (&home, me.home.gateway), page).await,
+            Err(cause) => Err(cause.into()),
+        };
+        let drained = match drained {
             // Either the home has lost the registration or some of the Card, or another process has just changed it.
             Err(Error::Gateway(cause))
                 if matches!(
@@ -50,9 +91,9 @@ impl Agent {
                     Some(Code::UnknownSender | Code::KeyNotValid | Code::NotPermitted)
                 ) =>
             {
-                let me = self.me().await?;
+                me = self.me().await?;
                 self.publish(&me).await?;
-                match self.drain(&me, &self.chosen(&me.home.url), me.home.gateway, Duration::ZERO).await {
+                match self.drain(&me, &self.chosen(&me.home.url), me.home.gateway).await {
                     Err(Error::Gateway(cause)) if cause.code() == Some(Code::KeyNotValid) => {
                         return Err(self.explain_invalid_key(&me).await);
                     }
@@ -61,47 +102,141 @@ impl Agent {
             }
             outcome => outcome?,
         };
-        Ok(())
+        // What follows goes by the clock, and by there being no receipt left to read.
+        if drained == Drained::All && !self.has_wrong_clock() {
+            self.shared.is_caught_up.store(true, Ordering::Relaxed);
+            Box::pin(self.do_upkeep()).await?;
+        }
+        Ok(Fetch::Done)
     }
 
-    /// Reads a mailbox, and answers whether it got to the end. Each page is durable here before it is
-    /// acknowledged there.
-    pub(super) async fn drain(
+    /// Reads a mailbox. Each page is durable here before it is acknowledged there.
+    pub(super) async fn drain(&self, me: &Me, binding: &Binding, gateway: ActorId) -> Result<Drained, Error> {
+        let first = self.sync(me, (binding, gateway), None, Duration::ZERO).await?;
+        self.drain_from(me, (binding, gateway), first).await
+    }
+
+    async fn drain_from(
         &self,
         me: &Me,
-        binding: &Binding,
-        gateway: ActorId,
-        mut wait: Duration,
-    ) -> Result<bool, Error> {
+        mailbox: (&Binding, ActorId),
+        mut page: Page,
+    ) -> Result<Drained, Error> {
+        let (binding, gateway) = mailbox;
+        if gateway == me.home.gateway {
+            self.heed_home(me, &page).await?;
+        }
         for _ in 0..MAX_PAGES {
-            let params =
-                json!({"limit": MAX_SYNC_LIMIT, "wait_ms": std::mem::take(&mut wait).as_millis() as u64});
-            let sync = |call: Value| async move { binding.sync(&call).await };
-            let Page { entries, more, head, url, .. } =
-                self.signed(me, (gateway, "sync", &params), sync).await?;
-            let is_earlier = |card: &Card| Some(card.name()) == head && card.name() != me.head.name();
-            if gateway == me.home.gateway && me.history.cards().iter().any(is_earlier) {
-                self.publish(me).await?;
+            if Box::pin(self.fetch_missing(me, mailbox, page.acked)).await? == Drained::Part {
+                break;
             }
-            if let Some(url) = url.filter(|_| gateway == me.home.gateway) {
-                Box::pin(self.follow_hint(me, &url)).await?;
-            }
-            let Some(last) = entries.last() else { return Ok(true) };
-            if gateway != me.home.gateway {
-                self.fetch_senders_cards(binding, &entries).await?;
-            }
-            self.judge_and_store(
-                entries.iter().map(|entry| (entry.appended_at, entry.envelope.get())).collect(),
-                Path::Mailbox,
-            )
-            .await?;
+            let Some(cursor) = self.store_page(me, mailbox, &page.entries).await? else {
+                return Ok(Drained::All);
+            };
             let ack = |call: Value| async move { binding.ack(&call).await };
-            self.signed(me, (gateway, "ack", &json!({"cursor": last.cursor})), ack).await?;
-            if !more {
-                return Ok(true);
+            self.signed(me, (gateway, "ack", &json!({"cursor": cursor})), ack).await?;
+            if !page.more {
+                return Ok(Drained::All);
+            }
+            page = self.sync(me, mailbox, None, Duration::ZERO).await?;
+        }
+        Ok(Drained::Part)
+    }
+
+    /// Fetches again what is acknowledged at the Gateway and not stored here, as after a restore.
+    async fn fetch_missing(
+        &self,
+        me: &Me,
+        mailbox: (&Binding, ActorId),
+        acked: u64,
+    ) -> Result<Drained, Error> {
+        let gateway = mailbox.1;
+        // A folder that was recovered or adopted starts where its predecessor stopped.
+        if let Some(fetched) = FETCHED.get(self.store(), &gateway).await? {
+            if fetched.is_exact && fetched.cursor >= acked {
+                return Ok(Drained::All);
+            }
+            if fetched.is_exact {
+                self.warn(FETCHED_ELSEWHERE);
+            }
+            let mut after = fetched.cursor;
+            let mut pages = 0..MAX_PAGES;
+            while after < acked {
+                if pages.next().is_none() {
+                    return Ok(Drained::Part);
+                }
+                let mut entries = self.sync(me, mailbox, Some(after), Duration::ZERO).await?.entries;
+                entries.retain(|entry| entry.cursor <= acked);
+                after = self.store_page(me, mailbox, &entries).await?.unwrap_or(acked);
             }
         }
-        Ok(false)
+        self.note_caught_up(gateway, acked).await.map(|()| Drained::All)
+    }
+
+    /// Returns the last cursor, if there is any entry.
+    async fn store_page(
+        &self,
+        me: &Me,
+        (binding, gateway): (&Binding, ActorId),
+        entries: &[Entry],
+    ) -> Result<Option<u64>, Error> {
+        let Some(last) = entries.last() else { return Ok(None) };
+        if gateway != me.home.gateway {
+            self.fetch_senders_cards(binding, entries).await?;
+        }
+        let envelopes = entries.iter().map(|entry| (entry.appended_at, entry.envelope.get()));
+        self.judge_and_store(envelopes.collect(), Path::Mailbox, Some((gateway, last.cursor))).await?;
+        Ok(Some(last.cursor))
+    }
+
+    /// Stores entries that the home has pushed.
+    pub(crate) async fn store_pushed(&self, entries: &[Entry]) -> Result<(), Error> {
+        let gateway = self.me().await?.home.gateway;
+        // A push does not say what was acknowledged before it. Until a fetch has, it must not hide a gap.
+        let last = entries.last().filter(|_| self.shared.is_caught_up.load(Ordering::Relaxed));
+        if last.is_none() {
+            self.note_inexact(gateway).await?;
+        }
+        let envelopes = entries.iter().map(|entry| (entry.appended_at, entry.envelope.get()));
+        self.judge_and_store(envelopes.collect(), Path::Push, last.map(|last| (gateway, last.cursor))).await
+    }
+
+    async fn sync(
+        &self,
+        me: &Me,
+        (binding, gateway): (&Binding, ActorId),
+        after: Option<u64>,
+        wait: Duration,
+    ) -> Result<Page, CallError> {
+        let mut params = json!({"limit": MAX_SYNC_LIMIT, "wait_ms": wait.as_millis() as u64});
+        if let Some(after) = after {
+            params["after"] = after.into();
+        }
+        if let Some(copy) = self.store().copy_id() {
+            params["copy"] = (copy % MAX_INTEGER).into();
+        }
+        self.signed(me, (gateway, "sync", &params), |call: Value| async move { binding.sync(&call).await })
+            .await
+    }
+
+    /// Acts on what the home says besides the mail.
+    async fn heed_home(&self, me: &Me, page: &Page) -> Result<(), Error> {
+        if page.other_copy {
+            self.warn(OTHER_COPY);
+        }
+        if let Some(head) = page.head.filter(|head| *head != me.head.name()) {
+            if me.history.cards().iter().map(Card::name).any(|name| name == head) {
+                self.publish(me).await?;
+            } else if *self.shared.foreign_head.lock() != Some(head)
+                && Box::pin(self.compare_with_published()).await?
+            {
+                *self.shared.foreign_head.lock() = Some(head);
+            }
+        }
+        if let Some(url) = &page.url {
+            Box::pin(self.follow_hint(me, url)).await?;
+        }
+        Ok(())
     }
 
     /// Makes a signed call, once more by the Gateway's clock if this agent's is too far off.
@@ -116,12 +251,16 @@ impl Agent {
             Err(CallError::Refused(problem))
                 if problem.code == Code::StaleRequest && problem.now.is_some() =>
             {
-                tracing::warn!(
-                    "this machine's clock is over 5 minutes from the Gateway's; set it, or sending will fail"
-                );
+                if let Err(wrong) = self.note_clock(self.now(), problem.now.unwrap_or_default()) {
+                    self.warn(&wrong.to_string());
+                }
                 send(call_at(problem.now.unwrap_or_default())).await
             }
-            outcome => outcome,
+            Ok(answer) => {
+                self.shared.has_wrong_clock.store(false, Ordering::Relaxed);
+                Ok(answer)
+            }
+            failure => failure,
         }
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use aep_protocol::api::{Entry, Freshness, Register};
+use aep_protocol::api::{Entry, Freshness};
 use aep_protocol::{Code, Envelope, Kind};
 use aep_store::{Rows, Transaction};
 use tokio::time::Instant;
 
+use super::fetch::Drained;
 use crate::tables::{FORMER_HOMES, FormerHome};
 use crate::{Agent, Binding, Error};
 
@@ -27,14 +28,17 @@ impl Agent {
     /// A former home that is away is no error: it is tried again by later calls.
     pub(crate) async fn drain_former_homes(&self) -> Result<(), Error> {
         let all = FORMER_HOMES.scan(self.store(), Rows::first(MAX_FORMER_HOMES)).await?;
-        let due = all.into_iter().filter(|(_, former)| former.retry_at <= self.now());
+        let due =
+            all.into_iter().filter(|(_, former)| !former.retry_at.is_pending(self.now(), LONGEST_ABSENCE));
         for (gateway, former) in due.take(MAX_VISITS) {
             let started = Instant::now();
             let rest = match self.take_leave(&former).await {
                 Ok(false) => Some(Duration::ZERO),
                 // It never held a mailbox for this agent.
                 Err(Error::Gateway(cause)) if cause.code() == Some(Code::NotPermitted) => None,
-                Ok(true) | Err(Error::Gateway(_)) if self.now() >= former.left_at + FORMER_HOME_PATIENCE => {
+                Ok(true) | Err(Error::Gateway(_))
+                    if self.now() >= former.left_at + FORMER_HOME_PATIENCE && !self.has_wrong_clock() =>
+                {
                     None
                 }
                 Ok(true) => Some(self.now().since(former.left_at).clamp(SHORTEST_ABSENCE, LONGEST_ABSENCE)),
@@ -73,8 +77,8 @@ impl Agent {
         } else {
             self.named(me, &former.home.url).await
         };
-        binding.clone().timeout(PATIENCE).register(&Register::of(&me.history)).await?;
-        self.drain(me, &binding, former.home.gateway, Duration::ZERO).await
+        binding.clone().timeout(PATIENCE).register_history(&me.history, None).await?;
+        Ok(self.drain(me, &binding, former.home.gateway).await? == Drained::All)
     }
 
     /// The new home may know none of these senders, and the old one keeps their Cards with their mail.

@@ -4,18 +4,14 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use aep_protocol::api::Freshness;
-use aep_protocol::{
-    ActorId, Code, Envelope, HOUR, History, Problem, Receipt, ReceiptStatus, Record, Timestamp, json, room,
-};
-use aep_store::{Rows, Transaction};
+use aep_protocol::{ActorId, Code, Envelope, History, Problem, Receipt, Record, Timestamp, json, room};
+use aep_store::Transaction;
 
-use super::{Lane, Path, room_mail, shelf};
+use super::{Lane, Path, copies, held, room_mail, storing};
 use crate::identity::Me;
-use crate::outbox::{self, Believed};
-use crate::tables::{HELD, Held, Received};
+use crate::outbox::Believed;
+use crate::tables::Received;
 use crate::{Agent, Error};
-
-const HELD_PER_CALL: usize = 1000;
 
 pub(super) enum Verdict {
     Message(Option<Lane>, Received),
@@ -33,10 +29,13 @@ type Senders = BTreeMap<ActorId, (Result<History, Problem>, bool)>;
 
 impl Agent {
     /// Judges envelopes, each with the time at which it was appended, and stores the outcome in one commit.
+    ///
+    /// With `fetched`, that commit also notes that this Gateway's mailbox is stored up to this cursor.
     pub(crate) async fn judge_and_store(
         &self,
         entries: Vec<(Timestamp, &str)>,
         path: Path,
+        fetched: Option<(ActorId, u64)>,
     ) -> Result<(), Error> {
         // Read only now, since the mail may be sealed to a key that another process has just made.
         let me = &self.me().await?;
@@ -67,19 +66,13 @@ impl Agent {
             for (appended_at, verdict, envelope) in &verdicts {
                 self.store_verdict(&mut txn, *appended_at, verdict, envelope).await?;
             }
+            if let Some((gateway, cursor)) = fetched {
+                copies::note_fetched(&mut txn, gateway, cursor).await?;
+            }
             if txn.commit().await? {
                 return Ok(());
             }
         }
-    }
-
-    /// Judges again the mail that was held.
-    pub(super) async fn judge_held(&self) -> Result<(), Error> {
-        let held = HELD.scan(self.store(), Rows::first(HELD_PER_CALL)).await?;
-        let due = held.iter().filter(|(_, held)| held.retry_at <= self.now());
-        let due: Vec<_> =
-            due.map(|((appended_at, _), held)| (*appended_at, held.envelope.as_str())).collect();
-        if due.is_empty() { Ok(()) } else { Box::pin(self.judge_and_store(due, Path::Mailbox)).await }
     }
 
     async fn judge(
@@ -107,7 +100,7 @@ impl Agent {
             Ok(sender) => sender,
             Err(problem)
                 if matches!(problem.code, Code::Frozen | Code::Unavailable)
-                    && self.now() < appended_at + Envelope::MAX_LIFETIME =>
+                    && (self.now() < appended_at + Envelope::MAX_LIFETIME || self.has_wrong_clock()) =>
             {
                 tracing::warn!("holding back the envelope {}: {problem}", header.id);
                 return Ok(Verdict::Hold);
@@ -211,25 +204,18 @@ impl Agent {
         verdict: &Verdict,
         envelope: &Envelope,
     ) -> Result<(), Error> {
-        let held_key = (appended_at, envelope.digest());
-        if txn.get(&HELD, &held_key).await?.is_some() {
-            txn.delete(&HELD, &held_key);
-        }
+        let was_held = held::remove(txn, (appended_at, envelope)).await?;
         match verdict {
             Verdict::RoomMail => room_mail::put(txn, envelope).await?,
             // Also a copy that would be rejected by now: the first has been taken.
-            _ if shelf::seen(txn, envelope, appended_at).await?.is_some() => {}
-            Verdict::Message(lane, received) => shelf::put(txn, envelope, *lane, received).await?,
-            Verdict::Receipt(believed) => believed.apply(txn).await?,
-            Verdict::Reject(code) => {
-                let me = self.me_in(txn).await?;
-                let answer = self.own_receipt(&me, envelope, ReceiptStatus::Rejected, Some(code))?;
-                outbox::put_in_outbox(txn, &answer).await?;
+            _ if storing::seen(txn, envelope, appended_at).await?.is_some() => {}
+            Verdict::Message(lane @ Some(_), _) if !self.has_room(txn, envelope, *lane).await? => {
+                self.refuse_in(txn, envelope, Code::MailboxFull.as_str()).await?;
             }
-            Verdict::Hold => {
-                let retry_at = self.now() + (self.now().since(appended_at) / 8).min(HOUR);
-                txn.put(&HELD, &held_key, &Held { envelope: envelope.as_str().to_owned(), retry_at })?;
-            }
+            Verdict::Message(lane, received) => storing::put(txn, envelope, *lane, received).await?,
+            Verdict::Receipt(believed) => believed.apply(txn, self.now()).await?,
+            Verdict::Reject(code) => self.refuse_in(txn, envelope, code).await?,
+            Verdict::Hold => self.hold(txn, (appended_at, envelope), was_held).await?,
             Verdict::Discard => {}
         }
         Ok(())

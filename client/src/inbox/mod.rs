@@ -1,28 +1,29 @@
 //! Receiving: mail is verified, stored, acknowledged, and only then handed to the application.
 
 mod admit;
-mod cursor;
+mod copies;
 mod fetch;
 mod former_homes;
+pub(crate) mod held;
 mod judge;
+mod lanes;
 mod room_mail;
-mod shelf;
+mod storing;
 
 use std::time::Duration;
 
 pub use admit::{Admitted, Charge};
 use aep_protocol::{Envelope, FileReference, Header, Id, Payload, PublicKey, Record, Timestamp};
-use aep_store::{Rows, Transaction};
+use aep_store::Rows;
+pub(crate) use fetch::Fetch;
+pub use lanes::Lane;
 use serde::{Deserialize, Serialize};
-pub use shelf::Lane;
-pub(crate) use shelf::{MAIL_TOPIC, take_aside};
-use tokio::time::Instant;
 
-use crate::tables::{INBOX, INBOX_IDS, Received, UNREAD};
+use crate::hooks::Hooks;
+use crate::log::{Feed, Logged, PageSize};
+use crate::tables::{INBOX, INBOX_IDS, Received};
+use crate::wait::Wait;
 use crate::{Agent, Error};
-
-/// The most that one call hands over. The rest stays unread for the next.
-const MAX_MESSAGES: usize = 1000;
 
 /// A message whose envelope and record were verified against its sender's Card.
 #[derive(Clone, Debug)]
@@ -40,8 +41,11 @@ pub struct Message {
     pub sealed: bool,
     /// How its first copy came.
     pub path: Path,
+    /// Its place in the event log.
+    pub cursor: u64,
+    /// Whether it may have been handed over before, to a caller that did not finish with it.
+    pub redelivered: bool,
     pub(crate) envelope: Envelope,
-    number: u64,
 }
 
 /// The way that a message took.
@@ -73,51 +77,28 @@ impl Message {
         self.payload.as_ref()?.as_text()
     }
 
-    fn from_row(number: u64, row: &Received) -> Result<Self, Error> {
+    pub(crate) fn from_row(cursor: u64, row: &Received) -> Result<Self, Error> {
         let envelope = Envelope::parse(row.envelope.as_bytes()).map_err(Error::damaged)?;
         let record = crate::tables::record_of(row.opened.as_deref(), Some(&envelope))?;
         let (header, payload) = (envelope.header().clone(), Payload::from_record(&record).ok());
         let (appended_at, sealed, path) = (row.appended_at, row.opened.is_some(), row.path);
-        Ok(Self { header, appended_at, payload, record, sealed, path, envelope, number })
+        Ok(Self { header, appended_at, payload, record, sealed, path, cursor, redelivered: false, envelope })
     }
 }
 
 impl Agent {
     /// Up to 1,000 new messages, oldest first, waiting at most `wait` for the first.
     ///
-    /// Each is handed over once, whichever process asks, and stays in [`messages`](Self::messages).
+    /// Each goes to one caller, whichever process asks; a clone of an `Agent` is another caller. It is done with once
+    /// that caller gives it to [`mark_processed`](Self::mark_processed) or calls `receive` again. If the caller
+    /// dies or is dropped before that, the message comes again, with [`Message::redelivered`] set.
     pub async fn receive(&self, wait: Duration) -> Result<Vec<Message>, Error> {
-        let started = Instant::now();
-        let mut patience = Duration::ZERO;
-        loop {
-            let fetched = self.fetch_waiting(patience).await;
-            // What is stored is handed over even if the home is away.
-            let messages = self.take_unread().await?;
-            if !messages.is_empty() {
-                return Ok(messages);
-            }
-            fetched?;
-            patience = wait.saturating_sub(started.elapsed());
-            if patience < Duration::from_millis(1) {
-                return Ok(messages);
-            }
-        }
+        self.hooks().receive(Wait::new(wait), PageSize::default()).await
     }
 
-    /// Makes messages new again, when the application could not deal with them.
-    pub async fn mark_unread(&self, messages: &[Message]) -> Result<(), Error> {
-        let mut txn = Transaction::new(self.store());
-        loop {
-            for message in messages {
-                if txn.get(&UNREAD, &message.number).await?.is_none() {
-                    txn.put(&UNREAD, &message.number, &())?;
-                    shelf::count(&mut txn, None, 1, message.envelope.as_str().len()).await?;
-                }
-            }
-            if txn.commit().await? {
-                return Ok(());
-            }
-        }
+    /// As [`receive`](Self::receive), from what is stored already, with no call to any Gateway.
+    pub async fn take_unread(&self) -> Result<Vec<Message>, Error> {
+        self.hooks().receive(Wait { fetches: false, ..Wait::new(Duration::ZERO) }, PageSize::default()).await
     }
 
     /// The messages that were received with this id: more than one only if a sender has copied another's.
@@ -133,44 +114,27 @@ impl Agent {
         rows.sort_by_key(|(number, _)| *number);
         Ok(rows)
     }
+}
 
-    /// Every message received, new or not, oldest first.
-    pub async fn messages(&self) -> Result<Vec<Message>, Error> {
-        let rows = INBOX.scan(self.store(), Rows::first(usize::MAX)).await?;
-        rows.iter().map(|(number, row)| Message::from_row(*number, row)).collect()
-    }
-
-    /// As [`receive`](Self::receive), from what is stored already, with no call to any Gateway.
-    pub async fn take_unread(&self) -> Result<Vec<Message>, Error> {
-        self.take_up_to(MAX_MESSAGES).await
-    }
-
-    pub(crate) async fn take_up_to(&self, limit: usize) -> Result<Vec<Message>, Error> {
-        let mut txn = Transaction::new(self.store());
-        loop {
-            let messages = self.take_unread_in(&mut txn, limit).await?;
-            if txn.commit().await? {
-                return Ok(messages);
+impl Hooks<'_> {
+    /// As [`Agent::receive`], with any way of waiting.
+    pub async fn receive(self, wait: Wait, size: PageSize) -> Result<Vec<Message>, Error> {
+        self.finish(Feed::Mail).await?;
+        let take = || async {
+            let Some((entries, claim)) = self.claim(Feed::Mail, size).await? else { return Ok(None) };
+            let mut messages = Vec::new();
+            for logged in &entries.logged {
+                messages.extend(self.message(logged).await?);
             }
-        }
+            claim.handed_over();
+            Ok::<_, Error>(Some(messages))
+        };
+        Ok(self.wait_for(wait, take).await?.into_result()?.unwrap_or_default())
     }
 
-    pub(crate) async fn take_unread_in(
-        &self,
-        txn: &mut Transaction<'_>,
-        limit: usize,
-    ) -> Result<Vec<Message>, Error> {
-        let mut messages = Vec::new();
-        for (number, ()) in txn.scan(&UNREAD, Rows::first(limit)).await? {
-            // Reading the mark is what makes the commit fail if another process takes it first.
-            if let (Some(()), Some(row)) =
-                (txn.get(&UNREAD, &number).await?, INBOX.get(self.store(), &number).await?)
-            {
-                txn.delete(&UNREAD, &number);
-                shelf::count(txn, None, -1, row.envelope.len()).await?;
-                messages.push(Message::from_row(number, &row)?);
-            }
-        }
-        Ok(messages)
+    /// The message that an entry of the log stands for, unless it has been pruned.
+    pub async fn message(self, logged: &Logged) -> Result<Option<Message>, Error> {
+        let Some(row) = INBOX.get(self.0.store(), &logged.cursor).await? else { return Ok(None) };
+        Ok(Some(Message { redelivered: logged.redelivered, ..Message::from_row(logged.cursor, &row)? }))
     }
 }

@@ -3,7 +3,6 @@
 use aep_protocol::{ActorId, Envelope};
 use aep_store::{Rows, Transaction};
 
-use super::MAIL_TOPIC;
 use crate::Error;
 use crate::hooks::Hooks;
 use crate::tables::{self, ROOM_MAIL, ROOM_MAIL_BYTES};
@@ -11,15 +10,15 @@ use crate::tables::{self, ROOM_MAIL, ROOM_MAIL_BYTES};
 /// Past this, room mail is dropped. Its host's log still has it.
 const MAX_BYTES: u64 = 256 << 20;
 const PER_CALL: usize = 256;
+const BYTES_PER_CALL: usize = 4 << 20;
 
 pub(super) async fn put(txn: &mut Transaction<'_>, envelope: &Envelope) -> Result<(), Error> {
     let text = envelope.as_str().to_owned();
     let bytes = txn.get(&ROOM_MAIL_BYTES, &()).await?.unwrap_or(0) + text.len() as u64;
     if bytes <= MAX_BYTES {
-        let number = tables::next_number(txn).await?;
+        let number = tables::next_arrival(txn).await?;
         txn.put(&ROOM_MAIL, &(envelope.header().to, number), &text)?;
         txn.put(&ROOM_MAIL_BYTES, &(), &bytes)?;
-        txn.announce(MAIL_TOPIC.into());
     }
     Ok(())
 }
@@ -37,7 +36,9 @@ impl Hooks<'_> {
 
     /// The oldest of a room's envelopes, each with its number. Nothing says yet that they are its host's.
     pub async fn room_mail(self, room: ActorId) -> Result<Vec<(u64, String)>, Error> {
-        let rows = ROOM_MAIL.scan(self.0.store(), Rows::first(PER_CALL).under(&room)).await?;
+        let rows = ROOM_MAIL
+            .scan(self.0.store(), Rows::first(PER_CALL).up_to_bytes(BYTES_PER_CALL).under(&room))
+            .await?;
         Ok(rows.into_iter().map(|((_, number), text)| (number, text)).collect())
     }
 

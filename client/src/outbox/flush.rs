@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use aep_protocol::api::{Freshness, MAX_BATCH, SendStatus};
-use aep_protocol::{ActorId, Code, HOUR, History, Problem};
+use aep_protocol::{ActorId, Code, HOUR, History, Problem, Record};
 use aep_store::{Rows, Transaction};
 
-use super::Status;
-use super::offer::{Offer, Outcome};
+use super::offer::{Offer, Outcome, TO_HOME};
+use super::{Status, rows};
 use crate::identity::Me;
-use crate::tables::{CONTACTS, OUTBOX, RESENDS, SENT, Waiting};
+use crate::tables::{CONTACTS, EXPIRIES, OUTBOX, RESENDS, SENT, Waiting};
 use crate::{Agent, CallError, Error};
 
-/// Leaves room in a request for the Cards that go along.
-const BATCH_BYTES: usize = 2 << 20;
+/// With its last envelope, a batch stays under the 1 MiB that many proxies take by default.
+const BATCH_BYTES: usize = 700 << 10;
 const LONGEST_DELAY: Duration = Duration::from_mins(5);
 
 /// Each recipient's Card, resolved once for a flush.
@@ -40,8 +40,9 @@ impl Agent {
     async fn offer_to_home(&self) -> Result<(), Error> {
         // A recipient whose earlier mail waits gets none of its later mail first.
         let (mut waiting, mut recipients, mut from) = (BTreeSet::new(), Recipients::new(), 0);
+        let mut batch_size = MAX_BATCH;
         loop {
-            let rows = OUTBOX.scan(self.store(), Rows::first(MAX_BATCH).from(&from)).await?;
+            let rows = OUTBOX.scan(self.store(), Rows::first(batch_size).from(&from)).await?;
             // After the rows, so that it is no older than any of them, whatever another process does.
             let me = self.current().await?;
             if rows.is_empty() {
@@ -50,29 +51,48 @@ impl Agent {
             let (mut offers, mut bytes) = (Vec::new(), 0);
             for (number, Waiting { to, not_before }) in rows {
                 from = number + 1;
-                if waiting.contains(&to)
-                    || (self.now() < not_before && not_before <= self.now() + LONGEST_DELAY)
-                {
+                if waiting.contains(&to) || not_before.is_pending(self.now(), LONGEST_DELAY) {
                     waiting.insert(to);
                     continue;
                 }
-                let offer = self.prepare(&me, number, &mut recipients).await?;
+                let Some(offer) = self.prepare(&me, number, &mut recipients).await? else { continue };
                 bytes += offer.ready().map_or(0, |envelope| envelope.as_str().len());
                 offers.push(offer);
                 if bytes >= BATCH_BYTES {
                     break;
                 }
             }
-            self.save_sealed(&mut offers).await?;
-            self.offer(&me, &mut offers, &recipients).await?;
+            let records = self.records_for(&me, &offers, &recipients).await?;
+            self.open_offers(&mut offers, TO_HOME).await?;
+            match self.offer(&me, &mut offers, &records).await {
+                // Something on the way refuses the request as a whole, so find the envelope that it cannot take.
+                Err(Error::Gateway(cause)) if cause.is_about_request() => match offers.as_mut_slice() {
+                    [alone] => {
+                        let code = cause.code().unwrap_or(Code::TooLarge).as_str();
+                        alone.outcome = Some(Outcome::Never { code, detail: cause.to_string() });
+                    }
+                    several => {
+                        from = several.first().map_or(from, |offer| offer.number);
+                        batch_size = several.len().div_ceil(2);
+                        continue;
+                    }
+                },
+                offered => offered?,
+            }
+            self.blame_clock(&mut offers).await?;
             let delayed = offers.iter().filter(|offer| matches!(offer.outcome, Some(Outcome::Later(_))));
             waiting.extend(delayed.map(|offer| offer.header.to));
             self.record(&me, &offers).await?;
         }
     }
 
-    async fn prepare(&self, me: &Me, number: u64, recipients: &mut Recipients) -> Result<Offer, Error> {
-        let mut offer = self.load_offer(me, number).await?;
+    async fn prepare(
+        &self,
+        me: &Me,
+        number: u64,
+        recipients: &mut Recipients,
+    ) -> Result<Option<Offer>, Error> {
+        let Some(mut offer) = self.load_offer(me, number).await? else { return Ok(None) };
         if offer.outcome.is_none() {
             let found = match recipients.entry(offer.header.to) {
                 Entry::Occupied(known) => known.into_mut(),
@@ -83,7 +103,27 @@ impl Agent {
                 Err(problem) => offer.outcome = Some(problem.into()),
             }
         }
-        Ok(offer)
+        Ok(Some(offer))
+    }
+
+    /// A wrong clock makes good mail look expired, and makes the Gateway refuse what was signed under it.
+    async fn blame_clock(&self, offers: &mut [Offer]) -> Result<(), Error> {
+        let is_about_time = |offer: &&mut Offer| {
+            let codes = [Code::Expired, Code::Malformed, Code::KeyNotValid].map(Code::as_str);
+            matches!(&offer.outcome, Some(Outcome::Never { code, .. }) if codes.contains(code))
+        };
+        let refused = Vec::from_iter(offers.iter_mut().filter(is_about_time));
+        if refused.is_empty() {
+            return Ok(());
+        }
+        let Err(wrong @ Error::Clock { .. }) = self.check_home_clock().await else { return Ok(()) };
+        for offer in refused {
+            offer.outcome = Some(match offer.is_open {
+                true => Outcome::Never { code: "wrong_clock", detail: wrong.to_string() },
+                false => Outcome::Later(Problem::unavailable(&wrong)),
+            });
+        }
+        Ok(())
     }
 
     async fn find_recipient(&self, me: &Me, offer: &Offer) -> Result<Result<History, Problem>, Error> {
@@ -104,15 +144,18 @@ impl Agent {
         })
     }
 
-    async fn offer(&self, me: &Me, offers: &mut [Offer], recipients: &Recipients) -> Result<(), Error> {
-        let mut open: Vec<_> = offers.iter_mut().filter(|offer| offer.ready().is_some()).collect();
-        if open.is_empty() {
-            return Ok(());
-        }
+    /// The invitations and Cards that the home needs with these offers. It also lets their recipients answer.
+    async fn records_for(
+        &self,
+        me: &Me,
+        offers: &[Offer],
+        recipients: &Recipients,
+    ) -> Result<Vec<Record>, Error> {
+        let ready = || offers.iter().filter(|offer| offer.ready().is_some());
+        let written_to = ready().filter(|offer| offer.is_message()).map(|offer| offer.header.to).collect();
+        self.allow_answers(me, &written_to).await?;
         let mut records = Vec::new();
-        let messages = open.iter().filter(|offer| offer.is_message());
-        self.allow_answers(me, &messages.map(|offer| offer.header.to).collect()).await?;
-        for to in open.iter().map(|offer| offer.header.to).collect::<BTreeSet<_>>() {
+        for to in ready().map(|offer| offer.header.to).collect::<BTreeSet<_>>() {
             records.extend(self.invitation_to(to).await?);
             if let (Some(Ok(history)), Some(contact)) =
                 (recipients.get(&to), CONTACTS.get(self.store(), &to).await?)
@@ -121,9 +164,27 @@ impl Agent {
                 records.extend(history.cards().iter().map(|card| card.record().clone()));
             }
         }
-        let (home, envelopes) =
-            (self.chosen(&me.home.url), open.iter().filter_map(|offer| offer.ready()).collect::<Vec<_>>());
-        let mut results = home.send_batch(&envelopes, &records).await?;
+        Ok(records)
+    }
+
+    async fn offer(&self, me: &Me, offers: &mut [Offer], records: &[Record]) -> Result<(), Error> {
+        let home = self.chosen(&me.home.url);
+        let envelopes = Vec::from_iter(offers.iter().filter_map(Offer::ready));
+        if envelopes.is_empty() {
+            return Ok(());
+        }
+        let mut results = match home.send_batch(&envelopes, records).await {
+            Err(cause) if !cause.may_have_been_done() => {
+                let mut txn = Transaction::new(self.store());
+                loop {
+                    self.close_offers(&mut txn, offers, TO_HOME, false).await?;
+                    if txn.commit().await? {
+                        return Err(cause.into());
+                    }
+                }
+            }
+            results => results?,
+        };
         // Publishing mends a home that lacks a version, or that refuses to relay since it has lost the
         // registration. It fails if this agent, and not a recipient, is frozen, and the mail stays.
         let home_is_behind = |problem: &Problem| {
@@ -132,11 +193,11 @@ impl Agent {
         };
         if results.iter().any(|result| result.as_ref().is_err_and(home_is_behind)) {
             self.publish(me).await?;
-            results = home.send_batch(&envelopes, &records).await?;
+            results = home.send_batch(&envelopes, records).await?;
         }
         // If another process rotated or moved meanwhile, a refusal is about that, and the next flush mends it.
         let outdated = self.me().await?.head.name() != me.head.name();
-        for (offer, result) in open.iter_mut().zip(results) {
+        for (offer, result) in offers.iter_mut().filter(|offer| offer.ready().is_some()).zip(results) {
             offer.outcome = Some(match result {
                 Ok(taken) => Outcome::Taken(taken),
                 Err(problem) if outdated => Outcome::Later(problem),
@@ -168,7 +229,9 @@ impl Agent {
         ) else {
             return Ok(());
         };
-        txn.delete(&OUTBOX, &number);
+        rows::leave_outbox(txn, number, &row).await?;
+        row.resolved = offer.resolved;
+        row.open_offers = row.open_offers.saturating_sub(offer.is_open.into());
         match outcome.clone() {
             Outcome::Taken(taken) => {
                 row.status =
@@ -186,16 +249,23 @@ impl Agent {
             }
             Outcome::Later(problem) => {
                 let delay = Duration::from_secs(problem.retry_after_s.unwrap_or(0).into()).min(LONGEST_DELAY);
-                txn.put(&OUTBOX, &number, &Waiting { to: header.to, not_before: now + delay })?;
+                rows::enter_outbox(txn, number, &row, now + delay).await?;
                 (row.code, row.detail) = (Some(problem.code.to_string()), Some(problem.detail));
             }
             // A Gateway has the first copy, and its receipt will say what became of that.
-            Outcome::Never { .. } if row.sends > 0 && row.code.is_none() => {}
+            Outcome::Never { .. } if row.sends > 0 && row.code.is_none() => {
+                txn.put(&EXPIRIES, &(header.expires_at, number), &())?;
+            }
             Outcome::Never { code, detail } => {
-                (row.status, row.code, row.detail) = (Status::Rejected, Some(code.into()), Some(detail))
+                row.code = Some(code.into());
+                row.detail = Some(detail);
+                if row.open_deliveries == 0 {
+                    row.status = Status::Rejected;
+                    return rows::conclude(txn, number, &row, now).await;
+                }
+                row.stay_in_doubt(txn, number, now)?;
             }
         }
-        row.resolved = offer.resolved;
         Ok(txn.put(&SENT, &number, &row)?)
     }
 
@@ -206,7 +276,7 @@ impl Agent {
             for (key @ (not_before, number), ()) in &due {
                 txn.delete(&RESENDS, key);
                 if let Some(row) = txn.get(&SENT, number).await?.filter(|row| row.awaits_receipt()) {
-                    txn.put(&OUTBOX, number, &Waiting { to: row.header.to, not_before: *not_before })?;
+                    rows::enter_outbox(&mut txn, *number, &row, *not_before).await?;
                 }
             }
             if txn.commit().await? && due.len() < MAX_BATCH {

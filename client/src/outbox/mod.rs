@@ -2,25 +2,26 @@
 
 mod accepts;
 mod flush;
+mod keys;
 mod offer;
 mod outgoing;
 mod receipts;
+pub(crate) mod rows;
 mod sent;
 mod shortcut;
 
-use aep_protocol::{Envelope, Header, Id, Receipt, ReceiptEntry, ReceiptStatus, Timestamp};
-use aep_store::{Rows, Transaction};
+use aep_protocol::{Envelope, Header, Id, Receipt, ReceiptEntry, ReceiptStatus};
+use aep_store::Transaction;
+pub use keys::IdempotencyKey;
 pub use outgoing::{Body, Outgoing};
-pub(crate) use receipts::Believed;
+pub(crate) use receipts::{Believed, ReceiptCache, retain as retain_receipt};
 pub use sent::{Sent, Status};
 pub(crate) use shortcut::Shortcuts;
 
-use crate::identity::Me;
-use crate::tables::{self, OUTBOX, SENT, SENT_IDS, SentRow, Waiting};
-use crate::{Agent, Error, Message};
-
-/// How many messages may pass while the oldest in the outbox still waits.
-const MAX_OUTBOX_SPAN: u64 = 1_000_000;
+use crate::budget::Pool;
+use crate::inbox::Lane;
+use crate::tables::{OUTBOX, SENT, SENT_IDS, SentKind, SentRow, Usage};
+use crate::{Agent, Error, Message, log};
 
 impl Agent {
     /// Stores a message, seals it unless it is [`plain`](Outgoing::plain), and hands it to the home.
@@ -28,47 +29,95 @@ impl Agent {
     /// If the home is away or busy this still succeeds, with [`Sent::in_outbox`] set: do not send the
     /// message again, since every later call retries it. A final refusal is [`Error::Rejected`].
     pub async fn send(&self, outgoing: Outgoing) -> Result<Sent, Error> {
-        match self.unless_slow(self.current()).await {
-            Some(Err(error)) if !error.is_transient() => return Err(error),
-            _ => {}
-        }
+        self.check_can_send().await?;
         let id = self.enqueue(outgoing).await?;
         let delay = self.flush().await.err();
-        match self.sent_message(&id).await? {
-            Sent { status: Status::Rejected, code, detail, .. } => {
-                Err(Error::Rejected { code: code.unwrap_or_default(), detail: detail.unwrap_or_default() })
-            }
-            sent if sent.in_outbox => match delay {
-                Some(cause) if !cause.is_transient() => Err(Error::Stuck { id, cause: cause.into() }),
-                _ => {
-                    Ok(Sent { detail: delay.map(|error| error.to_string()).or(sent.detail.clone()), ..sent })
-                }
-            },
-            sent => Ok(sent),
+        self.sent_message(&id).await?.into_outcome(delay)
+    }
+
+    /// Fails for a cause that no retry would mend, such as a frozen identity.
+    pub(crate) async fn check_can_send(&self) -> Result<(), Error> {
+        match self.unless_slow(self.current()).await {
+            Some(Err(error)) if !error.is_transient() => Err(error),
+            _ => Ok(()),
         }
     }
 
     /// Only stores a message. Queue many and [`flush`](Self::flush) once, to send them in batches.
     pub async fn enqueue(&self, outgoing: Outgoing) -> Result<Id, Error> {
-        self.store_outgoing(|me| self.sign_outgoing(me, &outgoing)).await
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let id = self.enqueue_in(&mut txn, &outgoing).await?;
+            if txn.commit().await? {
+                return Ok(id);
+            }
+        }
     }
 
-    pub(crate) fn sign_outgoing(&self, me: &Me, outgoing: &Outgoing) -> Result<SentRow, Error> {
-        let signer = me.signer(&self.ports);
-        let (thread, expires_at) = (outgoing.thread.clone(), signer.now() + outgoing.lifetime);
-        let header = Header { thread, expires_at, ..signer.header(outgoing.to) };
+    pub(crate) async fn enqueue_in(
+        &self,
+        txn: &mut Transaction<'_>,
+        outgoing: &Outgoing,
+    ) -> Result<Id, Error> {
+        let (me, now) = self.signing_in(txn).await?;
+        let signer = me.signer_at(now, &self.ports);
+        let header = Header {
+            thread: outgoing.thread.clone(),
+            expires_at: now + outgoing.lifetime,
+            ..signer.header(outgoing.to)
+        };
         let record = outgoing.body.sign(&signer)?;
+        let kind = SentKind::of(record.kind());
         // Signed either way, so that what cannot fit an envelope is refused before it is stored.
         let plain = Envelope::sign(&header, &record, me.signing_key())?;
-        Ok(if outgoing.plain { SentRow::plain(&plain) } else { SentRow::to_seal(header, &record) })
+        let row = if outgoing.plain {
+            SentRow::plain(kind, &plain)
+        } else {
+            SentRow::to_seal(kind, header, &record)
+        };
+        let limit = Usage { count: self.limits.outbox_messages, bytes: self.limits.outbox_bytes };
+        if !Pool::Outbox.usage(txn).await?.has_room(row.bytes(), limit) {
+            return Err(Error::OutboxFull);
+        }
+        rows::insert(txn, &row).await.map(|()| row.header.id)
+    }
+
+    /// Takes a message back that waits in the outbox. It fails once a Gateway or an endpoint may have it.
+    pub async fn cancel(&self, id: &Id) -> Result<Sent, Error> {
+        let missing = || Error::NoSuchMessage(id.clone());
+        let number = SENT_IDS.get(self.store(), id).await?.ok_or_else(missing)?;
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let mut row = txn
+                .get(&SENT, &number)
+                .await?
+                .filter(|row| row.kind == SentKind::Message)
+                .ok_or_else(missing)?;
+            if row.status != Status::Cancelled {
+                let has_left = row.sends > 0 || row.open_offers > 0 || row.open_deliveries > 0;
+                if has_left || txn.get(&OUTBOX, &number).await?.is_none() {
+                    return Err(Error::TooLateToCancel(id.clone()));
+                }
+                rows::leave_outbox(&mut txn, number, &row).await?;
+                row.status = Status::Cancelled;
+                row.code = None;
+                row.detail = None;
+                rows::conclude(&mut txn, number, &row, self.now()).await?;
+            }
+            if txn.commit().await? {
+                return self.sent_message(id).await;
+            }
+        }
     }
 
     /// Tells the sender of `message`, under this agent's own signature, that it was dealt with.
+    ///
+    /// After this, [`receive`](Self::receive) does not hand it over again.
     pub async fn mark_processed(&self, message: &Message) -> Result<(), Error> {
         self.answer(message, ReceiptStatus::Processed, None).await
     }
 
-    /// Tells the sender of `message`, under this agent's own signature, that it is refused.
+    /// As [`mark_processed`](Self::mark_processed), but tells its sender that it is refused.
     pub async fn reject(&self, message: &Message, code: &str) -> Result<(), Error> {
         self.answer(message, ReceiptStatus::Rejected, Some(code)).await
     }
@@ -79,53 +128,68 @@ impl Agent {
         status: ReceiptStatus,
         code: Option<&str>,
     ) -> Result<(), Error> {
-        self.store_outgoing(|me| self.own_receipt(me, &message.envelope, status, code)).await?;
-        self.flush().await.or_else(|error| if error.is_transient() { Ok(()) } else { Err(error) })
-    }
-
-    pub(crate) fn own_receipt(
-        &self,
-        me: &Me,
-        about: &Envelope,
-        status: ReceiptStatus,
-        code: Option<&str>,
-    ) -> Result<SentRow, Error> {
-        let (signer, header) = (me.signer(&self.ports), about.header());
-        let mut receipt = Receipt::new(status, header.from, self.id, signer.now());
-        receipt.envelopes.push(ReceiptEntry::new(header.id.clone(), about.digest(), None));
-        receipt.code = code.map(String::from);
-        // Plain, since it says only what Gateways see anyway, and must reach a sender who has lost its keys.
-        Ok(SentRow::plain(&signer.envelope(header.from, &receipt.sign(&signer)?)?))
-    }
-
-    async fn store_outgoing(&self, sign: impl Fn(&Me) -> Result<SentRow, Error>) -> Result<Id, Error> {
         let mut txn = Transaction::new(self.store());
         loop {
-            let row = sign(&*self.me_in(&mut txn).await?)?;
-            let number = put_in_outbox(&mut txn, &row).await?;
-            if txn
-                .scan(&OUTBOX, Rows::first(1))
-                .await?
-                .iter()
-                .any(|(oldest, _)| number - oldest > MAX_OUTBOX_SPAN)
-            {
-                return Err(Error::OutboxFull);
-            }
+            self.enqueue_receipt(&mut txn, &message.envelope, (status, code), SentKind::Receipt).await?;
+            log::release_message(&mut txn, &self.consumer, message.cursor).await?;
             if txn.commit().await? {
-                return Ok(row.header.id);
+                return self
+                    .flush()
+                    .await
+                    .or_else(|error| if error.is_transient() { Ok(()) } else { Err(error) });
             }
         }
     }
+
+    /// Queues a `rejected` receipt that no application chose to send. Under a flood, strangers get none.
+    pub(crate) async fn refuse_in(
+        &self,
+        txn: &mut Transaction<'_>,
+        about: &Envelope,
+        code: &str,
+    ) -> Result<(), Error> {
+        let sender = about.header().from;
+        let kind = if self.is_stranger(sender).await? { SentKind::Refusal } else { SentKind::Receipt };
+        if kind == SentKind::Refusal && Pool::Refusals.usage(txn).await?.count >= self.limits.waiting_records
+        {
+            tracing::warn!(
+                "{sender} is not told that its envelope is rejected: too many strangers wait for such word"
+            );
+            return Ok(());
+        }
+        self.enqueue_receipt(txn, about, (ReceiptStatus::Rejected, Some(code)), kind).await
+    }
+
+    async fn enqueue_receipt(
+        &self,
+        txn: &mut Transaction<'_>,
+        about: &Envelope,
+        (status, code): (ReceiptStatus, Option<&str>),
+        kind: SentKind,
+    ) -> Result<(), Error> {
+        let (me, now) = self.signing_in(txn).await?;
+        let signer = me.signer_at(now, &self.ports);
+        let header = about.header();
+        let mut receipt = Receipt::new(status, header.from, self.id, now);
+        receipt.envelopes.push(ReceiptEntry::new(header.id.clone(), about.digest(), None));
+        receipt.code = code.map(String::from);
+        // Plain, since it says only what Gateways see anyway, and must reach a sender who has lost its keys.
+        rows::insert(txn, &SentRow::plain(kind, &signer.envelope(header.from, &receipt.sign(&signer)?)?))
+            .await
+    }
 }
 
-/// Sign with the identity that `txn` read, so that a rotation by another process makes it start again.
-pub(crate) async fn put_in_outbox(txn: &mut Transaction<'_>, row: &SentRow) -> Result<u64, Error> {
-    let number = tables::next_number(txn).await?;
-    save_in_outbox(txn, number, row).map(|()| number)
-}
+impl SentKind {
+    /// By the `type` of its record.
+    pub(crate) fn of(record_type: &str) -> Self {
+        match Lane::of(record_type) {
+            Some(lane) => Self::Lane(lane),
+            None if record_type == Receipt::KIND => Self::Receipt,
+            None => Self::Message,
+        }
+    }
 
-fn save_in_outbox(txn: &mut Transaction<'_>, number: u64, row: &SentRow) -> Result<(), Error> {
-    txn.put(&SENT, &number, row)?;
-    txn.put(&SENT_IDS, &row.header.id, &number)?;
-    Ok(txn.put(&OUTBOX, &number, &Waiting { to: row.header.to, not_before: Timestamp::default() })?)
+    pub(crate) fn is_receipt(self) -> bool {
+        matches!(self, Self::Receipt | Self::Refusal)
+    }
 }

@@ -6,7 +6,7 @@ use aep_store::Transaction;
 
 use super::accepts::accepts;
 use crate::identity::Me;
-use crate::tables::{self, SENT};
+use crate::tables::{self, OUTBOX, SENT, SentRow};
 use crate::{Agent, Error};
 
 const NO_KEY: &str = "no_encryption_key";
@@ -20,6 +20,8 @@ pub(super) struct Offer {
     pub(super) envelope: Option<Envelope>,
     /// Whether the store lacks that envelope.
     is_unsaved: bool,
+    /// Whether the store counts it as on its way.
+    pub(super) is_open: bool,
     /// Whether an earlier try has come to nothing.
     pub(super) is_repeat: bool,
     /// The recipient's home and Card version.
@@ -27,6 +29,11 @@ pub(super) struct Offer {
     /// Set early for a message that is not worth offering.
     pub(super) outcome: Option<Outcome>,
 }
+
+/// Picks a row's count of the offers by one way that have had no answer.
+pub(super) type OpenCount = fn(&mut SentRow) -> &mut u32;
+pub(super) const TO_HOME: OpenCount = |row| &mut row.open_offers;
+pub(super) const TO_ENDPOINT: OpenCount = |row| &mut row.open_deliveries;
 
 #[derive(Clone)]
 pub(super) enum Outcome {
@@ -48,7 +55,7 @@ impl From<Problem> for Outcome {
 impl Offer {
     /// False for a receipt, which allows nobody.
     pub(super) fn is_message(&self) -> bool {
-        self.record.kind() != Receipt::KIND
+        self.record.kind() != Receipt::KIND || self.is_unsaved
     }
 
     /// The envelope, if nothing stands in its way.
@@ -81,9 +88,9 @@ impl Offer {
 }
 
 impl Agent {
-    pub(super) async fn load_offer(&self, me: &Me, number: u64) -> Result<Offer, Error> {
-        let row = SENT.get(self.store(), &number).await?;
-        let row = row.ok_or_else(|| Error::damaged("the outbox names a message that is missing"))?;
+    /// `None` if another process has finished with it meanwhile.
+    pub(super) async fn load_offer(&self, me: &Me, number: u64) -> Result<Option<Offer>, Error> {
+        let Some(row) = SENT.get(self.store(), &number).await? else { return Ok(None) };
         let envelope = match row.envelope()? {
             Some(envelope) if *envelope.key() != me.signing_key().public() => {
                 Some(envelope.sign_again(me.signing_key())?)
@@ -96,12 +103,13 @@ impl Agent {
             header: row.header,
             envelope,
             is_unsaved: false,
+            is_open: false,
             is_repeat: row.sends > 0 || row.reseals > 0,
             resolved: row.resolved,
             outcome: None,
         };
         offer.outcome = self.check_sendable(me, &offer).err().map(Outcome::from);
-        Ok(offer)
+        Ok(Some(offer))
     }
 
     /// What the recipient would discard, such as a record under a key revoked since, is not sent.
@@ -141,26 +149,54 @@ impl Agent {
             };
     }
 
-    /// Stores what was just sealed. Sealing again would give another digest, so none is sent before this.
-    pub(super) async fn save_sealed(&self, offers: &mut [Offer]) -> Result<(), Error> {
+    /// Stores what was just sealed, and that the messages are on their way. None is sent before this: sealing again
+    /// would give another digest, and a message that may have arrived must be neither cancelled nor called rejected.
+    pub(super) async fn open_offers(&self, offers: &mut [Offer], count: OpenCount) -> Result<(), Error> {
         let mut txn = Transaction::new(self.store());
         loop {
-            for offer in offers.iter_mut().filter(|offer| offer.is_unsaved && offer.outcome.is_none()) {
-                match (
-                    txn.get(&SENT, &offer.number).await?.filter(|row| row.header == offer.header),
-                    &offer.envelope,
-                ) {
-                    (Some(mut row), Some(envelope)) if row.envelope.is_none() => {
-                        row.set_envelope(envelope);
-                        txn.put(&SENT, &offer.number, &row)?;
-                    }
+            for offer in offers.iter_mut().filter(|offer| offer.ready().is_some() && offer.is_message()) {
+                let is_waiting = txn.get_encoded(&OUTBOX, &offer.number).await?.is_some();
+                let row = txn
+                    .get(&SENT, &offer.number)
+                    .await?
+                    .filter(|row| is_waiting && row.header == offer.header);
+                offer.is_open = row.is_some();
+                let Some(mut row) = row else {
+                    offer.envelope = None;
+                    continue;
+                };
+                match offer.envelope.as_ref().filter(|_| offer.is_unsaved) {
+                    Some(envelope) if row.envelope.is_none() => row.set_envelope(envelope),
                     // Another process has sealed it first.
-                    (row, _) => offer.envelope = row.map(|row| row.envelope()).transpose()?.flatten(),
+                    Some(_) => offer.envelope = row.envelope()?,
+                    None => {}
                 }
+                *count(&mut row) += 1;
+                txn.put(&SENT, &offer.number, &row)?;
             }
             if txn.commit().await? {
                 return Ok(());
             }
         }
+    }
+
+    /// Notes that these offers have not arrived, once `txn` commits. With `ever`, no earlier one has either.
+    pub(super) async fn close_offers(
+        &self,
+        txn: &mut Transaction<'_>,
+        offers: &[Offer],
+        count: OpenCount,
+        ever: bool,
+    ) -> Result<(), Error> {
+        for offer in offers.iter().filter(|offer| offer.is_open) {
+            if let Some(mut row) =
+                txn.get(&SENT, &offer.number).await?.filter(|row| row.header == offer.header)
+            {
+                let open = count(&mut row);
+                *open = if ever { 0 } else { open.saturating_sub(1) };
+                txn.put(&SENT, &offer.number, &row)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,13 +1,16 @@
 //! Which receipts to believe, and what they change.
 
+use std::collections::BTreeMap;
+
+use aep_ports::Store;
 use aep_protocol::api::Freshness;
 use aep_protocol::{ActorId, Code, Digest, History, Id, Receipt, ReceiptStatus, Record, Timestamp, json};
 use aep_store::Transaction;
 
-use super::Status;
+use super::{Status, rows};
 use crate::identity::Me;
-use crate::tables::{OUTBOX, SENT, SENT_IDS, SentRow, Waiting};
-use crate::{Agent, Error, Path};
+use crate::tables::{EXPIRIES, RECEIPT_USES, RECEIPTS, SENT, SENT_IDS, SentRow};
+use crate::{Agent, Error, Path, chains};
 
 /// A message is not signed again for ever, whatever a Gateway says.
 const MAX_SENDS: u32 = 12;
@@ -109,8 +112,8 @@ impl Believed {
     }
 
     /// Applying a receipt twice changes nothing more.
-    pub(crate) async fn apply(&self, txn: &mut Transaction<'_>) -> Result<(), Error> {
-        let (receipt, text) = (&self.receipt, json::encode(&self.record));
+    pub(crate) async fn apply(&self, txn: &mut Transaction<'_>, now: Timestamp) -> Result<(), Error> {
+        let receipt = &self.receipt;
         let is_recipients = self.record.issuer() == receipt.recipient;
         // An endpoint's `delivered` leaves room for what the application will say.
         let final_word = is_recipients && receipt.status != ReceiptStatus::Delivered;
@@ -139,7 +142,11 @@ impl Believed {
             }
             // One that an endpoint has opened and stored must not come a second time.
             if let Some(id) = new_id.clone().filter(|_| row.path != Path::Direct) {
-                super::save_in_outbox(txn, *number, &row.under_new_id(id))?;
+                let row = row.under_new_id(id);
+                txn.put(&SENT, number, &row)?;
+                txn.put(&SENT_IDS, &row.header.id, number)?;
+                txn.put(&EXPIRIES, &(row.header.expires_at, *number), &())?;
+                rows::enter_outbox(txn, *number, &row, Timestamp::default()).await?;
                 continue;
             }
             if is_recipients && status == Status::Delivered {
@@ -147,18 +154,64 @@ impl Believed {
             }
             (row.code, row.detail) = (receipt.code.clone().filter(|_| status == Status::Rejected), None);
             if status == Status::Rejected && curable && row.sends < MAX_SENDS {
-                txn.put(
-                    &OUTBOX,
-                    number,
-                    &Waiting { to: receipt.recipient, not_before: Timestamp::default() },
-                )?;
-            } else {
-                txn.delete(&OUTBOX, number);
-                (row.status, row.final_word) = (status, final_word);
-                row.receipts.push((text.clone(), self.chain));
+                rows::enter_outbox(txn, *number, &row, Timestamp::default()).await?;
+                txn.put(&SENT, number, &row)?;
+                continue;
             }
-            txn.put(&SENT, number, &row)?;
+            rows::leave_outbox(txn, *number, &row).await?;
+            if status == Status::Rejected && !is_recipients && row.open_deliveries > 0 {
+                row.stay_in_doubt(txn, *number, now)?;
+                txn.put(&SENT, number, &row)?;
+                continue;
+            }
+            row.status = status;
+            row.final_word = final_word;
+            if !row.kind.is_receipt() {
+                retain(txn, self.record.digest(), || (json::encode(&self.record), self.chain)).await?;
+                chains::keep(txn, self.record.issuer()).await?;
+                row.receipts.push(self.record.digest());
+            }
+            rows::conclude(txn, *number, &row, now).await?;
         }
         Ok(())
+    }
+}
+
+/// Counts one more use of a receipt, and stores it if that is the first.
+pub(crate) async fn retain(
+    txn: &mut Transaction<'_>,
+    digest: Digest,
+    row: impl FnOnce() -> (String, Digest),
+) -> Result<(), Error> {
+    let uses = txn.get(&RECEIPT_USES, &digest).await?.unwrap_or(0);
+    if uses == 0 {
+        txn.put(&RECEIPTS, &digest, &row())?;
+    }
+    Ok(txn.put(&RECEIPT_USES, &digest, &(uses + 1))?)
+}
+
+pub(super) async fn release(txn: &mut Transaction<'_>, digest: Digest) -> Result<(), Error> {
+    match txn.get(&RECEIPT_USES, &digest).await? {
+        Some(uses @ 2..) => txn.put(&RECEIPT_USES, &digest, &(uses - 1))?,
+        _ => {
+            txn.delete(&RECEIPT_USES, &digest);
+            txn.delete(&RECEIPTS, &digest);
+        }
+    }
+    Ok(())
+}
+
+/// The receipts of one page of messages, each parsed once.
+#[derive(Default)]
+pub(crate) struct ReceiptCache(BTreeMap<Digest, Record>);
+
+impl ReceiptCache {
+    pub(crate) async fn get(&mut self, store: &dyn Store, digest: Digest) -> Result<Option<Record>, Error> {
+        if !self.0.contains_key(&digest)
+            && let Some((text, _)) = RECEIPTS.get(store, &digest).await?
+        {
+            self.0.insert(digest, Record::from_stored(&text).map_err(Error::damaged)?);
+        }
+        Ok(self.0.get(&digest).cloned())
     }
 }

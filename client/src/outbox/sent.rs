@@ -2,13 +2,18 @@
 
 use std::fmt;
 
-use aep_protocol::{Code, Digest, Envelope, Header, Id, Payload, Receipt, Record, json};
-use aep_store::Rows;
+use aep_protocol::{Code, Header, Id, MINUTE, Payload, Record};
+use aep_store::{Rows, Transaction};
 use serde::{Deserialize, Serialize};
 
-use crate::inbox::Lane;
-use crate::tables::{self, OUTBOX, SENT, SENT_IDS, SentRow};
+use super::{ReceiptCache, rows};
+use crate::history::{self, PAGE, Page};
+use crate::tables::{self, EXPIRIES, OUTBOX, SENT, SENT_IDS, SentKind, SentRow};
 use crate::{Agent, Error, Path};
+
+/// How long past its expiry a message waits for the receipt that says so.
+const EXPIRY_GRACE: std::time::Duration = MINUTE.saturating_mul(2);
+const NO_RECEIPT: &str = "its time is up, and no receipt has come";
 
 /// A message that was sent, and what is known of its fate.
 #[derive(Clone, Debug)]
@@ -51,6 +56,8 @@ pub enum Status {
     Processed,
     /// Refused or given up, by a Gateway or the recipient.
     Rejected,
+    /// Taken back before it left this agent.
+    Cancelled,
 }
 
 impl fmt::Display for Status {
@@ -59,38 +66,67 @@ impl fmt::Display for Status {
     }
 }
 
+impl Sent {
+    /// What a send returns, given why the flush after it failed, if it did.
+    pub fn into_outcome(self, delay: Option<Error>) -> Result<Self, Error> {
+        match delay.filter(|_| self.in_outbox) {
+            _ if self.status == Status::Rejected => Err(Error::Rejected {
+                code: self.code.unwrap_or_default(),
+                detail: self.detail.unwrap_or_default(),
+            }),
+            Some(cause) if !cause.is_transient() => {
+                Err(Error::Stuck { id: self.header.id, cause: cause.into() })
+            }
+            Some(cause) => Ok(Self { detail: Some(cause.to_string()), ..self }),
+            None => Ok(self),
+        }
+    }
+}
+
 impl Agent {
     /// One sent message, as of the last [`fetch`](Self::fetch).
     pub async fn sent_message(&self, id: &Id) -> Result<Sent, Error> {
         let missing = || Error::NoSuchMessage(id.clone());
         let number = SENT_IDS.get(self.store(), id).await?.ok_or_else(missing)?;
-        self.describe_sent(number, SENT.get(self.store(), &number).await?.ok_or_else(missing)?).await
+        let row = SENT.get(self.store(), &number).await?.ok_or_else(missing)?;
+        self.describe_sent(number, row, &mut ReceiptCache::default()).await
     }
 
-    /// Every message sent, oldest first, as of the last [`fetch`](Self::fetch).
+    /// Every message sent, oldest first. [`sent_after`](Self::sent_after) gives them in pages.
     pub async fn sent(&self) -> Result<Vec<Sent>, Error> {
-        self.sent_in(None).await
+        history::collect(|after| self.sent_after(after)).await
     }
 
-    /// Those of a lane or, without one, of the application.
-    pub(crate) async fn sent_in(&self, lane: Option<Lane>) -> Result<Vec<Sent>, Error> {
-        let mut all = Vec::new();
-        for (number, row) in SENT.scan(self.store(), Rows::first(usize::MAX)).await? {
-            all.push(self.describe_sent(number, row).await?);
+    /// A page of the messages sent, oldest first, as of the last [`fetch`](Self::fetch).
+    pub async fn sent_after(&self, after: Option<u64>) -> Result<Page<Sent>, Error> {
+        self.sent_page(SentKind::Message, after).await
+    }
+
+    pub(crate) async fn sent_page(&self, kind: SentKind, after: Option<u64>) -> Result<Page<Sent>, Error> {
+        let rows = SENT.scan(self.store(), history::rows_after(after)).await?;
+        let mut page = Page { items: Vec::new(), next: rows.last().map(|(number, _)| *number) };
+        let mut receipts = ReceiptCache::default();
+        for (number, row) in rows.into_iter().filter(|(_, row)| row.kind == kind) {
+            page.items.push(self.describe_sent(number, row, &mut receipts).await?);
         }
-        all.retain(|sent| sent.record.kind() != Receipt::KIND && Lane::of(sent.record.kind()) == lane);
-        Ok(all)
+        Ok(page)
     }
 
-    async fn describe_sent(&self, number: u64, mut row: SentRow) -> Result<Sent, Error> {
+    pub(crate) async fn describe_sent(
+        &self,
+        number: u64,
+        mut row: SentRow,
+        cache: &mut ReceiptCache,
+    ) -> Result<Sent, Error> {
         let envelope = if row.to_seal.is_none() { row.envelope()? } else { None };
         let record = tables::record_of(row.to_seal.as_deref(), envelope.as_ref())?;
         if row.awaits_receipt() && self.now() >= row.header.expires_at {
-            row.code = Some(Code::Expired.to_string());
-            row.detail = Some("its time is up, and no receipt has come".into());
+            row.set_expired();
         }
-        let receipts =
-            row.receipts.iter().map(|(receipt, _)| Record::from_stored(receipt).map_err(Error::damaged));
+        let mut receipts = Vec::new();
+        for digest in &row.receipts {
+            receipts.extend(cache.get(self.store(), *digest).await?);
+        }
         Ok(Sent {
             header: row.header,
             payload: Payload::from_record(&record).ok(),
@@ -99,63 +135,40 @@ impl Agent {
             path: row.path,
             status: row.status,
             in_outbox: row.status == Status::Queued && OUTBOX.get(self.store(), &number).await?.is_some(),
-            receipts: receipts.collect::<Result<_, _>>()?,
+            receipts,
             code: row.code,
             detail: row.detail,
         })
     }
+
+    /// Tells the application of the messages whose time is up, and of which no receipt has come.
+    pub(crate) async fn note_expiries(&self) -> Result<(), Error> {
+        let now = self.now();
+        let mut txn = Transaction::new(self.store());
+        while let due @ [_, ..] =
+            &txn.scan(&EXPIRIES, Rows::first(PAGE.items).through(&(now - EXPIRY_GRACE))).await?[..]
+        {
+            for (key @ (_, number), ()) in due {
+                // Reading the key is what makes the commit fail if another process tells of it first.
+                let is_due =
+                    txn.get(&EXPIRIES, key).await?.is_some() && txn.get(&OUTBOX, number).await?.is_none();
+                txn.delete(&EXPIRIES, key);
+                if let Some(mut row) =
+                    txn.get(&SENT, number).await?.filter(|row| is_due && row.awaits_receipt())
+                {
+                    row.set_expired();
+                    rows::conclude(&mut txn, *number, &row, now).await?;
+                }
+            }
+            txn.commit().await?;
+        }
+        Ok(())
+    }
 }
 
 impl SentRow {
-    pub(super) fn plain(envelope: &Envelope) -> Self {
-        let mut row = Self::new(envelope.header().clone(), None);
-        row.set_envelope(envelope);
-        row
-    }
-
-    pub(super) fn to_seal(header: Header, record: &Record) -> Self {
-        Self::new(header, Some(json::encode(record)))
-    }
-
-    /// The same record, to be sealed again as if it had never been sent.
-    pub(super) fn under_new_id(self, id: Id) -> Self {
-        Self { reseals: self.reseals + 1, ..Self::new(Header { id, ..self.header }, self.to_seal) }
-    }
-
-    fn new(header: Header, to_seal: Option<String>) -> Self {
-        Self {
-            header,
-            envelope: None,
-            to_seal,
-            reseals: 0,
-            path: Path::Mailbox,
-            status: Status::Queued,
-            final_word: false,
-            code: None,
-            detail: None,
-            resolved: None,
-            handed_to: Vec::new(),
-            sends: 0,
-            receipts: Vec::new(),
-        }
-    }
-
-    pub(crate) fn envelope(&self) -> Result<Option<Envelope>, Error> {
-        self.envelope
-            .as_ref()
-            .map(|(text, _)| Envelope::parse(text.as_bytes()).map_err(Error::damaged))
-            .transpose()
-    }
-
-    pub(super) fn set_envelope(&mut self, envelope: &Envelope) {
-        self.envelope = Some((envelope.as_str().to_owned(), envelope.digest()));
-    }
-
-    pub(crate) fn digest(&self) -> Option<Digest> {
-        self.envelope.as_ref().map(|(_, digest)| *digest)
-    }
-
-    pub(crate) fn awaits_receipt(&self) -> bool {
-        matches!(self.status, Status::Queued | Status::Accepted)
+    pub(super) fn set_expired(&mut self) {
+        self.code = Some(Code::Expired.to_string());
+        self.detail = Some(NO_RECEIPT.into());
     }
 }

@@ -12,8 +12,8 @@ use hashlink::LruCache;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::offer::Offer;
-use crate::hooks::{Parcel, Reply, Shortcut};
+use super::offer::{Offer, TO_ENDPOINT};
+use crate::hooks::{Heard, Parcel, Reply, Shortcut};
 use crate::identity::Me;
 use crate::tables::{OUTBOX, RESOLVED};
 use crate::{Agent, Error};
@@ -93,8 +93,7 @@ impl Agent {
             if !shortcuts.way.is_worth_trying(head, last_resort).await? {
                 return Ok(false);
             }
-            let offers = self.pack(me, head, numbers).await?;
-            numbers = &numbers[offers.len()..];
+            let offers = self.pack(me, head, &mut numbers).await?;
             let envelopes: Vec<Envelope> = offers.iter().filter_map(Offer::ready).cloned().collect();
             if envelopes.is_empty() {
                 continue;
@@ -111,7 +110,7 @@ impl Agent {
                 reach: reach.unwrap_or(aep_ports::Reach::Public),
             };
             let reply = shortcuts.way.deliver(&parcel).await?;
-            if !self.apply_reply(me, recipient, reply).await? {
+            if !self.apply_reply(me, recipient, &offers, reply).await? {
                 return Ok(false);
             }
         }
@@ -142,25 +141,31 @@ impl Agent {
         Ok(())
     }
 
-    /// Offers for the first of `numbers`, at least one.
-    async fn pack(&self, me: &Me, recipient: &Card, numbers: &[u64]) -> Result<Vec<Offer>, Error> {
+    /// Takes the first of `numbers`, at least one.
+    async fn pack(&self, me: &Me, recipient: &Card, numbers: &mut &[u64]) -> Result<Vec<Offer>, Error> {
         let (mut offers, mut bytes) = (Vec::new(), 0);
-        for number in numbers.iter().take(PARCEL_ENVELOPES) {
-            let mut offer = self.load_offer(me, *number).await?;
+        while offers.len() < PARCEL_ENVELOPES
+            && bytes < PARCEL_BYTES
+            && let Some(number) = numbers.split_off_first()
+        {
+            let Some(mut offer) = self.load_offer(me, *number).await? else { continue };
             if offer.outcome.is_none() {
                 self.address(me, &mut offer, recipient);
             }
             bytes += offer.ready().map_or(0, |envelope| envelope.as_str().len());
             offers.push(offer);
-            if bytes >= PARCEL_BYTES {
-                break;
-            }
         }
-        self.save_sealed(&mut offers).await.map(|()| offers)
+        self.open_offers(&mut offers, TO_ENDPOINT).await.map(|()| offers)
     }
 
     /// Only the recipient's signature counts. It answers whether that was on a receipt for any message.
-    async fn apply_reply(&self, me: &Me, mut recipient: History, reply: Reply) -> Result<bool, Error> {
+    async fn apply_reply(
+        &self,
+        me: &Me,
+        mut recipient: History,
+        offers: &[Offer],
+        reply: Reply,
+    ) -> Result<bool, Error> {
         if !reply.cards.is_empty() && recipient.merge(&reply.cards, self.now()).is_ok() {
             recipient = self.remember(recipient.actor(), &reply.cards, true).await?;
         }
@@ -175,8 +180,11 @@ impl Agent {
         }
         let mut txn = Transaction::new(self.store());
         loop {
+            if reply.heard != Heard::Nothing {
+                self.close_offers(&mut txn, offers, TO_ENDPOINT, reply.heard == Heard::Results).await?;
+            }
             for each in &believed {
-                each.apply(&mut txn).await?;
+                each.apply(&mut txn, self.now()).await?;
             }
             if txn.commit().await? {
                 return Ok(believed.iter().any(|each| !each.is_empty()));

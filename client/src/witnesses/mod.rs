@@ -5,7 +5,6 @@ mod lists;
 
 use std::time::Duration;
 
-use aep_protocol::api::Register;
 use aep_protocol::{DAY, GatewayUrl, Home};
 use aep_store::Transaction;
 pub use audit::{Audit, Copy, Holder};
@@ -47,14 +46,14 @@ impl Agent {
         let (row, chain) =
             (WITNESSES.get(self.store(), &()).await?.unwrap_or_default(), me.history.fingerprint());
         let tried = row.tried.filter(|(tried, ..)| *tried == chain);
-        if row.told == Some(chain) || tried.is_some_and(|(.., retry_at)| self.now() < retry_at) {
+        if row.told == Some(chain) || tried.is_some_and(|(.., retry_at)| retry_at.is_pending(self.now(), DAY))
+        {
             return Ok(());
         }
         let (witnesses, is_complete) = self.witnesses(me).await?;
-        let request = &Register::of(&me.history);
-        let told = witnesses
-            .iter()
-            .map(async |witness| self.witness(me, witness).await.register(request).await.is_ok());
+        let told = witnesses.iter().map(async |witness| {
+            self.witness(me, witness).await.register_history(&me.history, None).await.is_ok()
+        });
         let is_done =
             join_all(told).await.into_iter().all(|told| told) && is_complete && !witnesses.is_empty();
         let tries = tried.map_or(0, |(_, tries, _)| tries);

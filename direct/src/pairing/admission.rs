@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use aep_client::hooks::Lane;
+use aep_client::hooks::{Entry, Lane};
 use aep_client::{Message, Path};
 use aep_protocol::{Nonce, PairedEnvelope, PairedKind, PublicKey, Timestamp, json};
 use aep_store::{Rows, Transaction};
@@ -13,8 +13,8 @@ use crate::tables::{LAST_UNSERVED, NONCES, NONCES_DUE, NonceKey, PAIRINGS, Remem
 const PRUNED_PER_COMMIT: usize = 1024;
 
 impl Pairings {
-    /// Judges the paired envelopes that have been stored, and forgets those whose window has closed.
-    pub(super) async fn admit(&self) -> Result<(), Error> {
+    /// Judges the steps and paired envelopes that have been stored, and forgets those whose window has closed.
+    pub async fn admit(&self) -> Result<(), Error> {
         let mut txn = Transaction::new(self.store());
         loop {
             let now = self.now();
@@ -83,6 +83,7 @@ impl Pairings {
                     &(closes_at, number),
                     &Unserved { from, envelope: json::encode(message.record.content()) },
                 )?;
+                self.0.hooks().log(txn, Entry::Pairing { peer: from, zone: Some(envelope.zone) }).await?;
                 return Ok(Ok(()));
             }
         };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use aep_client::hooks::Lane;
+use aep_client::hooks::{Entry, Lane};
 use aep_client::{Body, Message, Outgoing};
 use aep_protocol::{ActorId, PublicKey, SafetyNumber, SecretKey, json};
 use aep_store::{Rows, Transaction};
@@ -219,10 +219,17 @@ impl Pairings {
             }
             note_suitor(txn, peer).await?;
         }
+        let stage_before = match &before {
+            Some(row) => Some(self.view(peer, row).await?.stage),
+            None => None,
+        };
         let mut row = before.unwrap_or_default();
         // The envelope's, since those were judged. A record may bear further signatures that were not.
         let needs_answer = row.hear(&step, message.key(), message.header.created_at);
         txn.put(&PAIRINGS, &peer, &row)?;
+        if Some(self.view(peer, &row).await?.stage) != stage_before {
+            self.0.hooks().log(txn, Entry::Pairing { peer, zone: None }).await?;
+        }
         Ok(needs_answer.then_some(row))
     }
 }

@@ -9,19 +9,19 @@ mod handshake;
 mod state;
 mod traffic;
 
-use std::pin::pin;
 use std::time::Duration;
 
 use aep_client::Agent;
+use aep_client::hooks::Wait;
 use aep_ports::{Store, StoreError};
 pub use aep_protocol::SafetyNumber;
 use aep_protocol::{ActorId, Timestamp, json};
 use serde_json::Value;
 pub use state::{Pairing, Stage};
-use tokio::time::{Instant, sleep};
 pub use traffic::{Handler, Memory};
 
-const RETRY: Duration = Duration::from_secs(1);
+/// A silent home gets this long past the wait, so that a wait of zero still fetches.
+const OVERTIME: Duration = Duration::from_secs(1);
 
 /// An agent's pairings, at most one with each other agent. Cheap to clone.
 #[derive(Clone)]
@@ -78,37 +78,14 @@ impl Pairings {
     where
         F: Future<Output = Result<Option<T>, Error>>,
     {
-        let (hooks, started) = (self.0.hooks(), Instant::now());
-        let mail = hooks.watch_mail();
-        let mut fetching = pin!(async {
-            // What has come directly needs no Gateway.
-            sleep(Duration::from_millis(20)).await;
-            loop {
-                let left = wait.saturating_sub(started.elapsed());
-                match hooks.fetch_waiting(left).await {
-                    _ if left < Duration::from_millis(1) => return,
-                    Ok(()) => {}
-                    Err(cause) => {
-                        tracing::debug!(%cause, "the mailbox cannot be read");
-                        sleep(RETRY.min(left)).await;
-                    }
-                }
-            }
-        });
-        let mut is_over = false;
-        loop {
-            match look().await? {
-                None if !is_over => {}
-                found => return Ok(found),
-            }
-            is_over = tokio::select! {
-                biased;
-                () = &mut fetching => true,
-                // A silent home gets a moment past the wait, so that a wait of zero still fetches.
-                () = sleep(wait.saturating_add(RETRY).saturating_sub(started.elapsed())) => true,
-                () = mail.changed() => false,
-            };
+        // What has come directly needs no Gateway.
+        if let found @ Some(_) = look().await? {
+            return Ok(found);
         }
+        let mut wait = Wait::new(wait);
+        wait.retries = true;
+        wait.overtime = Some(OVERTIME);
+        Ok(self.0.hooks().wait_for(wait, look).await?.found)
     }
 
     fn store(&self) -> &dyn Store {

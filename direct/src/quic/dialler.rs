@@ -43,18 +43,25 @@ impl Quic for QuicDialler {
         timeout: Duration,
     ) -> Result<Bytes, HttpError> {
         let name = (to.clone(), reach == Reach::Any);
+        let mut is_written = false;
         let request = async {
             // Taken out while in use, so that one which has gone silent is not kept when the caller gives up.
             let kept = self.connections.lock().remove(&name);
-            if let Some(connection) = kept
-                && let Ok(answer) = exchange(&connection, &body).await
-            {
-                return Ok((connection, answer));
+            if let Some(connection) = kept.filter(|connection| connection.close_reason().is_none()) {
+                is_written = true;
+                if let Ok(answer) = exchange(&connection, &body).await {
+                    return Ok((connection, answer));
+                }
             }
             let connection = self.connect(to, reach).await?;
+            is_written = true;
             exchange(&connection, &body).await.map(|answer| (connection, answer))
         };
-        let (connection, answer) = tokio::time::timeout(timeout, request).await.map_err(failed)??;
+        let (connection, answer) =
+            match tokio::time::timeout(timeout, request).await.map_err(failed).flatten() {
+                Err(HttpError::Failed(cause)) if !is_written => return Err(HttpError::NotConnected(cause)),
+                outcome => outcome?,
+            };
         self.connections.lock().insert(name, connection);
         Ok(answer)
     }

@@ -108,6 +108,9 @@ impl Deals {
                 .filter(|it| it.message == before)
                 .for_each(|it| it.message = message.to_json());
             txn.put(&DEALS, &deal, &row)?;
+            for receipt in &message.records {
+                self.hooks().keep_cards(&mut txn, receipt.issuer()).await?;
+            }
             if txn.commit().await? {
                 return Ok(None);
             }

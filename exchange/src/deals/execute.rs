@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use aep_client::hooks::Entry;
 use aep_protocol::exchange::{Command, Deal, Outcome};
-use aep_protocol::{Digest, HOUR, Timestamp};
+use aep_protocol::{DAY, Digest, HOUR, Timestamp};
 use aep_store::{Rows, Transaction};
 use tokio::time::timeout;
 
@@ -11,7 +12,7 @@ use super::application::within;
 use super::clearance::mandate_key;
 use super::{Application, Deals, Order};
 use crate::Error;
-use crate::tables::{DEALS, Intent, MANDATES, Submission, WORK};
+use crate::tables::{DEALS, Intent, MANDATES, REMINDERS, Submission, WORK};
 
 const SLOW: Duration = Duration::from_secs(1);
 const TAKEN: &str = "another process has taken it";
@@ -43,7 +44,7 @@ impl Deals {
         let mut all = Vec::new();
         for (deal, (_, retry_at)) in WORK.scan(self.store(), Rows::first(usize::MAX)).await? {
             let started = self.now();
-            let progress = match started < retry_at {
+            let progress = match retry_at.is_pending(started, HOUR) {
                 true => {
                     vec![Progress::Waiting(format!("it was held up, and is tried again from {retry_at} on"))]
                 }
@@ -70,6 +71,8 @@ impl Deals {
     }
 
     /// As [`execute_all`](Self::execute_all), for one deal. At most one of its commands is ever executed.
+    ///
+    /// If one has to wait, the deal comes as an event again when it is worth another try.
     pub async fn execute(&self, id: Digest, application: &dyn Application) -> Result<Vec<Progress>, Error> {
         let mut all = Vec::new();
         while !matches!(all.last(), Some(Progress::Waiting(_))) {
@@ -92,7 +95,32 @@ impl Deals {
                     .await?,
             );
         }
+        if matches!(all.last(), Some(Progress::Waiting(_))) {
+            self.remind_later(id).await?;
+        }
         Ok(all)
+    }
+
+    async fn remind_later(&self, id: Digest) -> Result<(), Error> {
+        let now = self.now();
+        let waited = WORK.get(self.store(), &id).await?.map_or(SLOW, |(changed_at, _)| now.since(changed_at));
+        let claimed_until = self.row(id).await?.intent.map_or(now, |intent| intent.claimed_until);
+        let mut txn = Transaction::new(self.store());
+        txn.put(&REMINDERS, &id, &claimed_until.max(now + (waited / 4).clamp(SLOW, HOUR)))?;
+        Ok(txn.commit().await.map(drop)?)
+    }
+
+    /// Logs an event for each command whose wait is over.
+    pub(super) async fn log_reminders(&self) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        for (id, at) in REMINDERS.scan(self.store(), Rows::first(usize::MAX)).await? {
+            if !at.is_pending(self.now(), DAY) && txn.get(&REMINDERS, &id).await?.is_some() {
+                txn.delete(&REMINDERS, &id);
+                self.hooks().log(&mut txn, Entry::Deal(id)).await?;
+            }
+        }
+        // On a conflict, the next call tries again.
+        Ok(txn.commit().await.map(drop)?)
     }
 
     async fn run(&self, mut job: Job<'_>, application: &dyn Application) -> Result<Progress, Error> {
@@ -178,10 +206,14 @@ impl Deals {
                 return Ok(Progress::Waiting(TAKEN.into()));
             }
             let about = (job.order.key, job.submission.approval);
-            let news =
-                self.hooks().sign(|signer| before.report(signer, about, &outcome, judged_at)).await??;
+            let news = self
+                .hooks()
+                .sign_in(&mut txn, |signer| before.report(signer, about, &outcome, judged_at))
+                .await??;
             let deal = before.merge(news.iter().cloned())?;
             row.intent = None;
+            txn.delete(&REMINDERS, &id);
+            self.log_next_turn(&mut txn, &before, &deal).await?;
             let messages = self.announce(&mut txn, (&deal, &mut row), &news).await?;
             self.save(&mut txn, &deal, &mut row)?;
             if txn.commit().await? {

@@ -43,13 +43,19 @@ impl Deals {
         }
         authority.check(&self.knowledge_of(authority.actors()).await?, Moment::new(self.now(), None))?;
         let mut txn = Transaction::new(self.store());
-        txn.put(
-            &GRANTS,
-            &link.record.digest(),
-            &authority.links().map(|link| json::encode(&link.record)).collect(),
-        )?;
-        txn.commit().await?;
-        Ok(authority)
+        loop {
+            txn.put(
+                &GRANTS,
+                &link.record.digest(),
+                &authority.links().map(|link| json::encode(&link.record)).collect(),
+            )?;
+            for actor in Vec::from_iter(authority.actors()) {
+                self.hooks().keep_cards(&mut txn, actor).await?;
+            }
+            if txn.commit().await? {
+                return Ok(authority);
+            }
+        }
     }
 
     /// The delegations that this agent holds and that have not expired, the newest first.

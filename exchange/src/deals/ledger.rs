@@ -1,5 +1,6 @@
 //! Storing a deal, in one commit with the messages that tell the others.
 
+use aep_client::hooks::Entry;
 use aep_client::{Body, Outgoing, Status};
 use aep_protocol::exchange::{Carrier, Command, Deal};
 use aep_protocol::{Digest, Id, Record, Timestamp, json};
@@ -28,6 +29,20 @@ impl Deals {
             false => txn.delete(&WORK, &id),
         }
         Ok(txn.put(&DEALS, &id, row)?)
+    }
+
+    /// Logs an event if this agent's own step has given it another turn, such as settling after executing.
+    pub(super) async fn log_next_turn(
+        &self,
+        txn: &mut Transaction<'_>,
+        before: &Deal,
+        deal: &Deal,
+    ) -> Result<(), Error> {
+        let turn = |deal: &Deal| deal.awaits(self.agent.id(), self.now());
+        if turn(deal).is_some() && turn(deal) != turn(before) {
+            self.hooks().log(txn, Entry::Deal(deal.id())).await?;
+        }
+        Ok(())
     }
 
     /// Queues a message to each other party with `news`, and all that leads up to it.

@@ -75,9 +75,25 @@ impl Deals {
         })
     }
 
+    /// A deal's records.
+    pub async fn deal(&self, id: Digest) -> Result<Deal, Error> {
+        self.row(id).await?.deal()
+    }
+
+    /// The ids of up to `count` deals, in their order, that follow the id `after`.
+    pub async fn ids_after(&self, after: Option<Digest>, count: usize) -> Result<Vec<Digest>, Error> {
+        let rows = after.iter().fold(Rows::first(count.saturating_add(1)), Rows::from);
+        let ids = DEALS.scan(self.store(), rows).await?.into_iter().map(|(id, _)| id);
+        Ok(ids.filter(|id| Some(*id) > after).take(count).collect())
+    }
+
     /// The id of every deal.
     pub async fn all(&self) -> Result<Vec<Digest>, Error> {
-        Ok(DEALS.scan(self.store(), Rows::first(usize::MAX)).await?.into_iter().map(|(id, _)| id).collect())
+        let mut all = Vec::new();
+        while let ids @ [_, ..] = &self.ids_after(all.last().copied(), 256).await?[..] {
+            all.extend_from_slice(ids);
+        }
+        Ok(all)
     }
 
     /// The deals that wait for this agent, each with what for.

@@ -51,6 +51,7 @@ impl Deals {
         knowledge: &Knowledge,
     ) -> Result<(), Error> {
         for history in knowledge.histories() {
+            self.hooks().keep_cards(txn, history.actor()).await?;
             let chain = history.to_stored();
             if CHAINS.get(self.store(), &history.actor()).await?.as_ref() != Some(&chain) {
                 txn.put(&CHAINS, &history.actor(), &chain)?;

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use aep_client::hooks::{Hooks, Lane};
+use aep_client::hooks::{Entry, Hooks, Lane, Wait};
 use aep_protocol::exchange::{Carrier, Deal};
 use aep_protocol::{Code, Digest, Envelope, Evidence, HOUR, Problem, Timestamp};
 use aep_store::{Rows, Transaction};
-use tokio::time::Instant;
 
 use super::Deals;
 use crate::Error;
@@ -22,30 +21,20 @@ type Key = (Timestamp, Digest);
 impl Deals {
     /// Fetches mail, waiting at most `wait` for news, and gives the deals that others have changed.
     pub async fn update(&self, wait: Duration) -> Result<Vec<Digest>, Error> {
-        let (started, mut patience) = (Instant::now(), Duration::ZERO);
-        loop {
-            let fetched = self.hooks().fetch_waiting(patience).await;
-            // What is stored counts even if the home is away.
-            let changed = self.take_stored().await?;
-            if !changed.is_empty() {
-                return Ok(changed);
-            }
-            fetched?;
-            patience = wait.saturating_sub(started.elapsed());
-            if patience < Duration::from_millis(1) {
-                return Ok(changed);
-            }
-        }
+        let look =
+            || async { self.take_stored().await.map(|changed| Some(changed).filter(|all| !all.is_empty())) };
+        Ok(self.hooks().wait_for(Wait::new(wait), look).await?.into_result()?.unwrap_or_default())
     }
 
     /// As [`update`](Self::update), for mail that the agent has fetched already.
     pub async fn take_stored(&self) -> Result<Vec<Digest>, Error> {
+        self.log_reminders().await?;
         let mut changed = BTreeSet::new();
         loop {
             let is_drained = self.take_from_lane().await?;
             let rows = INCOMING.scan(self.store(), Rows::first(4 * MAX_WAITING)).await?;
             let (mut waiting, due): (Vec<_>, Vec<_>) =
-                rows.into_iter().partition(|(_, it)| self.now() < it.retry_at);
+                rows.into_iter().partition(|(_, it)| it.retry_at.is_pending(self.now(), HOUR));
             for (key, incoming) in due {
                 let message = read_message(&incoming.message)?;
                 match self.take_in(key, &message).await {
@@ -144,10 +133,13 @@ impl Deals {
                     }
                 }
             }
-            let news = self.hooks().sign(|signer| deal.conclude(signer)).await??;
+            let news = self.hooks().sign_in(&mut txn, |signer| deal.conclude(signer)).await??;
             deal = deal.merge(news.iter().cloned())?;
             let messages = self.announce(&mut txn, (&deal, &mut row), &news).await?;
             let has_changed = count_signatures(&deal) > signatures || row.submissions.len() > submitted;
+            if has_changed {
+                self.hooks().log(&mut txn, Entry::Deal(id)).await?;
+            }
             self.keep_chains(&mut txn, &knowledge).await?;
             self.save(&mut txn, &deal, &mut row)?;
             txn.delete(&INCOMING, &key);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use aep_client::hooks::Lane;
-use aep_client::{Body, Outgoing, Sent, Status};
+use aep_client::{Body, Outgoing, Page, Sent, Status};
 use aep_protocol::exchange::{Carrier, Deal};
 use aep_protocol::{ActorId, Digest};
 use aep_store::Transaction;
@@ -15,16 +15,24 @@ use crate::tables::DEALS;
 impl Deals {
     /// This agent's messages about a deal that were rejected and have not been sent again, as of the last fetch.
     pub async fn rejected(&self, id: Digest) -> Result<Vec<Sent>, Error> {
-        let mut latest = BTreeMap::new();
-        for sent in self.hooks().sent_in(Lane::Deal).await? {
-            latest.insert((sent.header.to, Digest::of(sent.record.content())), sent);
+        let mut rejected = BTreeMap::new();
+        let mut after = None;
+        while let Page { items, next: next @ Some(_) } = self.hooks().sent_in(Lane::Deal, after).await? {
+            for sent in items {
+                let name = (sent.header.to, Digest::of(sent.record.content()));
+                match sent.status {
+                    Status::Rejected => rejected.insert(name, sent),
+                    _ => rejected.remove(&name),
+                };
+            }
+            after = next;
         }
         let is_of_deal = |sent: &Sent| {
             Carrier::from_record(&sent.record)
                 .and_then(|it| Deal::new(it.records))
                 .is_ok_and(|it| it.id() == id)
         };
-        Ok(latest.into_values().filter(|sent| sent.status == Status::Rejected && is_of_deal(sent)).collect())
+        Ok(rejected.into_values().filter(is_of_deal).collect())
     }
 
     /// Sends those again, and says to whom. It signs nothing new about the deal, so a repeat does no harm.

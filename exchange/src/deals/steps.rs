@@ -22,16 +22,18 @@ impl Deals {
         listing: Option<&Listing>,
         lifetime: Duration,
     ) -> Result<Deal, Error> {
-        let deal =
-            self.hooks().sign(|signer| Deal::open(signer, terms, listing, signer.now() + lifetime)).await??;
+        let open = |signer: &Signer<'_>| Deal::open(signer, terms, listing, signer.now() + lifetime);
+        // Terms that break a rule are refused before anyone is looked up.
+        self.hooks().sign(open).await??;
         for party in terms.signers().filter(|party| *party != self.agent.id()) {
             if self.hooks().held(party).await?.is_none() {
                 self.hooks().look_up(party, Freshness::Cached).await?.head()?;
             }
         }
-        let (mut txn, records) =
-            (Transaction::new(self.store()), Vec::from_iter(deal.records().into_iter().cloned()));
+        let mut txn = Transaction::new(self.store());
         loop {
+            let deal = self.hooks().sign_in(&mut txn, open).await??;
+            let records = Vec::from_iter(deal.records().into_iter().cloned());
             let mut row = DealRow::default();
             let messages = self.announce(&mut txn, (&deal, &mut row), &records).await?;
             self.save(&mut txn, &deal, &mut row)?;
@@ -181,8 +183,9 @@ impl Deals {
         loop {
             let mut row = txn.get(&DEALS, &id).await?.ok_or(Error::NoSuchDeal(id))?;
             let before = row.deal()?;
-            let news = self.hooks().sign(|signer| step(&before, signer)).await??;
+            let news = self.hooks().sign_in(&mut txn, |signer| step(&before, signer)).await??;
             let deal = before.merge(news.iter().cloned())?;
+            self.log_next_turn(&mut txn, &before, &deal).await?;
             let messages = self.announce(&mut txn, (&deal, &mut row), if told { &news } else { &[] }).await?;
             self.save(&mut txn, &deal, &mut row)?;
             if txn.commit().await? {

@@ -64,10 +64,13 @@ impl Operation for Step {
         let passed = txn.scan(&ENTRIES, rows).await?;
         mailbox.acked = passed.get(ENTRIES_PER_STEP - 1).map_or(cursor, |((_, last), _)| *last);
         let (mut receipts, now) = (Receipts::default(), core.now());
-        for (_, entry) in passed {
+        for ((_, entry_cursor), entry) in passed {
             mailbox.unread = mailbox.unread.minus(entry.label.usage());
-            if now < entry.gone_at {
+            // One that has expired may have been left out of the page, unless the caller names its cursor.
+            if now < entry.gone_at || entry_cursor == cursor {
                 receipts.delivered(entry.label, entry.appended_at);
+            } else {
+                receipts.rejected(entry.label, Code::Expired);
             }
         }
         txn.put(&MAILBOXES, &actor, &mailbox)?;

@@ -1,20 +1,25 @@
 //! Mailboxes: appending here, reading in `sync`, acknowledging in `ack`, and proving that in `receipt`.
 
 mod ack;
+mod copies;
 mod receipt;
 mod sync;
 mod waiters;
 
 use std::time::Duration;
 
-use aep_protocol::{ActorId, Code, Digest, Problem, Timestamp};
+use aep_protocol::{ActorId, Code, Digest, Envelope, Problem, Timestamp};
 use aep_store::{Key, Transaction};
+pub(crate) use copies::Copies;
 pub(crate) use waiters::Waiters;
 
+use crate::receipts::Receipts;
 use crate::tables::{Chore, ENTRIES, ENVELOPES, Entry, LANES, Label, MAILBOXES, PUSHES, STANDINGS, Topic};
-use crate::{Core, Error, pushes, sweeper};
+use crate::{Core, Error, contacts, pushes, sweeper};
 
 const RETRY_WHEN_FULL: Duration = Duration::from_secs(5);
+/// How long a receipt waits for its reader, whatever its envelope's expiry. It is as long as a Card is good for.
+pub(crate) const RECEIPT_RETENTION: Duration = Duration::from_hours(90 * 24);
 
 /// Names the rows that mail to these recipients reads, wherever they live.
 pub(crate) fn foresee(txn: &mut Transaction<'_>, recipients: impl Iterator<Item = ActorId> + Clone) {
@@ -47,7 +52,14 @@ pub(crate) async fn append(
 ) -> Result<(), Error> {
     let now = core.now();
     store_envelope(txn, now, label.digest, envelope)?;
-    append_entry(core, txn, label, now).await
+    let kept_until = is_receipt(&label, envelope).then(|| now + RECEIPT_RETENTION);
+    append_entry(core, txn, label, now, kept_until).await
+}
+
+/// Gateways send nothing else. For agents' mail, a search of the text spares nearly all of it the parsing.
+fn is_receipt(label: &Label, envelope: &str) -> bool {
+    !label.wants_receipt
+        || (envelope.contains(r#""type":"receipt""#) && contacts::recipient_in_receipt(envelope).is_some())
 }
 
 /// All entries that are appended at `now` for this digest share the one copy, and go when it does.
@@ -60,38 +72,52 @@ pub(crate) fn store_envelope(
     Ok(txn.put(&ENVELOPES, &(now, digest), envelope)?)
 }
 
+/// With `kept_until`, the entry outlasts its envelope and the retention for as long as it is unread.
 pub(crate) async fn append_entry(
     core: &Core,
     txn: &mut Transaction<'_>,
     label: Label,
     now: Timestamp,
+    kept_until: Option<Timestamp>,
 ) -> Result<(), Error> {
-    // Mailboxes that share an envelope may give it the same cursor, and each needs its own chore.
-    let (to, subject) = (label.to, Digest::of_bytes(&(label.to, label.digest).to_bytes()));
+    let (to, subject) = (label.to, subject_of(&label));
     let mut mailbox = txn.get(&MAILBOXES, &to).await?.unwrap_or_default();
     // Following the clock, in microseconds, keeps a restored backup from using a cursor twice.
     let cursor = (mailbox.last + 1).max(now.as_millis().saturating_mul(1000));
     mailbox.last = cursor;
     mailbox.unread = mailbox.unread.plus(label.usage());
-    let gone_at = label.expires_at.min(now + core.config.retention);
+    let purge_at = label.expires_at.min(now + core.config.retention);
+    let gone_at = kept_until.unwrap_or(purge_at);
     txn.put(&MAILBOXES, &to, &mailbox)?;
     txn.put(&ENTRIES, &(to, cursor), &Entry { label, appended_at: now, gone_at })?;
     txn.announce(Topic::Mailbox(to).bytes());
     pushes::note_mail(core, txn, to).await?;
-    sweeper::schedule(core, txn, gone_at, subject, &Chore::PurgeEntry { to, cursor })
+    sweeper::schedule(core, txn, purge_at, subject, &Chore::PurgeEntry { to, cursor })
 }
 
-/// Removes an entry whose time is up, and returns its label.
+/// Mailboxes that share an envelope may give it the same cursor, and each needs its own chore.
+fn subject_of(label: &Label) -> Digest {
+    Digest::of_bytes(&(label.to, label.digest).to_bytes())
+}
+
+/// Removes an entry whose time is up, and returns its label. The sender of one that is unread is told.
 pub(crate) async fn purge(
+    core: &Core,
     txn: &mut Transaction<'_>,
-    to: ActorId,
-    cursor: u64,
+    (to, cursor): (ActorId, u64),
+    receipts: &mut Receipts,
 ) -> Result<Option<Label>, Error> {
     let Some(entry) = txn.get(&ENTRIES, &(to, cursor)).await? else { return Ok(None) };
     let mut mailbox = txn.get(&MAILBOXES, &to).await?.unwrap_or_default();
     if cursor > mailbox.acked {
+        if core.now() < entry.gone_at {
+            let again_at = entry.gone_at.min(core.now() + Envelope::MAX_LIFETIME);
+            let chore = Chore::PurgeEntry { to, cursor };
+            return sweeper::schedule(core, txn, again_at, subject_of(&entry.label), &chore).map(|()| None);
+        }
         mailbox.unread = mailbox.unread.minus(entry.label.usage());
         txn.put(&MAILBOXES, &to, &mailbox)?;
+        receipts.rejected(entry.label.clone(), Code::Expired);
     }
     txn.delete(&ENTRIES, &(to, cursor));
     txn.delete(&ENVELOPES, &(entry.appended_at, entry.label.digest));

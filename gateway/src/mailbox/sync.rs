@@ -19,11 +19,13 @@ impl Gateway {
         // Each step is boxed, or every call that waits would carry the size of the largest.
         let (params, head, url) = Box::pin(self.admit_sync(call)).await?;
         let (deadline, mut seat) = (Instant::now() + params.wait, None);
+        let other_copy = params.copy.is_some_and(|copy| self.core.copies.lock().note(actor, copy));
         let mail = self.store().watch(&Topic::Mailbox(actor).bytes());
         loop {
             let mut page =
                 Box::pin(self.read_page(actor, params.after, params.limit, MAX_BODY_BYTES)).await?;
             (page.head, page.url) = (Some(head), url.clone());
+            page.other_copy = other_copy;
             if !page.entries.is_empty() || params.wait.is_zero() {
                 return Ok(page);
             }

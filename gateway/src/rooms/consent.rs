@@ -130,7 +130,7 @@ impl Operation for Deliver {
                     && mailbox::has_room(core, txn, &label).await?
                 {
                     txn.put(&CONSENTS, &key, &place)?;
-                    mailbox::append_entry(core, txn, label, now).await?;
+                    mailbox::append_entry(core, txn, label, now, None).await?;
                     is_wanted = true;
                 }
             }

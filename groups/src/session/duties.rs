@@ -9,17 +9,19 @@ use serde_json::json;
 
 use super::Session;
 use crate::tables::{Keys, Row, Standing};
+use crate::upkeep::LONGEST_REST;
 use crate::{Error, Rooms};
 
 /// A thief of a member's keys reads for at most this long, if the member looks at the room.
-const REFRESH_AFTER: Duration = Duration::from_hours(7 * 24);
+pub(super) const REFRESH_AFTER: Duration = Duration::from_hours(7 * 24);
 
 impl Rooms {
     /// Whether a room needs anything but its mail read. It is told without loading the keys.
     pub(crate) async fn has_duties(&self, row: &Row) -> Result<bool, Error> {
         let (Row { duties, posts, .. }, now) = (row, self.now());
-        if row.standing == Standing::Out || now < duties.rest.1 {
-            return Ok(now >= duties.rest.1
+        let is_resting = duties.rest.1.is_pending(now, LONGEST_REST);
+        if row.standing == Standing::Out || is_resting {
+            return Ok(!is_resting
                 && (duties.following.is_some() || (row.control.is_some() && row.roster.seats.is_empty())));
         }
         let leaf = self.leaf_key().await?.public();
@@ -30,7 +32,7 @@ impl Rooms {
                 && duties.remove_again.is_empty()
                 && !duties.charter
                 && !duties.doubts_keys);
-        Ok(now >= duties.ask_at || (row.standing == Standing::In && !is_settled))
+        Ok(!duties.ask_at.is_pending(now, 2 * HOUR) || (row.standing == Standing::In && !is_settled))
     }
 }
 
@@ -57,7 +59,7 @@ impl Session<'_> {
         if !ask_host && !self.rooms.has_duties(&self.row).await? {
             return Ok(());
         }
-        let is_due = self.rooms.now() >= self.row.duties.ask_at;
+        let is_due = !self.row.duties.ask_at.is_pending(self.rooms.now(), 2 * HOUR);
         if self.row.standing != Standing::Out {
             // A controller whose host is gone has to get on with its charter first.
             if self.row.posts.pending.is_some() || self.prepare_charter().await? {

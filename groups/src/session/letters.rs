@@ -1,38 +1,89 @@
 //! This agent's messages. Each is signed once, and encrypted again for every epoch that it misses.
 
+use aep_client::hooks::IdempotencyKey;
 use aep_protocol::room::{Position, Post};
-use aep_protocol::{Id, Record, json};
+use aep_protocol::{Code, Id, Payload, Problem, Record, json};
+use parking_lot::Mutex;
 
 use super::Session;
+use super::follow::is_signed_by;
 use crate::tables::{LETTERS, MESSAGE_IDS};
 use crate::{Error, Event, Item};
 
 const MAX_WAITING: usize = 1000;
 /// How many are kept, to be sent again if the host is lost with them.
 const MAX_PLACED: usize = 256;
+/// Encrypted and in base64url, a record of this size still fits a post.
+const MAX_RECORD_BYTES: usize = 180 * 1024;
+
+/// A message that a caller wants to send.
+pub(crate) struct Letter<'a> {
+    pub(crate) payload: &'a Payload,
+    pub(crate) key: Option<&'a IdempotencyKey>,
+    /// Set once it is signed. It is signed again if that record was never stored.
+    pub(crate) id: Mutex<Option<Id>>,
+}
 
 impl Session<'_> {
-    pub(super) async fn send(&mut self, record: &Record) -> Result<(), Error> {
+    pub(super) async fn send(&mut self, letter: &Letter<'_>) -> Result<(), Error> {
         self.check_standing()?;
-        let key = (self.room(), record.id().clone());
-        if self.txn.get(&LETTERS, &key).await?.is_none() {
-            if self.row.posts.waiting.len() >= MAX_WAITING {
-                return Err(Error::OutboxFull);
-            }
-            self.txn.put(&LETTERS, &key, &json::encode(record))?;
-            self.row.posts.waiting.push_back(key.1);
-            self.save().await?;
+        let mut earlier = letter.id.lock().clone();
+        if let Some(key) = letter.key {
+            earlier = self.rooms.hooks().earlier_send(&mut self.txn, key).await?.map(|(id, _)| id);
+        }
+        match earlier {
+            Some(id) if self.has_letter(&id).await? => *letter.id.lock() = Some(id),
+            _ => self.store_letter(letter).await?,
         }
         self.flush().await?;
         self.check_standing()
     }
 
+    /// Whether a message waits, or is in the room's log.
+    async fn has_letter(&mut self, id: &Id) -> Result<bool, Error> {
+        let placed = (self.room(), id.clone(), self.me());
+        Ok(self.row.posts.waiting.contains(id) || self.txn.get(&MESSAGE_IDS, &placed).await?.is_some())
+    }
+
+    /// It is signed in the commit that stores it, so that a rotation by another process cannot be dated before it.
+    async fn store_letter(&mut self, letter: &Letter<'_>) -> Result<(), Error> {
+        let (hooks, room) = (self.rooms.hooks(), self.room());
+        if self.row.posts.waiting.len() >= MAX_WAITING {
+            return Err(Error::OutboxFull);
+        }
+        let record = hooks.sign_in(&mut self.txn, |signer| letter.payload.sign_in(room, signer)).await??;
+        let text = json::encode(&record);
+        if text.len() > MAX_RECORD_BYTES {
+            let bytes = text.len();
+            let detail = format!(
+                "the message has {bytes} bytes and the limit is {MAX_RECORD_BYTES}; send less at once"
+            );
+            return Err(Problem::new(Code::TooLarge, detail).into());
+        }
+        let id = record.id();
+        if let Some(key) = letter.key {
+            hooks.note_send(&mut self.txn, key, id.clone(), room)?;
+        }
+        self.txn.put(&LETTERS, &(room, id.clone()), &text)?;
+        self.row.posts.waiting.push_back(id.clone());
+        *letter.id.lock() = Some(id.clone());
+        self.save().await
+    }
+
     /// Encrypts the oldest that waits. The ratchet's step is stored with it, so no key is used twice.
     pub(super) async fn prepare_letter(&mut self, id: Id) -> Result<(), Error> {
         let text = self.txn.get(&LETTERS, &(self.host.room, id.clone())).await?;
+        let own = self.rooms.agent.history().await?;
         let (Some(text), Some(group)) = (text, &mut self.group) else {
             return Err(Error::damaged("a message to a room is missing"));
         };
+        // Its key has been revoked since, so every reader would pass it over.
+        if !is_signed_by(&Record::from_stored(&text).map_err(Error::damaged)?, &own) {
+            self.row.posts.waiting.retain(|waiting| *waiting != id);
+            self.txn.delete(&LETTERS, &(self.host.room, id.clone()));
+            self.notice(Event::Unsent { id })?;
+            return self.save().await;
+        }
         let message = Some(group.encrypt(text.as_bytes())?);
         self.row.posts.in_epoch += 1;
         self.prepare(Post { message, ..self.new_post() }, Some(id), None).await

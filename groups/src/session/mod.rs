@@ -13,9 +13,10 @@ use std::collections::BTreeMap;
 
 use aep_ports::StoreError;
 use aep_protocol::room::{Act, Entry, Position, Roster};
-use aep_protocol::{ActorId, Digest, Record, json};
+use aep_protocol::{ActorId, Digest, json};
 use aep_store::{Rows, Transaction};
 use futures::FutureExt;
+pub(crate) use letters::Letter;
 
 use crate::host::Host;
 use crate::mls::{Group, Secrets};
@@ -33,7 +34,7 @@ pub(crate) enum Task<'a> {
     /// As `Tend`, and asks the host even if nothing seems to be missing.
     CatchUp,
     Join,
-    Send(&'a Record),
+    Send(&'a Letter<'a>),
     Invite(&'a [Candidate]),
     Change(&'a Act),
     /// Begins a new term, at the host that the room's Card names.
@@ -82,7 +83,7 @@ impl Rooms {
         match task {
             Task::Tend | Task::Join => session.tend(false).await,
             Task::CatchUp => session.tend(true).await,
-            Task::Send(record) => session.send(record).await,
+            Task::Send(letter) => session.send(letter).await,
             Task::Invite(candidates) => session.invite(candidates).await,
             Task::Change(act) => session.change(act).await,
             Task::Charter => {
@@ -158,8 +159,15 @@ impl<'a> Session<'a> {
     /// Commits all that has happened since the last time, unless another process has changed the room.
     pub(crate) async fn save(&mut self) -> Result<(), Error> {
         let room = self.room();
-        if self.txn.get(&ROOMS, &room).await?.map_or(0, |row| row.revision) != self.row.revision {
+        let stored = self.txn.get(&ROOMS, &room).await?;
+        if stored.as_ref().map_or(0, |row| row.revision) != self.row.revision {
             return Err(StoreError::Conflict.into());
+        }
+        // A new epoch, or the loss of the group, destroys the keys of the one before.
+        if stored.is_some_and(|row| row.at.epoch != self.row.at.epoch)
+            || (self.group.is_none() && !self.stored.is_empty())
+        {
+            self.txn.erase();
         }
         self.row.revision += 1;
         self.txn.put(&ROOMS, &room, &self.row)?;

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use aep_protocol::room::{Act, Ask, FileNote, Position, Post};
-use aep_protocol::{Code, Digest, Envelope, Id, json};
+use aep_protocol::{Code, DAY, Digest, Envelope, Id, json};
 
 use super::Session;
+use super::duties::REFRESH_AFTER;
 use crate::Error;
 use crate::mls::{Commit, MAX_SKIPPED};
 use crate::tables::{Keys, Pending, Row, Standing};
@@ -90,7 +91,7 @@ impl Session<'_> {
         let is_unfit = || self.has_strangers() || self.row.posts.in_epoch >= MAX_SKIPPED;
         if (letter.is_some() && is_unfit())
             || self.row.duties.doubts_keys
-            || self.rooms.now() >= self.row.duties.refresh_at
+            || !self.row.duties.refresh_at.is_pending(self.rooms.now(), REFRESH_AFTER + DAY)
         {
             return self.prepare_refresh().await.map(|()| true);
         }

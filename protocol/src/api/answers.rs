@@ -265,12 +265,15 @@ pub struct Page {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(value_type = String, required = false))]
     pub url: Option<GatewayUrl>,
+    /// Whether a call with another `copy` has read this mailbox in the last minute.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub other_copy: bool,
 }
 
 impl Page {
     /// A page of a mailbox.
     pub fn new(entries: Vec<Entry>, acked: u64, more: bool) -> Self {
-        Self { entries, acked, more, head: None, url: None }
+        Self { entries, acked, more, head: None, url: None, other_copy: false }
     }
 }
 

@@ -138,6 +138,8 @@ pub struct SyncParams {
     pub limit: usize,
     /// How long to wait for the first entry.
     pub wait: Duration,
+    /// A number that differs between copies of the caller's folder.
+    pub copy: Option<u64>,
 }
 
 impl SyncParams {
@@ -156,6 +158,7 @@ impl SyncParams {
             after: params.optional("after")?,
             limit: limit as usize,
             wait: Duration::from_millis(wait_ms),
+            copy: params.optional("copy")?,
         })
     }
 }

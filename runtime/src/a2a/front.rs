@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use aep_client::{ActorId, Address};
+use aep_client::ActorId;
 use aep_protocol::api::Freshness;
 use axum::Router;
 use axum::body::{Body, to_bytes};
@@ -66,15 +66,10 @@ impl Bridge {
     }
 
     async fn peer_at(&self, typed: &str) -> Result<ActorId, Fault> {
-        let address: Address = typed.parse().map_err(|cause| Fault::new(rpc::INVALID_REQUEST, cause))?;
-        let named = self.agent.find(&address).await?;
-        match named.before {
-            None => Ok(named.actor),
-            Some(before) => Err(Fault::new(
-                rpc::INVALID_REQUEST,
-                format!("that handle now names {}, and named {before} before", named.actor),
-            )),
-        }
+        self.client.find(typed).await.map_err(|cause| match cause.code() {
+            "malformed" | "handle_changed" => Fault::new(rpc::INVALID_REQUEST, cause),
+            _ => cause.into(),
+        })
     }
 
     /// Its URL has the identifier, so that a client stays with the same agent if the handle changes hands.

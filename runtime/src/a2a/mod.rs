@@ -17,15 +17,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use aep_client::{Agent, Error};
+use aep_client::{Agent, Error, Message};
 use aep_ports::Store;
 use aep_protocol::Timestamp;
+use aep_sdk::{Client, EventKind, Feed, Reading};
 use aep_store::{Rows, Transaction};
 use futures::StreamExt;
 use futures::future::try_join;
 use futures::stream::FuturesUnordered;
 use tokio::sync::Semaphore;
-use tokio::time::sleep;
 pub use upstream::{Failure, HttpUpstream, Upstream};
 
 use self::jobs::Turns;
@@ -40,49 +40,52 @@ const CALLS_OF_ONE: usize = 8;
 #[derive(Clone)]
 pub struct Bridge {
     agent: Agent,
+    client: Client,
 }
 
 impl Bridge {
     /// A bridge that speaks as `agent`, and keeps its state in that agent's store.
     pub fn new(agent: Agent) -> Self {
-        Self { agent }
+        Self { client: Client::new(agent.clone()), agent }
     }
 
     /// Fetches answers for [`call`](Self::call), and passes requests to `upstream` if there is one.
     ///
     /// It ends only with a failure that no retry would mend. Dropping it at any moment loses nothing.
-    pub async fn run(&self, upstream: Option<&dyn Upstream>) -> Result<(), Error> {
+    pub async fn run(&self, upstream: Option<&dyn Upstream>) -> Result<(), aep_sdk::Error> {
         let serving = async {
             match upstream {
-                Some(upstream) => self.serve(upstream).await,
+                Some(upstream) => Ok(self.serve(upstream).await?),
                 None => Ok(()),
             }
         };
         try_join(self.fetch(upstream.is_some()), serving).await.map(drop)
     }
 
-    async fn fetch(&self, serves: bool) -> Result<(), Error> {
-        let (hooks, mut is_away) = (self.agent.hooks(), false);
+    async fn fetch(&self, serves: bool) -> Result<(), aep_sdk::Error> {
         loop {
-            let mut txn = Transaction::new(self.store());
-            // A message is read in the commit that acts on it.
-            while let Some(message) = hooks.take_next_in(&mut txn).await? {
-                if !self.take_answer(&mut txn, &message).await? {
-                    self.take_request(&mut txn, &message, serves).await?;
+            let mut page = self.client.read(Reading::new(Feed::Mail, LONGEST_WAIT)).await?;
+            for event in &page.events {
+                if let EventKind::Message(message) = &event.kind {
+                    self.take(event.cursor, message.stored(), serves).await?;
                 }
-                txn.commit().await?;
-                txn = Transaction::new(self.store());
             }
-            match hooks.fetch_waiting(LONGEST_WAIT).await {
-                Err(cause) if cause.is_transient() => {
-                    if !std::mem::replace(&mut is_away, true) {
-                        tracing::warn!("{cause}; the bridge goes on trying");
-                    }
-                    sleep(RETRY).await;
-                }
-                fetched => is_away = fetched.map(|()| false)?,
+            if let Some(failure) = page.failure.take().filter(|failure| !failure.is_transient()) {
+                return Err(failure);
             }
         }
+    }
+
+    /// A message is acknowledged in the commit that acts on it.
+    async fn take(&self, cursor: u64, message: &Message, serves: bool) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        while self.agent.hooks().ack_in(&mut txn, Feed::Mail, cursor).await? {
+            if !self.take_answer(&mut txn, message).await? {
+                self.take_request(&mut txn, message, serves).await?;
+            }
+            txn.commit().await?;
+        }
+        Ok(())
     }
 
     async fn serve(&self, upstream: &dyn Upstream) -> Result<(), Error> {

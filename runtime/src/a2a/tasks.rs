@@ -62,6 +62,7 @@ impl Bridge {
                 sent.code.unwrap_or_default(),
                 sent.detail.unwrap_or_default()
             )),
+            Status::Cancelled => Some("the message was cancelled".into()),
             _ if is_unread && self.now() >= sent.header.expires_at => {
                 Some("the message expired, and the agent was not heard to fetch it".into())
             }

@@ -47,8 +47,22 @@ impl Error {
 
 impl From<aep_client::Error> for Error {
     fn from(error: aep_client::Error) -> Self {
-        use aep_client::Error::{Gateway, NoSuchMessage, Protocol, Store, Unpublished};
+        use aep_client::Error::{
+            Gateway, HandleChanged, NoSuchMessage, Protocol, Rejected, Store, Unpublished,
+        };
         match error {
+            Rejected { ref code, .. } => {
+                // A recipient chooses the code of its own receipt, and must not pass for the Runtime.
+                let known = code
+                    .parse()
+                    .ok()
+                    .filter(|code: &Code| !code.is_retryable() && *code != Code::BadCredential);
+                Self::refused(known.unwrap_or(Code::NotPermitted), error)
+            }
+            HandleChanged { .. } => {
+                Self::refused(Code::HandleTaken, format!("{error} with `confirm` in POST /contacts"))
+            }
+            aep_client::Error::Clock { .. } => Self::refused(Code::Unavailable, error),
             Store(cause) => cause.into(),
             Gateway(CallError::Refused(problem)) | Protocol(problem) => problem.into(),
             Unpublished(CallError::Refused(problem)) if problem.code == Code::RateLimited => problem.into(),
@@ -73,6 +87,17 @@ impl From<aep_groups::Error> for Error {
     fn from(error: aep_groups::Error) -> Self {
         match error {
             aep_groups::Error::Agent(cause) => cause.into(),
+            _ => Self::refused(Code::NotPermitted, error),
+        }
+    }
+}
+
+impl From<aep_sdk::Error> for Error {
+    fn from(error: aep_sdk::Error) -> Self {
+        match error {
+            aep_sdk::Error::Agent(cause) => cause.into(),
+            aep_sdk::Error::Room(cause) => cause.into(),
+            aep_sdk::Error::Deal(cause) => cause.into(),
             _ => Self::refused(Code::NotPermitted, error),
         }
     }

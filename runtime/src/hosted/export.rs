@@ -49,7 +49,8 @@ impl Export {
                     .filter_map(|item| Some((room, item.record()?.id().clone()))),
             );
         }
-        let (deals, posts) = (hosted.deals().all().await?.into_iter(), posts.into_iter());
+        let (deals, posts) =
+            (hosted.deals().ids_after(None, usize::MAX).await?.into_iter(), posts.into_iter());
         Ok(Self::Live(Box::new(Live {
             hosted: hosted.clone(),
             identity: Some(identity),

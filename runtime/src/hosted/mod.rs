@@ -9,6 +9,7 @@ mod error;
 mod export;
 mod gate;
 mod owner;
+mod quota;
 mod secret;
 mod tables;
 mod tenants;

@@ -1,6 +1,6 @@
 //! What a Runtime stores, besides each agent's own tables. A change to any type here is a new [`FORMAT`].
 
-use aep_protocol::{ActorId, Digest, GatewayUrl, Id, SecretKey, Timestamp};
+use aep_protocol::{ActorId, Digest, GatewayUrl, SecretKey, Timestamp};
 use aep_store::Table;
 use serde::{Deserialize, Serialize};
 
@@ -16,16 +16,12 @@ pub(super) const KEY_CHECK: Table<(), Vec<u8>> = Table::new("key_check");
 /// By tenant and [`Part`].
 pub(super) const VAULTS: Table<(TenantId, u8), VaultRow> = Table::new("vaults");
 
-/// By the digest of an idempotency key: that of the request, the message that it made, and its recipient.
-pub(super) const SENDS: Table<Digest, (Digest, Id, ActorId)> = Table::new("runtime_sends");
-/// Those keys, by when they may be forgotten.
-pub(super) const SENDS_DUE: Table<(Timestamp, Digest), ()> = Table::new("runtime_sends_due");
 /// By the digest of a command: the request for its approval.
 pub(super) const REQUESTS: Table<Digest, Request> = Table::new("runtime_requests");
 
 /// Until the owner has saved them.
-pub(super) const PASSWORD: Table<(), String> = Table::new("password");
-pub(super) const RECOVERY_KEY: Table<(), SecretKey> = Table::new("recovery_key");
+pub(super) const PASSWORD: Table<(), String> = Table::secret("password");
+pub(super) const RECOVERY_KEY: Table<(), SecretKey> = Table::secret("recovery_key");
 /// The invite code of an agent that is to arrive, and a Gateway that has its Card.
 pub(super) const ARRIVAL: Table<(), (Option<String>, Option<GatewayUrl>)> = Table::new("arrival");
 /// The export of an agent that has left, by line.
@@ -34,7 +30,7 @@ pub(super) const ARCHIVE: Table<u64, String> = Table::new("archive");
 /// A tenant's vaults, each of which can be destroyed alone.
 #[derive(Clone, Copy)]
 pub(super) enum Part {
-    /// The agent's store, with `SENDS` and `REQUESTS`.
+    /// The agent's store, with `REQUESTS`.
     Agent = 0,
     /// The store of the owner that the Runtime signs as, if it has made one.
     Owner = 1,

@@ -1,16 +1,17 @@
 //! Making, finding and removing the agents that are hosted.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use aep_client::hooks::Lane;
 use aep_client::{ActorId, Agent, Enrolment};
-use aep_exchange::Deals;
 use aep_ports::Ports;
 use aep_protocol::Code;
+use aep_sdk::{Client, Deals};
 use aep_store::{Key, Rows, Transaction};
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
+use super::quota::{self, Quota};
 use super::secret::Secret;
 use super::tables::{Part, RECOVERY_KEY, Stage, TENANT_COUNT, TENANTS, Tenant, TenantId};
 use super::vault::Vault;
@@ -18,13 +19,18 @@ use super::{Error, Runtime};
 use crate::mcp::Cancellations;
 
 pub(super) const CALLS_AT_ONCE: usize = 8;
-const PRUNINGS_PER_CALL: usize = 16;
+/// For the Gateway, where what is stored will do.
+pub(super) const GATEWAY_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// An agent whose keys are here.
 #[derive(Clone)]
 pub(super) struct Hosted {
     pub(super) tenant: TenantId,
     pub(super) agent: Agent,
+    pub(super) client: Client,
+    /// One value for all MCP calls, since each acknowledges the page of a room that the last one was given.
+    pub(super) assistant: Arc<Client>,
+    pub(super) quota: Arc<Quota>,
     pub(super) calls: Arc<Semaphore>,
     pub(super) cancellations: Cancellations,
 }
@@ -44,8 +50,8 @@ pub struct Listed {
 }
 
 impl Hosted {
-    pub(super) fn deals(&self) -> Deals {
-        Deals::new(self.agent.clone()).own_only()
+    pub(super) fn deals(&self) -> Deals<'_> {
+        self.client.deals()
     }
 
     pub(super) fn store(&self) -> &dyn aep_ports::Store {
@@ -194,16 +200,27 @@ impl Runtime {
         if let Some(hosted) = self.open.lock().get(&tenant) {
             return Ok(hosted.clone());
         }
-        let agent = Agent::open(self.ports_of(tenant, Part::Agent).await?).await?;
-        let (hosted, mut open) = (
-            Hosted {
-                tenant,
-                agent,
-                calls: Semaphore::new(CALLS_AT_ONCE).into(),
-                cancellations: Cancellations::default(),
-            },
-            self.open.lock(),
-        );
+        // A migration may need room that a full agent does not have.
+        let mut unlimited = self.ports.clone();
+        unlimited.store = Arc::new(self.safe.vault(tenant, Part::Agent, u64::MAX).await?);
+        Agent::open(unlimited).await?;
+        let storage_bytes = self.settings.storage_bytes;
+        let agent = Agent::open(self.ports_of(tenant, Part::Agent).await?)
+            .await?
+            .with_limits(quota::limits(storage_bytes));
+        let quota =
+            Arc::new(Quota { tenant, safe: self.safe.clone(), storage_bytes, brake: self.brake.clone() });
+        let client = Client::new(agent.clone()).hosted(quota.clone()).with_gateway_timeout(GATEWAY_TIMEOUT);
+        let hosted = Hosted {
+            tenant,
+            agent,
+            assistant: crate::mcp::as_assistant(&client),
+            client,
+            quota,
+            calls: Semaphore::new(CALLS_AT_ONCE).into(),
+            cancellations: Cancellations::default(),
+        };
+        let mut open = self.open.lock();
         let hosted = open.remove(&tenant).unwrap_or(hosted);
         open.insert(tenant, hosted.clone());
         Ok(hosted)
@@ -225,35 +242,5 @@ impl Runtime {
 
     pub(super) async fn notes(&self, id: TenantId) -> Result<Vault, Error> {
         Ok(self.safe.vault(id, Part::Notes, u64::MAX).await?)
-    }
-
-    /// With nothing to acknowledge, the receipts that are fetched are what makes room.
-    pub(super) async fn may_fetch(&self, hosted: &Hosted) -> Result<bool, Error> {
-        Ok(self.make_room(hosted).await? || !hosted.agent.hooks().has_unread().await?)
-    }
-
-    /// Removes old mail while the agent is past its limit, and answers whether it is within it.
-    pub(super) async fn make_room(&self, hosted: &Hosted) -> Result<bool, Error> {
-        let hooks = hosted.agent.hooks();
-        for round in 0..PRUNINGS_PER_CALL {
-            if self.safe.bytes(hosted.tenant).await? <= self.settings.storage_bytes {
-                return Ok(true);
-            }
-            if round == 0 {
-                // What strangers have proposed goes, and the news of its own deals is kept.
-                _ = hosted.deals().take_stored().await;
-                continue;
-            }
-            // Anyone can send these, and an agent may never look at them.
-            let (mut txn, mut found) = (Transaction::new(hosted.store()), hooks.forget_oldest().await?);
-            for lane in [Lane::Pairing, Lane::Paired, Lane::RoomNote] {
-                found = found || !hooks.take_aside(&mut txn, lane).await?.is_empty();
-            }
-            txn.commit().await?;
-            if !found {
-                break;
-            }
-        }
-        Ok(false)
     }
 }

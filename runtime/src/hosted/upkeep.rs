@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use aep_groups::Rooms;
 use aep_protocol::{Code, HOUR, MINUTE};
-use aep_store::{Rows, Transaction};
+use aep_sdk::Gate;
+use aep_store::Rows;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::tables::{SENDS, SENDS_DUE, Stage, TENANTS, TenantId};
-use super::tenants::{CALLS_AT_ONCE, Hosted};
+use super::tables::{Stage, TENANTS, TenantId};
+use super::tenants::Hosted;
 use super::{Error, Runtime};
 
 const VISITS_AT_ONCE: usize = 16;
@@ -21,7 +21,6 @@ const SHORTEST_REST: Duration = Duration::from_secs(5);
 const LONGEST_REST: Duration = Duration::from_hours(6);
 /// How long an agent is expected, and how long the export of one that has left is kept.
 pub(super) const GRACE: Duration = Duration::from_hours(30 * 24);
-const ROWS_PER_COMMIT: usize = 1000;
 
 /// When each tenant is next visited, and its rest before that.
 #[derive(Default)]
@@ -110,18 +109,8 @@ impl Runtime {
     }
 
     async fn tend(&self, hosted: &Hosted) -> Result<Duration, Error> {
-        let (agent, mut txn) = (&hosted.agent, Transaction::new(hosted.store()));
-        while let due @ [_, ..] =
-            &txn.scan(&SENDS_DUE, Rows::first(ROWS_PER_COMMIT).through(&self.now())).await?[..]
-        {
-            for (name, ()) in due {
-                txn.delete(&SENDS_DUE, name);
-                txn.delete(&SENDS, &name.1);
-            }
-            txn.commit().await?;
-        }
-        // A call that waits for mail would not notice what is fetched here.
-        let fetches = hosted.calls.available_permits() == CALLS_AT_ONCE && self.may_fetch(hosted).await?;
+        let agent = &hosted.agent;
+        let fetches = hosted.quota.check_fetch(&hosted.client).await.is_ok();
         match if fetches { agent.fetch().await } else { agent.flush().await } {
             Err(cause) if !cause.is_transient() && self.has_been_taken(hosted).await => {
                 return self.let_go(hosted).await.map(|()| LONGEST_REST);
@@ -129,9 +118,8 @@ impl Runtime {
             Err(cause) if cause.is_transient() && agent.hooks().has_unsent().await? => return Ok(MINUTE),
             outcome => outcome?,
         }
-        let rooms = Rooms::new(agent.clone());
-        if fetches && !rooms.list().await?.is_empty() {
-            rooms.fetch(Duration::ZERO).await?;
+        if fetches {
+            hosted.client.process().await?;
         }
         if let Some(owner) = self.held_owner(hosted.tenant).await? {
             owner.hooks().keep_current().await?;

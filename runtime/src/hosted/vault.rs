@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use aep_ports::{Batch, Bytes, Cell, Random, Reader, Scan, Store, StoreError, TableId, Watch};
+use aep_client::hooks::BUDGETED_TABLES;
+use aep_ports::{Batch, Bytes, Cell, Random, Reader, Scan, Store, StoreError, TableId, Turn, Watch};
 use aep_protocol::Digest;
 use aep_store::{Key, Transaction};
 use async_trait::async_trait;
@@ -14,8 +15,8 @@ use super::tables::{KEY_CHECK, Part, TenantId, VAULTS, VaultRow};
 
 const ROWS: TableId = TableId { name: "vault_rows", bulky: false };
 /// Up to how far past its limit a vault may be, and what a commit may add there: a message that was admitted and is now
-/// sealed; then a Card version; and at last a changed status.
-const GROWTH: [(u64, u64); 3] = [(6 << 20, 512 << 10), (8 << 20, 64 << 10), (u64::MAX, 64)];
+/// sealed; then a Card version; and at last an acknowledgement or a changed status.
+const GROWTH: [(u64, u64); 3] = [(6 << 20, 512 << 10), (8 << 20, 64 << 10), (u64::MAX, 512)];
 
 type Name = (TenantId, u8);
 
@@ -117,6 +118,7 @@ impl Safe {
         let (name, mut txn) = ((tenant, part as u8), Transaction::new(&*self.store));
         if VAULTS.get(&*self.store, &name).await?.is_some() {
             txn.delete(&VAULTS, &name);
+            txn.erase();
             txn.commit().await?;
         }
         let until = Some((tenant, name.1 + 1).to_bytes());
@@ -186,12 +188,15 @@ impl Store for Vault {
     /// Each commit also changes the vault's own row, which keeps its size exact, and fails once that is gone.
     async fn commit(&self, batch: Batch) -> Result<(), StoreError> {
         let (view, store) = (&self.view, &*self.view.reader);
+        let is_counted =
+            Vec::from_iter(batch.writes.iter().map(|cell| !BUDGETED_TABLES.contains(&cell.table.name)));
         let seal =
             |cells: Vec<Cell>| cells.into_iter().map(|cell| view.seal(cell)).collect::<Result<Vec<_>, _>>();
         let (preconditions, writes) = (seal(batch.preconditions)?, seal(batch.writes)?);
         let size =
             |key: &[u8], value: &Option<Bytes>| value.as_ref().map_or(0, |it| (key.len() + it.len()) as u64);
-        let sizes = BTreeMap::from_iter(writes.iter().map(|cell| (&cell.key, size(&cell.key, &cell.value))));
+        let counted = writes.iter().zip(is_counted).filter(|(_, is_counted)| *is_counted);
+        let sizes = BTreeMap::from_iter(counted.map(|(cell, _)| (&cell.key, size(&cell.key, &cell.value))));
         let mut txn = Transaction::new(store);
         loop {
             let row = txn.get(&VAULTS, &view.name).await?.ok_or_else(gone)?;
@@ -208,6 +213,7 @@ impl Store for Vault {
             let mut whole = txn.take_batch();
             whole.preconditions.extend_from_slice(&preconditions);
             whole.writes.extend_from_slice(&writes);
+            whole.erases = batch.erases;
             whole.topics =
                 batch.topics.iter().map(|topic| [&view.name.to_bytes(), &topic[..]].concat()).collect();
             match store.commit(whole).await {
@@ -221,5 +227,9 @@ impl Store for Vault {
 
     fn watch(&self, topic: &[u8]) -> Box<dyn Watch> {
         self.view.reader.watch(&[&self.view.name.to_bytes(), topic].concat())
+    }
+
+    fn try_lock(&self, number: u64) -> Result<Option<Turn>, StoreError> {
+        self.view.reader.try_lock(number)
     }
 }

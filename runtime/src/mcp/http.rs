@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use aep_client::Agent;
-use aep_groups::Rooms;
+use aep_sdk::Client;
 use axum::body::{Body, Bytes};
 use axum::http::request::Parts;
 use axum::http::{Request, StatusCode};
@@ -14,7 +13,6 @@ use serde_json::Value;
 use tokio::sync::broadcast;
 
 use super::Tools;
-use crate::brake::Brake;
 
 /// The ids of one agent's requests that are given up. Older clients say so in a request of its own, and stay connected.
 #[derive(Clone)]
@@ -27,8 +25,7 @@ impl Default for Cancellations {
 }
 
 pub(crate) async fn answer_http(
-    agent: Agent,
-    (brake, is_full): (Arc<Brake>, bool),
+    client: Arc<Client>,
     Cancellations(ids): &Cancellations,
     head: Parts,
     body: Bytes,
@@ -39,7 +36,7 @@ pub(crate) async fn answer_http(
     if message["method"] == "notifications/cancelled" {
         _ = ids.send(message["params"]["requestId"].clone());
     }
-    let tools = Tools { rooms: Rooms::new(agent.clone()), agent, brake: Some(brake), is_full };
+    let tools = Tools { client };
     // The credential is what keeps a web page out, under whatever name it reaches this host.
     let settings = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)

@@ -1,14 +1,12 @@
-use aep_client::{Id, Message, Outgoing, Sent, Status};
+use aep_sdk::{Draft, Error, EventKind, Feed, Id, Message, Sent};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::CallToolResult;
 use rmcp::service::RequestContext;
 use rmcp::{RoleServer, schemars, tool, tool_router};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::timeout;
 
-use super::{PATIENCE, Tools, answer, shown, wait_for};
-use crate::waiting::await_mail;
+use super::{Tools, answer, shown, unless_cancelled, wait_of};
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -49,31 +47,23 @@ impl Tools {
         Parameters(Letter { to, text, thread }): Parameters<Letter>,
     ) -> Result<CallToolResult, String> {
         answer(async {
-            let recipient = timeout(5 * PATIENCE, self.actor_at(&to))
-                .await
-                .map_err(|_| "nothing was sent: the Gateway is slow to answer")??;
-            let mut outgoing = Outgoing::text(self.admit(recipient)?, text);
-            outgoing.thread = thread
-                .filter(|thread| !thread.trim().is_empty())
-                .map(|thread| thread.trim().parse())
-                .transpose()?;
-            let id = self.agent.enqueue(outgoing).await?;
-            let delay = match timeout(5 * PATIENCE, self.agent.flush()).await {
-                Ok(flushed) => flushed.err().map(|cause| cause.to_string()),
-                Err(_) => Some("the Gateway is slow to answer".into()),
+            let mut draft = Draft::text(to, text);
+            draft.thread =
+                thread.as_deref().map(str::trim).filter(|it| !it.is_empty()).map(str::parse).transpose()?;
+            let (sent, delay) = match self.client.send(draft).await {
+                // The detail can be the recipient's own text.
+                Err(Error::Agent(aep_client::Error::Rejected { code, .. })) => {
+                    return Err(format!("the message was refused, with the code {code:?}").into());
+                }
+                Err(Error::Agent(aep_client::Error::Stuck { id, cause })) => {
+                    (self.client.sent_message(&id).await?, Some(cause.to_string()))
+                }
+                Err(error) => return Err(shown::error(error)),
+                Ok(sent) => (sent.clone(), sent.detail.filter(|_| sent.in_outbox && sent.code.is_none())),
             };
-            match self.agent.sent_message(&id).await? {
-                Sent { status: Status::Rejected, code, .. } => {
-                    Err(format!("the message was refused, with the code {:?}", code.unwrap_or_default())
-                        .into())
-                }
-                sent => {
-                    let mut shown = fate(&sent);
-                    shown["warning"] =
-                        json!(delay.map(|cause| format!("it is saved, and will be retried: {cause}")));
-                    Ok(shown)
-                }
-            }
+            let mut shown = fate(&sent);
+            shown["warning"] = json!(delay.map(|cause| format!("it is saved, and will be retried: {cause}")));
+            Ok(shown)
         })
         .await
     }
@@ -87,20 +77,22 @@ impl Tools {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResult, String> {
         answer(async {
-            let (hooks, mut cursor) = (self.agent.hooks(), after);
-            if !hooks.mark_read_through(after).await? {
-                return Err("no message has so high a cursor; leave `after` out, or give a result's `cursor`".into());
+            self.client.ack_feed(Feed::Mail, after).await?;
+            let reading = aep_sdk::Reading::new(Feed::Mail, wait_of(wait_seconds));
+            let page = unless_cancelled(&context, self.client.read(reading)).await??;
+            let mut messages = Vec::new();
+            let mut bytes = 0;
+            let mut cursor = after;
+            for event in &page.events {
+                if let (EventKind::Message(message), true) = (&event.kind, bytes < shown::PAGE_BYTES) {
+                    let shown = incoming(message);
+                    bytes += shown.to_string().len();
+                    cursor = event.cursor;
+                    messages.push(shown);
+                }
             }
-            let fetch = async |wait| await_mail(&self.agent, wait).await.map_err(|cause| cause.to_string());
-            let warning = wait_for(wait_seconds, &context, fetch).await?;
-            let (mut messages, mut bytes, mut next) = (Vec::new(), 0, hooks.peek(0).await?);
-            while let Some((number, message)) = next.take_if(|_| bytes < shown::PAGE_BYTES) {
-                self.heard(message.header.from, message.appended_at);
-                let shown = incoming(&message);
-                (cursor, bytes, next) = (number, bytes + shown.to_string().len(), hooks.peek(number).await?);
-                messages.push(shown);
-            }
-            Ok(json!({"notice": shown::NOTICE, "messages": messages, "cursor": cursor, "more": next.is_some(), "warning": warning}))
+            let more = page.more || messages.len() < page.events.len();
+            Ok(json!({"notice": shown::NOTICE, "messages": messages, "cursor": cursor, "more": more, "warning": page.trouble()}))
         })
         .await
     }
@@ -114,23 +106,23 @@ impl Tools {
     ) -> Result<CallToolResult, String> {
         answer(async {
             let id: Id = id.trim().parse()?;
-            _ = timeout(PATIENCE, self.agent.fetch()).await;
-            Ok(fate(&self.agent.sent_message(&id).await?))
+            _ = self.client.fetch().await;
+            Ok(fate(&self.client.sent_message(&id).await?))
         })
         .await
     }
 }
 
 fn incoming(message: &Message) -> Value {
-    let Message { header, appended_at, sealed, record, .. } = message;
+    let Message { id, from, from_handle, from_name, thread, appended_at, sealed, authority, .. } = message;
     json!({
-        "id": header.id, "from": header.from, "thread": header.thread.as_ref().unwrap_or(&header.id),
-        "at": appended_at.to_string(), "encrypted": sealed, "untrusted": shown::body(record),
+        "id": id, "from": from, "from_handle": from_handle, "untrusted_from_name": from_name, "thread": thread,
+        "at": appended_at.to_string(), "encrypted": sealed, "authority": authority,
+        "untrusted_authority_refused": message.authority_refused, "untrusted": shown::body(&message.body),
     })
 }
 
 /// A rejection's code can be the recipient's own text.
-fn fate(sent: &Sent) -> Value {
-    let Sent { header, status, code, .. } = sent;
-    json!({"id": header.id, "to": header.to, "thread": header.thread.as_ref().unwrap_or(&header.id), "status": status, "untrusted_code": code})
+fn fate(Sent { id, to, thread, status, code, .. }: &Sent) -> Value {
+    json!({"id": id, "to": to, "thread": thread, "status": status, "untrusted_code": code})
 }

@@ -25,10 +25,10 @@ impl Tools {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn whoami(&self) -> Result<CallToolResult, String> {
         answer(async {
-            let (history, known) = (self.agent.history().await?, self.agent.known_handles().await?);
-            let handles = Vec::from_iter(known.into_iter().filter(|(_, actor)| *actor == self.agent.id()).map(|(handle, _)| handle));
+            let history = self.client.agent().history().await?;
+            let handles = self.client.agent().own_handles().await?;
             let (gateway, owner) = (history.home().map(|home| &home.url), history.head()?.owner());
-            Ok(json!({"actor": self.agent.id(), "handles": handles, "gateway": gateway, "owner": owner, "card": shown::description(&history)}))
+            Ok(json!({"actor": self.client.id(), "handles": handles, "gateway": gateway, "owner": owner, "card": shown::description(&history)}))
         })
         .await
     }
@@ -43,11 +43,11 @@ impl Tools {
         answer(async {
             let query = query.trim();
             let (agents, page) = if query.starts_with('@') || query.starts_with("agent:") {
-                (vec![self.agent.resolve(self.actor_at(query).await?).await?], None)
+                (vec![self.client.resolve(self.client.find(query).await.map_err(shown::error)?).await?], None)
             } else {
                 let mut search = Search::default();
                 (search.text, search.page, search.limit) = (query.into(), page, Some(RESULTS));
-                self.agent.search(&search).await.map(|found| (found.agents, found.page))?
+                self.client.search(&search).await.map(|found| (found.agents, found.page))?
             };
             Ok(json!({"notice": shown::NOTICE, "agents": Vec::from_iter(agents.iter().map(shown::actor)), "page": page}))
         })

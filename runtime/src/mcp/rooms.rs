@@ -1,16 +1,15 @@
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use aep_client::{ActorId, Payload};
-use aep_groups::{Charter, Item, Membership};
+use aep_sdk::{ActorId, Charter, EventKind, Membership, PageSize, Payload, RoomEvent};
+use futures::future::join_all;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::CallToolResult;
 use rmcp::service::RequestContext;
 use rmcp::{RoleServer, schemars, tool, tool_router};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::{Instant, timeout};
 
-use super::{PATIENCE, Tools, answer, shown, wait_for};
+use super::{Tools, answer, shown, unless_cancelled, wait_of};
 
 const MEMBERS_SHOWN: usize = 50;
 
@@ -61,15 +60,20 @@ impl Tools {
     #[tool(annotations(read_only_hint = true))]
     async fn list_rooms(&self) -> Result<CallToolResult, String> {
         answer(async {
-            _ = timeout(3 * PATIENCE, self.rooms.fetch(Duration::ZERO)).await;
-            let rooms = self.rooms.list().await?.into_iter().filter(|room| room.membership != Membership::Out).map(|room| {
-                let (seats, name) = (&room.roster.seats, room.name);
+            _ = self.client.rooms().fetch().await;
+            let known = self.client.rooms().list().await?;
+            let present = known.into_iter().filter(|room| room.membership != Membership::Out);
+            let rooms = join_all(present.map(async |room| {
+                let (id, seats) = (room.roster.room, &room.roster.seats);
+                let described = self.client.rooms().members(id, None, MEMBERS_SHOWN).await.unwrap_or_default();
                 let members = Vec::from_iter(seats.keys().take(MEMBERS_SHOWN));
-                json!({"room": room.roster.room, "untrusted_name": name, "has_news": room.has_news, "size": seats.len(), "members": members})
-            });
-            let invitations = self.rooms.invitations().await?.into_iter();
+                let handles = BTreeMap::from_iter(described.into_iter().filter_map(|it| Some((it.actor.to_string(), it.handle?))));
+                json!({"room": id, "untrusted_name": room.name, "has_news": room.has_news, "size": seats.len(), "members": members, "handles": handles})
+            }));
+            let rooms = rooms.await;
+            let invitations = self.client.rooms().invitations().await?.into_iter();
             let invitations = invitations.map(|it| json!({"room": it.room, "from": it.from, "untrusted_name": it.name}));
-            Ok(json!({"notice": shown::NOTICE, "rooms": Vec::from_iter(rooms), "invitations": Vec::from_iter(invitations)}))
+            Ok(json!({"notice": shown::NOTICE, "rooms": rooms, "invitations": Vec::from_iter(invitations)}))
         })
         .await
     }
@@ -87,21 +91,18 @@ impl Tools {
                 );
             }
             let room = match action {
-                Deed::Create => {
-                    self.admit(self.agent.id())?;
-                    self.rooms.create(&Charter::named(room.trim())).await?
-                }
+                Deed::Create => self.client.rooms().create(&Charter::named(room.trim())).await?,
                 _ => self.actor_at(&room).await?,
             };
             let mut guests = Vec::new();
             for agent in &agents {
-                guests.push(self.admit(self.actor_at(agent).await?)?);
+                guests.push(self.actor_at(agent).await?);
             }
             match action {
                 Deed::Create => {}
-                Deed::Invite => self.rooms.invite(room, &guests).await?,
-                Deed::Join => self.rooms.join(room).await?,
-                Deed::Leave => self.rooms.leave(room).await?,
+                Deed::Invite => self.client.rooms().invite(room, &guests).await?,
+                Deed::Join => self.client.rooms().join(room).await?,
+                Deed::Leave => self.client.rooms().leave(room).await?,
             }
             Ok(json!({"room": room}))
         })
@@ -115,7 +116,7 @@ impl Tools {
         Parameters(Post { room, text }): Parameters<Post>,
     ) -> Result<CallToolResult, String> {
         answer(async {
-            let posted = self.rooms.send(self.admit(self.actor_at(&room).await?)?, &Payload::text(text)).await?;
+            let posted = self.client.rooms().send(self.actor_at(&room).await?, &Payload::text(text), None).await?;
             Ok(json!({"id": posted.id, "warning": posted.delay.map(|cause| format!("it is saved, and later calls will send it: {cause}"))}))
         })
         .await
@@ -130,47 +131,38 @@ impl Tools {
     ) -> Result<CallToolResult, String> {
         answer(async {
             let room = self.actor_at(&room).await?;
-            self.rooms.overview(room).await?;
-            let fetch = async |wait| self.await_news(room, wait).await.map_err(|cause| cause.to_string());
-            let warning = wait_for(wait_seconds, &context, fetch).await?;
-            let (mut items, mut bytes, mut more) = (Vec::new(), 0, false);
-            for item in self.rooms.take_unread(room).await? {
-                if bytes >= shown::PAGE_BYTES {
-                    self.rooms.mark_unread(room, &item).await?;
-                    more = true;
-                    break;
-                }
-                if item.from != Some(self.agent.id()) {
-                    self.heard(room, item.at);
-                }
-                let shown = news(&item);
-                bytes += shown.to_string().len();
-                items.push(shown);
-            }
-            Ok(json!({"notice": shown::NOTICE, "items": items, "more": more, "warning": warning}))
+            let rooms = self.client.rooms();
+            let failure =
+                unless_cancelled(&context, rooms.wait_for_message(room, wait_of(wait_seconds))).await??;
+            let size = PageSize { bytes: shown::PAGE_BYTES, ..PageSize::default() };
+            let mut page = unless_cancelled(&context, rooms.take(room, size)).await??;
+            page.failure = failure;
+            let items = Vec::from_iter(page.events.iter().filter_map(|event| news(&event.kind)));
+            Ok(json!({"notice": shown::NOTICE, "items": items, "more": page.more, "warning": page.trouble()}))
         })
         .await
     }
 }
 
 impl Tools {
-    async fn await_news(&self, room: ActorId, wait: Duration) -> Result<(), aep_groups::Error> {
-        let (started, mut left) = (Instant::now(), Duration::ZERO);
-        loop {
-            self.rooms.fetch(left).await?;
-            left = wait.saturating_sub(started.elapsed());
-            let overview = self.rooms.overview(room).await?;
-            if left.is_zero() || overview.has_news || overview.membership != Membership::In {
-                return Ok(());
-            }
-        }
+    async fn actor_at(&self, typed: &str) -> Result<ActorId, Box<dyn std::error::Error + Send + Sync>> {
+        self.client.find(typed).await.map_err(shown::error)
     }
 }
 
 /// A notice can quote a member too.
-fn news(item: &Item) -> Value {
-    let (event, untrusted) = item
-        .record()
-        .map_or_else(|| ("notice", json!(item.event)), |record| ("message", shown::body(record)));
-    json!({"event": event, "from": item.from, "at": item.at.to_string(), "untrusted": untrusted})
+fn news(event: &EventKind) -> Option<Value> {
+    match event {
+        EventKind::RoomMessage(message) => Some(json!({
+            "event": "message", "from": message.from, "from_handle": message.from_handle,
+            "untrusted_from_name": message.from_name, "at": message.at.to_string(), "untrusted": shown::body(&message.body),
+        })),
+        EventKind::Room(RoomEvent::Notice(notice)) => {
+            let item = &notice.item;
+            Some(
+                json!({"event": "notice", "from": item.from, "at": item.at.to_string(), "untrusted": item.event}),
+            )
+        }
+        _ => None,
+    }
 }

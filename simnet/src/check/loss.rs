@@ -32,11 +32,11 @@ impl Ledger {
             _ if letter.handed_over > 0 => Fate::Delivered,
             None => Fate::Waiting,
             Some(Sent { status: Status::Rejected, .. }) if letter.answered.is_none() => Fate::Refused,
+            _ if letter.expired_unread => Fate::Expired,
             Some(Sent { status: Status::Rejected, receipts, .. }) if !receipts.is_empty() => Fate::Rejected,
             // A second offer was refused before the first was answered, so the receipt was no news.
             Some(Sent { status: Status::Rejected, .. }) if letter.rejection_issued => Fate::Rejected,
             _ if letter.rejection_unread => Fate::Rejected,
-            _ if letter.expired_unread => Fate::Expired,
             _ if !self.is_between_honest(letter) => Fate::Withheld,
             _ if !has_way => Fate::Unreachable,
             Some(sent) if sent.in_outbox || letter.copies > 0 => Fate::Waiting,

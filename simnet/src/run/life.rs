@@ -4,21 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aep_client::{Enrolment, Message};
+use aep_client::Enrolment;
 use aep_protocol::api::MAX_BATCH;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::stage::Player;
-use super::{Member, Stage, Troupe, Workload};
+use super::{Stage, Troupe, Workload};
 use crate::ledger::Event;
 use crate::scenario::AgentPlan;
 use crate::world::Network;
 use crate::{Dice, Error};
-
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
-/// After a failure, an agent that is online tries again within this.
-const RETRY: Duration = Duration::from_secs(5);
 
 pub(super) type Workloads = Arc<[(Arc<dyn Workload>, Stage)]>;
 
@@ -38,61 +34,8 @@ impl Life {
         if let Some(mean) = self.plan().checks_every {
             tasks.spawn(self.clone().check_others(mean, dice("checks")));
         }
-        match self.plan().endpoint {
-            Some(plan) => tasks.spawn(self.clone().listen(plan, dice("endpoint"))),
-            None => tasks.spawn(self.clone().read(dice("sleep"))),
-        };
+        tasks.spawn(self.clone().run_program(dice("sleep"), dice("endpoint"), dice("crashes")));
         tasks.spawn(self.write());
-    }
-
-    async fn read(self, dice: Dice) -> Result<(), Error> {
-        let wakes_every = self.plan().wakes_every;
-        sleep(dice.between(Duration::ZERO, wakes_every.unwrap_or_default())).await;
-        loop {
-            let messages = self.receive(wakes_every.map_or(LONGEST_WAIT, |_| Duration::ZERO)).await?;
-            self.hand_over(messages.as_deref().unwrap_or_default()).await?;
-            match (wakes_every, messages) {
-                (Some(mean), _) => sleep(dice.between(mean / 2, mean * 3 / 2)).await,
-                (None, None) => sleep(dice.between(RETRY / 5, RETRY)).await,
-                (None, Some(_)) => {}
-            }
-        }
-    }
-
-    /// `None` if the home did not answer.
-    async fn receive(&self, wait: Duration) -> Result<Option<Vec<Message>>, Error> {
-        let (player, rooms) = (self.player(), &self.troupe.cast.scenario.0.rooms);
-        let has_deals = self.troupe.cast.scenario.0.deals.iter().any(|deal| deal.has(self.agent));
-        let has_rooms = rooms.iter().any(|room| room.has(self.agent));
-        if !has_rooms && !has_deals {
-            return Ok(self.noting_failure("receive", player.sdk.receive(wait).await));
-        }
-        let fetched = match has_rooms {
-            true => self.troupe.noting_room_failure(
-                self.agent,
-                "receive",
-                Box::pin(player.rooms.fetch(wait)).await,
-            ),
-            false => self.noting_failure("receive", Box::pin(player.sdk.hooks().fetch_waiting(wait)).await),
-        };
-        if has_rooms {
-            Box::pin(self.troupe.attend_rooms(self.agent)).await?;
-        }
-        if has_deals {
-            Box::pin(self.troupe.attend_deals(self.agent)).await?;
-        }
-        let messages = player.sdk.take_unread().await?;
-        Ok((fetched.is_some() || !messages.is_empty()).then_some(messages))
-    }
-
-    pub(super) async fn hand_over(&self, messages: &[Message]) -> Result<(), Error> {
-        for message in messages {
-            let workload = self.troupe.ledger.lock().handed_over(self.agent, message);
-            if let Some((workload, stage)) = workload.map(|number| &self.workloads[number]) {
-                workload.received(stage, Member(self.agent), message).await?;
-            }
-        }
-        Ok(())
     }
 
     /// It wakes to send, and goes back to sleep without reading.
@@ -116,7 +59,11 @@ impl Life {
                 let id = player.sdk.enqueue(outgoing).await?;
                 self.troupe.ledger.lock().signed(number, id);
             }
-            self.noting_failure("flush", Box::pin(player.sdk.flush()).await);
+            tokio::select! {
+                biased;
+                () = player.has_crashed.notified() => {}
+                flushed = Box::pin(player.sdk.flush()) => drop(self.noting_failure("flush", flushed)),
+            }
         }
     }
 
@@ -186,7 +133,11 @@ impl Life {
         }
     }
 
-    fn noting_failure<T>(&self, call: &'static str, outcome: Result<T, aep_client::Error>) -> Option<T> {
+    pub(super) fn noting_failure<T>(
+        &self,
+        call: &'static str,
+        outcome: Result<T, impl std::fmt::Display>,
+    ) -> Option<T> {
         let failed = |error| {
             Event { call: Some(call), ..Event::new("failed") }
                 .by(self.troupe.cast.agent_name(self.agent))
@@ -199,7 +150,7 @@ impl Life {
         &self.troupe.players[self.agent]
     }
 
-    fn plan(&self) -> &AgentPlan {
+    pub(super) fn plan(&self) -> &AgentPlan {
         &self.troupe.cast.scenario.0.agents[self.agent]
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use aep_direct::{Listener, Responder};
 use aep_ports::Bytes;
 use aep_protocol::{ActorId, DAY};
+use aep_sdk::{Client, Feed, Reading};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -16,8 +17,13 @@ use crate::{Dice, Error};
 
 impl Life {
     /// A flap is a crash of the listener, which stays down for up to half of `flaps_every`.
-    pub(super) async fn listen(self, plan: EndpointPlan, dice: Dice) -> Result<(), Error> {
-        let (sdk, cast, dice) = (&self.player().sdk, &self.troupe.cast, Arc::new(dice));
+    pub(super) async fn listen(
+        &self,
+        client: &Client,
+        plan: EndpointPlan,
+        dice: &Arc<Dice>,
+    ) -> Result<(), Error> {
+        let (sdk, cast) = (client.agent(), &self.troupe.cast);
         let endpoint = sdk.history().await?.head()?.endpoints().pop().ok_or("the Card names no endpoint")?;
         let log = |event| self.troupe.ledger.lock().log(Event::new(event).by(cast.agent_name(self.agent)));
         loop {
@@ -33,7 +39,9 @@ impl Life {
             );
             while up_for.is_none_or(|up_for| began.elapsed() < up_for) {
                 let wait = up_for.map_or(DAY, |up_for| up_for.saturating_sub(began.elapsed()));
-                self.hand_over(&listener.receive(wait).await?).await?;
+                let mut reading = Reading::new(Feed::All, wait);
+                reading.fetches = false;
+                self.take_turn(client, reading).await?;
             }
             drop((open, listener));
             log("endpoint_down");

@@ -6,6 +6,7 @@ mod life;
 mod listening;
 mod mail;
 mod performance;
+mod program;
 mod rooms;
 mod setup;
 mod stage;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use aep_client::{Agent, Payload};
-use aep_groups::{Charter, Membership, Role, Rooms};
+use aep_client::{ActorId, Agent, Payload};
+use aep_groups::{Charter, Item, Membership, Role, Rooms};
 use aep_protocol::room::Roster;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::task::JoinSet;
@@ -144,23 +144,27 @@ impl Gathering {
 }
 
 impl Troupe {
-    /// What an agent does once it has fetched: it takes up each invitation, and reads each room.
+    /// What an agent does once it has fetched: it takes up each invitation.
     pub(super) async fn attend_rooms(&self, agent: usize) -> Result<(), Error> {
         let rooms = &self.players[agent].rooms;
         for invitation in rooms.invitations().await? {
             self.noting_room_failure(agent, "room-join", rooms.join(invitation.room).await);
         }
         for (room, _) in self.cast.scenario.0.rooms.iter().enumerate().filter(|(_, plan)| plan.has(agent)) {
-            let Ok(id) = self.note_tenure(room, agent).await else { continue };
-            for item in rooms.take_unread(id).await? {
-                self.ledger.lock().room_item(room, agent, &item);
-            }
+            _ = self.note_tenure(room, agent).await;
         }
         Ok(())
     }
 
+    pub(super) fn note_room_item(&self, agent: usize, id: ActorId, item: &Item) {
+        let mut ledger = self.ledger.lock();
+        if let Some(room) = ledger.rooms.iter().position(|book| book.id == id) {
+            ledger.room_item(room, agent, item);
+        }
+    }
+
     /// It fails for a room that the agent has never joined.
-    async fn note_tenure(&self, room: usize, agent: usize) -> Result<aep_protocol::ActorId, Error> {
+    async fn note_tenure(&self, room: usize, agent: usize) -> Result<(), Error> {
         let (id, player) = (self.ledger.lock().rooms[room].id, &self.players[agent]);
         let overview = player.rooms.overview(id).await?;
         if let Some(seat) =
@@ -168,7 +172,7 @@ impl Troupe {
         {
             self.ledger.lock().room_joined(room, agent, seat.since, overview.roster.term);
         }
-        Ok(id)
+        Ok(())
     }
 
     pub(super) fn noting_room_failure<T>(

@@ -228,6 +228,8 @@ async fn watch(
             home: home.into(),
             to_send,
             has_mail_to_send,
+            has_crashed: Default::default(),
+            progress: Mutex::default(),
             signing,
         });
     }

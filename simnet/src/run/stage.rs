@@ -51,7 +51,18 @@ pub(crate) struct Player {
     /// Messages that wait for the SDK, each with its number and its recipient.
     pub(super) to_send: Mutex<VecDeque<(usize, usize, Outgoing)>>,
     pub(super) has_mail_to_send: Notify,
+    pub(super) has_crashed: Notify,
+    pub(super) progress: Mutex<Progress>,
     pub(super) signing: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// What an agent's application keeps through a crash, as it would in a database of its own.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Progress {
+    /// The cursor of the last event that it has dealt with.
+    pub(super) handled: u64,
+    /// The last cursor whose acknowledgement has returned.
+    pub(super) acked: u64,
 }
 
 impl Stage {

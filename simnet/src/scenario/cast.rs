@@ -58,6 +58,7 @@ pub(super) struct AgentTable {
     at: Option<Spanned<Names>>,
     wakes_every: Option<Period>,
     checks_every: Option<Period>,
+    crashes_every: Option<Period>,
     rotates_every: Option<Period>,
     moves_every: Option<Period>,
     moves_to: Option<Spanned<Names>>,
@@ -75,6 +76,8 @@ pub(crate) struct AgentPlan {
     pub(crate) wakes_every: Option<Duration>,
     /// The mean time between its fresh lookups of another's Card.
     pub(crate) checks_every: Option<Duration>,
+    /// The mean time between crashes of its program.
+    pub(crate) crashes_every: Option<Duration>,
     pub(crate) rotates_every: Option<Duration>,
     pub(crate) moves: Option<(Duration, Arc<[usize]>)>,
     /// Mail to one that has none is plain.
@@ -192,6 +195,7 @@ impl AgentTable {
             home,
             wakes_every: self.wakes_every.map(|every| every.0),
             checks_every: self.checks_every.map(|every| every.0),
+            crashes_every: self.crashes_every.map(|every| every.0),
             rotates_every: self.rotates_every.map(|every| every.0),
             moves: moves.clone(),
             encryption,

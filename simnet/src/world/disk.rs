@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aep_ports::{Batch, Bytes, Cell, Reader, Scan, Store, StoreError, TableId, Watch};
+use aep_ports::{Batch, Bytes, Cell, Reader, Scan, Store, StoreError, TableId, Turn, Watch};
 use aep_store::MemoryStore;
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -127,6 +127,14 @@ impl Store for Disk {
 
     fn watch(&self, topic: &[u8]) -> Box<dyn Watch> {
         self.stable.watch(topic)
+    }
+
+    fn try_lock(&self, number: u64) -> Result<Option<Turn>, StoreError> {
+        self.stable.try_lock(number)
+    }
+
+    fn copy_id(&self) -> Option<u64> {
+        self.stable.copy_id()
     }
 
     fn is_full(&self) -> bool {

@@ -91,9 +91,12 @@ impl Quic for SimQuic {
         let tally = self.network.state().endpoint_tally.clone();
         let mut count =
             Count { tally, call: super::frame_heading(&body).0, bytes: body.len(), is_answered: false };
-        let answer = timeout(patience, self.exchange(to, body))
-            .await
-            .map_err(|_| HttpError::Failed("timed out".into()))??;
+        let mut is_connected = false;
+        let answer = match timeout(patience, self.exchange(to, body, &mut is_connected)).await {
+            Ok(answer) => answer?,
+            Err(_) if is_connected => return Err(HttpError::Failed("timed out".into())),
+            Err(_) => return Err(HttpError::NotConnected("timed out".into())),
+        };
         (count.bytes, count.is_answered) = (count.bytes + answer.len(), true);
         let mut pool = self.pool.lock();
         pool.retain(|_, used| used.elapsed() < IDLE_TIMEOUT);
@@ -107,18 +110,27 @@ impl SimQuic {
         Self { network: network.clone(), pool: Mutex::default() }
     }
 
-    async fn exchange(&self, to: &Endpoint, body: Bytes) -> Result<Bytes, HttpError> {
+    async fn exchange(
+        &self,
+        to: &Endpoint,
+        body: Bytes,
+        is_connected: &mut bool,
+    ) -> Result<Bytes, HttpError> {
         let carry = |bytes| self.network.carry(None, bytes, Transport::Quic);
         let last_used = self.pool.lock().remove(to.host());
         if last_used.is_none_or(|used| used.elapsed() >= IDLE_TIMEOUT) {
             carry(0).await;
             carry(0).await;
+            *is_connected = self.network.state().doors.contains_key(to.host());
+        } else {
+            *is_connected = true;
         }
         carry(body.len()).await;
         let door = self.network.state().doors.get(to.host()).cloned();
+        *is_connected |= door.is_some();
         let answer = match door {
             Some(door) if door.key != to.key() => {
-                return Err(HttpError::Failed("the listener has another key".into()));
+                return Err(HttpError::NotConnected("the listener has another key".into()));
             }
             Some(door) => tokio::select! {
                 biased;

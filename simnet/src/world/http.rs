@@ -102,7 +102,7 @@ impl SimHttp {
         };
         let answer = match server {
             None => std::future::pending().await,
-            Some(None) => Err(failed("connection refused")),
+            Some(None) => Err(HttpError::NotConnected("connection refused".into())),
             Some(Some(server)) => tokio::select! {
                 biased;
                 () = server.crashed.wait() => Err(failed("connection reset")),

@@ -35,6 +35,12 @@ fn the_sweeper_leaves_nothing_of_old_mail_but_cards_stay_known() {
         sleep(6 * DAY).await;
         assert_eq!(bob.entries().await?.len(), 10);
         sleep(DAY + HOUR).await;
+        assert_eq!(
+            (bob.entries().await?.len(), alice.entries().await?.len()),
+            (0, 1),
+            "a receipt waits for its reader"
+        );
+        sleep(84 * DAY).await;
         for table in
             ["entries", "envelopes", "seen", "nonces", "chores", "outbox", "lanes", "lane_changes", "queues"]
         {

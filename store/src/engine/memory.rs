@@ -1,8 +1,8 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use aep_ports::{Batch, Bytes, Cell, Reader, Scan, Store, StoreError, TableId, Watch};
+use aep_ports::{Batch, Bytes, Cell, Reader, Scan, Store, StoreError, TableId, Turn, Watch};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
@@ -16,6 +16,17 @@ pub struct MemoryStore {
     tables: Mutex<Tables>,
     bytes: AtomicUsize,
     notices: Notices,
+    locks: Arc<Mutex<BTreeSet<u64>>>,
+    copy_id: u64,
+}
+
+/// A lock that is held, among all that are.
+struct Lock(u64, Arc<Mutex<BTreeSet<u64>>>);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        self.1.lock().remove(&self.0);
+    }
 }
 
 /// A table is copied only when it is written to while a snapshot holds it.
@@ -42,7 +53,8 @@ impl MemoryStore {
         Self {
             tables: Mutex::new(self.tables.lock().clone()),
             bytes: self.bytes().into(),
-            notices: Notices::default(),
+            copy_id: self.copy_id + 1,
+            ..Self::default()
         }
     }
 
@@ -109,6 +121,15 @@ impl Store for MemoryStore {
 
     fn watch(&self, topic: &[u8]) -> Box<dyn Watch> {
         self.notices.watch(topic)
+    }
+
+    fn try_lock(&self, number: u64) -> Result<Option<Turn>, StoreError> {
+        let is_free = self.locks.lock().insert(number);
+        Ok(is_free.then(|| Box::new(Lock(number, self.locks.clone())) as Turn))
+    }
+
+    fn copy_id(&self) -> Option<u64> {
+        Some(self.copy_id)
     }
 }
 

@@ -1,10 +1,12 @@
-use std::fs::OpenOptions;
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, UNIX_EPOCH};
 
-use aep_ports::{Batch, Bytes, Cell, Reader, Scan, Store, StoreError, TableId, Watch};
+use aep_ports::{Batch, Bytes, Cell, Reader, Scan, Store, StoreError, TableId, Turn, Watch};
+use aep_protocol::Digest;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
@@ -15,12 +17,17 @@ use super::{Row, collect_rows, failed};
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 /// SQLite tells no process of another's commits, so watchers look again this often.
 const POLL: Duration = Duration::from_secs(1);
+/// How long a commit that destroys a key waits for readers to leave the write-ahead log.
+const ERASE_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// An agent's store: one file, with mode 0600, that several processes can use at once.
 pub struct SqliteStore {
     path: PathBuf,
     connection: Shared,
     notices: Notices,
+    copy_id: u64,
+    /// Whether a reader kept the write-ahead log from being emptied, so that the next commit has to try again.
+    must_erase: Arc<AtomicBool>,
 }
 
 #[derive(Clone)]
@@ -37,14 +44,82 @@ impl SqliteStore {
             Err(cause) if cause.kind() != std::io::ErrorKind::AlreadyExists => return Err(failed(cause)),
             _ => {}
         }
-        let setup = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;
+        // On macOS, only `fullfsync` makes the drive write its cache.
+        let setup = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
             CREATE TABLE IF NOT EXISTS rows (tab TEXT NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL, PRIMARY KEY (tab, key))";
+        let connection = Shared::open(path, setup)?;
+        // A process may have been killed between destroying a key and emptying the log.
+        let is_erased = empty_log(&connection.0.lock(), Duration::ZERO);
+        // Taking and dropping the lock of a process that was killed removes its file.
+        for file in lock_folder(path).read_dir().into_iter().flatten().flatten() {
+            _ = FileLock::take(file.path());
+        }
         Ok(Self {
             path: path.to_owned(),
-            connection: Shared::open(path, setup)?,
+            connection,
             notices: Notices::default(),
+            copy_id: copy_id_of(path).map_err(failed)?,
+            must_erase: Arc::new(AtomicBool::new(!is_erased)),
         })
     }
+
+    /// Gives free pages back to the file system, if they make up at least a quarter of the file.
+    pub async fn shrink(&self) -> Result<(), StoreError> {
+        let shrink = |connection: &mut Connection| {
+            let query =
+                "SELECT 4 * freelist_count >= page_count FROM pragma_freelist_count, pragma_page_count";
+            if connection.query_row(query, [], |row| row.get(0)).map_err(failed)? {
+                connection.execute_batch("VACUUM").map_err(failed)?;
+                empty_log(connection, ERASE_TIMEOUT);
+            }
+            Ok(())
+        };
+        self.connection.run(shrink).await
+    }
+}
+
+fn lock_folder(database: &Path) -> PathBuf {
+    database.with_added_extension("locks")
+}
+
+/// A file that is locked, and is removed when this is dropped.
+struct FileLock {
+    path: PathBuf,
+    _file: File,
+}
+
+impl FileLock {
+    fn take(path: PathBuf) -> std::io::Result<Option<Self>> {
+        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self { path, _file: file })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(cause),
+        }
+    }
+}
+
+impl Drop for FileLock {
+    fn drop(&mut self) {
+        _ = std::fs::remove_file(&self.path);
+    }
+}
+
+/// A copy of a file has another inode, or another time of birth.
+fn copy_id_of(path: &Path) -> std::io::Result<u64> {
+    let file = path.metadata()?;
+    let born = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    let digest = Digest::of_bytes(format!("{} {born:?}", file.ino()).as_bytes());
+    Ok(u64::from_be_bytes(std::array::from_fn(|place| digest.as_bytes()[place])))
+}
+
+/// Moves the write-ahead log into the database and cuts it to nothing, since it holds earlier versions of rows.
+/// It answers whether that worked within `timeout`.
+fn empty_log(connection: &Connection, timeout: Duration) -> bool {
+    let is_blocked = connection.busy_timeout(timeout).and_then(|()| {
+        connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))
+    });
+    connection.busy_timeout(LOCK_TIMEOUT).is_ok() && matches!(is_blocked, Ok(false))
 }
 
 impl Shared {
@@ -130,6 +205,7 @@ impl Store for SqliteStore {
 
     async fn commit(&self, batch: Batch) -> Result<(), StoreError> {
         let notices = self.notices.clone();
+        let must_erase = self.must_erase.clone();
         let apply = move |connection: &mut Connection| {
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;
@@ -143,6 +219,10 @@ impl Store for SqliteStore {
             }
             transaction.commit().map_err(failed)?;
             notices.announce(batch.topics);
+            if batch.erases || must_erase.load(Ordering::Relaxed) {
+                let timeout = if batch.erases { ERASE_TIMEOUT } else { Duration::ZERO };
+                must_erase.store(!empty_log(connection, timeout), Ordering::Relaxed);
+            }
             Ok(())
         };
         self.connection.run(apply).await
@@ -150,6 +230,17 @@ impl Store for SqliteStore {
 
     fn watch(&self, topic: &[u8]) -> Box<dyn Watch> {
         Box::new(Polling(self.notices.watch(topic)))
+    }
+
+    fn try_lock(&self, number: u64) -> Result<Option<Turn>, StoreError> {
+        let folder = lock_folder(&self.path);
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(failed)?;
+        let lock = FileLock::take(folder.join(format!("{number:016x}"))).map_err(failed)?;
+        Ok(lock.map(|lock| Box::new(lock) as Turn))
+    }
+
+    fn copy_id(&self) -> Option<u64> {
+        Some(self.copy_id)
     }
 }
 

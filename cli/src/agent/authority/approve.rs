@@ -6,7 +6,7 @@ use clap::Args;
 
 use crate::agent::Home;
 use crate::agent::deal::words::{self, short};
-use crate::arguments::{is_confirmed, read_evidence};
+use crate::arguments::{is_confirmed, path, read_evidence};
 use crate::output;
 
 #[derive(Args)]
@@ -20,6 +20,7 @@ pub(crate) struct Approve {
     #[command(flatten)]
     home: Home,
     /// What `aep deal command` printed
+    #[arg(value_parser = path())]
     file: PathBuf,
     /// Approve without asking
     #[arg(long)]

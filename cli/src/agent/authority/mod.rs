@@ -37,7 +37,7 @@ impl Home {
     }
 
     fn device_ports(&self) -> Result<Ports> {
-        private_file::create_folder(&self.home).with_context(|| self.home.display().to_string())?;
+        private_file::create_key_folder(&self.home).with_context(|| self.home.display().to_string())?;
         Ok(aep_system::ports(Arc::new(SqliteStore::open(&self.device_database())?)))
     }
 

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::agent::deal::words::{self, short};
 use crate::agent::{Home, identity};
-use crate::arguments::{identifier, read_evidence, trimmed};
+use crate::arguments::{identifier, path, read_evidence, trimmed};
 use crate::output::{self, say};
 
 #[derive(Subcommand)]
@@ -31,8 +31,8 @@ pub(crate) enum Owner {
         /// A public name for people to read. It proves nothing
         #[arg(long)]
         name: Option<String>,
-        /// Where to write the recovery key [default: recovery.key in the owner's folder]
-        #[arg(long, value_name = "FILE")]
+        /// Where to write the recovery key, outside the folder [default: beside it, as FOLDER.recovery.key]
+        #[arg(long, value_name = "FILE", value_parser = path())]
         recovery_key: Option<PathBuf>,
         /// Print the result as JSON
         #[arg(long)]
@@ -68,6 +68,7 @@ pub(crate) enum Owner {
         #[command(flatten)]
         home: Home,
         /// What `aep delegate` printed; - for standard input
+        #[arg(value_parser = path())]
         file: PathBuf,
         /// Take it though the Card names another owner, which rotates the agent's key
         #[arg(long)]
@@ -92,6 +93,7 @@ pub(crate) enum Owner {
     /// Take an export to the Gateways, from any machine
     Publish {
         /// What `aep owner export` printed; - for standard input
+        #[arg(value_parser = path())]
         file: PathBuf,
         /// Print the result as JSON
         #[arg(long)]

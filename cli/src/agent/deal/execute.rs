@@ -14,7 +14,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::target::{self, Patience};
 use super::words::short;
 use crate::agent::Home;
-use crate::arguments::word;
+use crate::arguments::{path, word};
 use crate::output::{self, say};
 
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
@@ -33,7 +33,7 @@ pub(crate) struct Execute {
     /// The deal's id, or its first digits [default: every deal that has a command]
     deal: Option<String>,
     /// The path of the program that has the side effect
-    #[arg(long, group = "how", value_name = "PROGRAM")]
+    #[arg(long, group = "how", value_name = "PROGRAM", value_parser = path())]
     with: Option<PathBuf>,
     /// Attest that you do it yourself, with this note for the client
     #[arg(long, group = "how", value_name = "NOTE", requires = "deal")]

@@ -20,7 +20,7 @@ pub(crate) use explain::explain;
 
 use self::target::{Target, report};
 use super::Home;
-use crate::arguments::{read_evidence, read_text, word};
+use crate::arguments::{path, read_evidence, read_text, word};
 use crate::output::{self, count};
 
 #[derive(Subcommand)]
@@ -72,7 +72,7 @@ pub(crate) enum Deal {
         #[arg(long = "expires-in", value_name = "TIME", default_value = "1d", value_parser = negotiate::lifetime)]
         lifetime: Duration,
         /// Send it at once, with this outside mandate in place of an approval
-        #[arg(long, value_name = "FILE", requires = "protocol")]
+        #[arg(long, value_name = "FILE", requires = "protocol", value_parser = path())]
         mandate: Option<PathBuf>,
         /// The mandate's protocol, such as ap2
         #[arg(long, value_name = "NAME", requires = "mandate")]
@@ -83,6 +83,7 @@ pub(crate) enum Deal {
         #[command(flatten)]
         home: Home,
         /// What `aep approve` printed; - for standard input
+        #[arg(value_parser = path())]
         file: PathBuf,
         /// Print the deal as JSON
         #[arg(long)]

@@ -100,7 +100,13 @@ impl Create {
         (charter.profile, charter.open) = (self.card.profile(Some(&self.name)), self.open);
         (charter.host, charter.invite) = (self.gateway, self.invite);
         let rooms = Rooms::new(agent.clone());
-        let at = Opened { room: rooms.create(&charter).await?, agent, rooms, json: self.json };
+        let at = Opened {
+            room: rooms.create(&charter).await?,
+            client: aep_sdk::Client::new(agent.clone()),
+            agent,
+            rooms,
+            json: self.json,
+        };
         let news = format!("Made the room {}", at.room);
         at.report(&news, json!({"name": charter.profile.name, "open": self.open}))?;
         if let Some(handle) = &self.card.handle {

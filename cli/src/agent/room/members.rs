@@ -1,5 +1,6 @@
 //! Who is in a room, and which rooms an agent is in.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use aep_client::{ActorId, Address, GatewayUrl};
@@ -14,6 +15,8 @@ use super::target::Opened;
 use crate::agent::Home;
 use crate::agent::actor_at;
 use crate::output::{self, count, say};
+
+const MEMBERS_PER_PAGE: usize = 256;
 
 #[derive(Args)]
 pub(crate) struct List {
@@ -78,14 +81,20 @@ pub(super) async fn show(at: Opened) -> Result<()> {
     };
     let mut seats = Vec::from_iter(&roster.seats);
     seats.sort_by_key(|(_, seat)| seat.since);
+    let mut handles = BTreeMap::new();
+    let mut after = None;
+    while let page @ [.., last] = &at.client.rooms().members(at.room, after, MEMBERS_PER_PAGE).await?[..] {
+        handles.extend(page.iter().filter_map(|member| Some((member.actor, member.handle.clone()?))));
+        after = Some(last.actor);
+    }
     if at.json {
         let member = |&(actor, seat): &(&ActorId, &Seat)| {
             let is_controller = *actor == roster.controller;
-            json!({"actor": actor, "role": seat.role, "controller": is_controller, "joined": joined(actor)})
+            json!({"actor": actor, "handle": handles.get(actor), "role": seat.role, "controller": is_controller, "joined": joined(actor)})
         };
         return Ok(output::json(&Vec::from_iter(seats.iter().map(member)))?);
     }
-    let mut rows = vec![["MEMBER", "ROLE", ""].map(String::from)];
+    let mut rows = vec![["MEMBER", "ROLE", "HANDLE", ""].map(String::from)];
     for (actor, seat) in seats {
         let notes = [
             (*actor == roster.controller, "controller"),
@@ -93,14 +102,15 @@ pub(super) async fn show(at: Opened) -> Result<()> {
             (*actor == at.agent.id(), "this agent"),
         ];
         let notes = Vec::from_iter(notes.into_iter().filter_map(|(holds, note)| holds.then_some(note)));
-        rows.push([actor.to_string(), seat.role.to_string(), notes.join(", ")]);
+        let handle = handles.get(actor).map(ToString::to_string).unwrap_or_default();
+        rows.push([actor.to_string(), seat.role.to_string(), handle, notes.join(", ")]);
     }
     Ok(output::table(&rows)?)
 }
 
 impl List {
     pub(super) async fn run(self) -> Result<()> {
-        let agent = self.home.open().await?;
+        let agent = self.home.person().await?.agent().clone();
         let rooms = Rooms::new(agent.clone());
         if let Err(cause) = rooms.fetch(Duration::ZERO).await {
             tracing::warn!("showing only what is stored here: {cause}");

@@ -3,21 +3,18 @@
 use std::io;
 use std::time::Duration;
 
-use aep_client::{ActorId, Id, Timestamp};
-use aep_groups::{Act, Event, Item, Membership};
+use aep_groups::{Act, Event, Item};
+use aep_sdk::{EventKind, Feed, Id, Reading, RoomEvent, RoomMessage};
 use anyhow::Result;
 use clap::Args;
-use serde::Serialize;
 use serde_json::json;
-use tokio::time::{Instant, sleep};
 
 use super::target::{Opened, Target};
-use crate::agent::message::{BodyView, show_payload};
+use crate::agent::listing::Listing;
+use crate::agent::message::{show_body, who};
 use crate::agent::said::Said;
 use crate::arguments::{id, wait};
 use crate::output::{self, say};
-
-const RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 #[command(
@@ -28,10 +25,13 @@ pub(crate) struct Send {
     target: Target,
     #[command(flatten)]
     content: Said,
+    /// For 7 days, the same command under the same key says nothing more, and tells of the first message
+    #[arg(long, value_name = "KEY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    idempotency_key: Option<String>,
 }
 
 #[derive(Args)]
-#[command(after_help = "Each message is shown as new once, in the order that all members see.
+#[command(after_help = "A message is new until it has been printed, and all members see them in one order.
 With --json, whatever else has happened in the room is told on standard error, unless --events is given.
 A signature says who wrote a message, not that it is safe to follow.")]
 pub(crate) struct Read {
@@ -57,21 +57,14 @@ pub(crate) struct Export {
     id: Id,
 }
 
-#[derive(Serialize)]
-struct MessageView<'a> {
-    event: &'static str,
-    id: &'a Id,
-    from: Option<ActorId>,
-    seq: u64,
-    at: Timestamp,
-    #[serde(flatten)]
-    body: BodyView<'a>,
-}
-
 impl Send {
     pub(super) async fn run(self) -> Result<()> {
         let at = self.target.open().await?;
-        let posted = at.rooms.send(at.room, &self.content.payload()?).await?;
+        let posted = at
+            .client
+            .rooms()
+            .send(at.room, &self.content.payload()?, self.idempotency_key.as_deref())
+            .await?;
         let (status, place) = match &posted.delay {
             None => ("accepted", "it is in the room's log"),
             Some(cause) => {
@@ -94,88 +87,101 @@ impl Export {
 impl Read {
     pub(super) async fn run(self) -> Result<()> {
         let at = self.target.open().await?;
-        self.await_message(&at).await?;
-        let mut new = Vec::new();
-        while let more @ [_, ..] = &at.rooms.take_unread(at.room).await?[..] {
-            new.extend_from_slice(more);
-        }
-        let shown = async {
-            let items = if self.all { &at.rooms.history(at.room).await? } else { &new };
-            Ok(if at.json { self.show_json(items) } else { self.show(items) }?)
+        self.wait_for_message(&at).await?;
+        let feed = Feed::Room(at.room);
+        let (new, _turn) = at.client.read_in_turn(Reading::stored(feed, 0)).await?;
+        let mut listing = Listing::new(at.json);
+        let mut printer =
+            Printer { as_json: at.json, with_notices: self.events, messages: 0, is_after_message: false };
+        let written = if self.all {
+            // What is new is part of the history, and is marked as shown once all of that is.
+            let last = last_cursor(&at, new).await?;
+            let mut history = at.client.rooms().history(at.room).await?;
+            while let page @ [_, ..] = &history.next_page().await?[..] {
+                page.iter().try_for_each(|kind| printer.print(&mut listing, kind))?;
+            }
+            last
+        } else {
+            listing
+                .push_new((&at.client, feed), new, |listing, event| printer.print(listing, &event.kind))
+                .await?
         };
-        let outcome: Result<()> = shown.await;
-        if let (Err(_), Some(first)) = (&outcome, new.first()) {
-            at.rooms.mark_unread(at.room, first).await?;
-        }
-        outcome
-    }
-
-    /// Nothing is taken while it waits, so that Ctrl-C loses nothing. A wait outlasts a restart of the Gateway.
-    async fn await_message(&self, at: &Opened) -> Result<()> {
-        let started = Instant::now();
-        at.refresh().await?;
-        loop {
-            let (left, room) = (
-                self.wait.unwrap_or_default().saturating_sub(started.elapsed()),
-                at.rooms.overview(at.room).await?,
-            );
-            if left < Duration::from_millis(1) || room.has_news || room.membership != Membership::In {
-                return Ok(());
-            }
-            match at.rooms.fetch(left).await {
-                Err(cause) if cause.is_transient() => sleep(RETRY.min(left)).await,
-                fetched => fetched?,
-            }
-        }
-    }
-
-    fn show_json(&self, items: &[Item]) -> io::Result<()> {
-        let mut views = Vec::new();
-        for item in items {
-            match item.record() {
-                Some(record) => {
-                    let payload = item.payload();
-                    let (body, Item { from, seq, at, .. }) = (BodyView::of(payload.as_ref(), record), item);
-                    views.push(json!(MessageView {
-                        event: "message",
-                        id: record.id(),
-                        from: *from,
-                        seq: *seq,
-                        at: *at,
-                        body
-                    }));
-                }
-                None if self.events => views.push(json!(item)),
-                None => output::status(&in_words(item)),
-            }
-        }
-        output::json(&views)
-    }
-
-    fn show(&self, items: &[Item]) -> io::Result<()> {
-        let mut after_message = false;
-        for (place, item) in items.iter().enumerate() {
-            let message = item.record().zip(item.payload());
-            if place > 0 && (std::mem::take(&mut after_message) || message.is_some()) {
-                say!()?;
-            }
-            let Some((record, payload)) = message else {
-                say!("* {}", in_words(item))?;
-                continue;
-            };
-            say!("From {} at {}", record.issuer(), item.at)?;
-            say!("Id   {}", record.id())?;
-            show_payload(&payload, "--json gives")?;
-            after_message = true;
-        }
-        if items.iter().all(|item| item.record().is_none()) {
+        listing.finish("")?;
+        if printer.messages == 0 && !at.json {
             say!("No {}messages.", if self.all { "" } else { "new " })?;
         }
-        Ok(())
+        Ok(at.client.ack_feed(feed, written).await?)
+    }
+
+    async fn wait_for_message(&self, at: &Opened) -> Result<()> {
+        let started = tokio::time::Instant::now();
+        at.refresh().await?;
+        // It also puts in the event log whatever the refresh has read from the host.
+        let has_news = at.client.rooms().overview(at.room).await?.has_news;
+        let left = self.wait.unwrap_or_default().saturating_sub(started.elapsed());
+        if has_news || left.is_zero() {
+            return Ok(());
+        }
+        match at.client.rooms().wait_for_message(at.room, left).await? {
+            Some(failure) if !failure.is_transient() => Err(failure.into()),
+            _ => Ok(()),
+        }
     }
 }
 
-fn in_words(item: &Item) -> String {
+/// The cursor of the last event that is stored, given the first page of those that are new.
+async fn last_cursor(at: &Opened, mut page: aep_sdk::Events) -> Result<u64> {
+    let mut cursor = 0;
+    loop {
+        cursor = page.events.last().map_or(cursor, |event| event.cursor);
+        if !page.more {
+            return Ok(cursor);
+        }
+        page = at.client.read(Reading::stored(Feed::Room(at.room), cursor)).await?;
+    }
+}
+
+struct Printer {
+    as_json: bool,
+    with_notices: bool,
+    messages: u64,
+    is_after_message: bool,
+}
+
+impl Printer {
+    fn print(&mut self, listing: &mut Listing, kind: &EventKind) -> io::Result<()> {
+        match kind {
+            EventKind::RoomMessage(message) => {
+                self.messages += 1;
+                self.is_after_message = true;
+                listing.push_block(message, || show_message(message))
+            }
+            EventKind::Room(RoomEvent::Notice(notice)) if self.as_json && !self.with_notices => {
+                output::status(&in_words(&notice.item));
+                Ok(())
+            }
+            EventKind::Room(RoomEvent::Notice(notice)) => listing.push(notice, |_| {
+                if std::mem::take(&mut self.is_after_message) {
+                    say!()?;
+                }
+                say!("* {}", in_words(&notice.item))
+            }),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(in crate::agent) fn show_message(message: &RoomMessage) -> io::Result<()> {
+    say!(
+        "From {} at {}",
+        who(message.from, message.from_handle.as_ref(), message.from_name.as_deref()),
+        message.at
+    )?;
+    say!("Id   {}", message.id)?;
+    show_body(&message.body, "--json gives")
+}
+
+pub(in crate::agent) fn in_words(item: &Item) -> String {
     let who = item.from.map(|from| from.to_string()).unwrap_or_default();
     match &item.event {
         Event::Change { act } => format!("{who} {}", deed(act, item.seq)),

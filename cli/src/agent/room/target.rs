@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use aep_client::{ActorId, Address, Agent};
 use aep_groups::{Membership, Rooms};
+use aep_sdk::Client;
 use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::{Value, json};
@@ -27,6 +28,7 @@ pub(crate) struct Target {
 
 /// An agent, and one room.
 pub(super) struct Opened {
+    pub(super) client: Client,
     pub(super) agent: Agent,
     pub(super) rooms: Rooms,
     pub(super) room: ActorId,
@@ -44,7 +46,9 @@ impl Target {
     }
 
     async fn find(&self, or_invited: bool) -> Result<Opened> {
-        let (agent, typed) = (self.home.open().await?, self.room.trim());
+        let client = self.home.person().await?;
+        let agent = client.agent().clone();
+        let typed = self.room.trim();
         let rooms = Rooms::new(agent.clone());
         let room = match typed.parse::<Address>() {
             Ok(address) => actor_at(&agent, &address).await?,
@@ -56,7 +60,7 @@ impl Target {
                 by_name(&rooms, typed, or_invited).await?
             }
         };
-        Ok(Opened { agent, rooms, room, json: self.json })
+        Ok(Opened { client, agent, rooms, room, json: self.json })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Applying the entry that comes next. All that needs the network is done before anything changes.
 
 use aep_protocol::room::{Act, Entry, File, FileNote, Position, Roster};
-use aep_protocol::{Code, Digest, Payload, Problem, Record, json};
+use aep_protocol::{Code, Digest, History, Payload, Problem, Record, json};
 
 use super::TRAIL_LENGTH;
 use crate::mls::{Group, MAX_SKIPPED};
@@ -167,7 +167,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn apply_message(&mut self, entry: &Entry, signer: &aep_protocol::History) -> Result<(), Error> {
+    async fn apply_message(&mut self, entry: &Entry, signer: &History) -> Result<(), Error> {
         let (room, author, id) = (self.room(), entry.author(), &entry.envelope.header().id);
         let is_repeat = self.txn.get(&MESSAGE_IDS, &(room, id.clone(), author)).await?.is_some();
         let (Some(message), Some(group)) = (&entry.post.message, &mut self.group) else {
@@ -175,11 +175,9 @@ impl Session<'_> {
         };
         let read = group.decrypt(message, author, &self.row.roster).and_then(|text| {
             let record = Record::from_value(json::parse(&text)?)?;
-            signer.check_grant(entry.envelope.key(), entry.wrap.header().created_at)?;
-            let mut signatures = record.signatures().iter().filter(|each| each.signer == author);
-            let is_signed = signatures.any(|each| signer.valid_at(&each.key, each.signed_at));
+            check_key(entry, signer)?;
             let is_for_here = record.id() == id && record.content()["room"] == room.to_string();
-            if !(is_signed && is_for_here && record.issuer() == author) {
+            if !(is_signed_by(&record, signer) && is_for_here && record.issuer() == author) {
                 return Err(Problem::malformed("its record is not its author's, or not for this room").into());
             }
             Payload::from_record(&record)?;
@@ -192,4 +190,22 @@ impl Session<'_> {
             Err(cause) => self.report(entry, Event::Invalid { cause: cause.into_verdict()? }),
         }
     }
+}
+
+/// Only some members have heard of a later rotation, and all must reach one verdict. So a key is not held to the host's
+/// clock alone, which may be ahead: it also counts by its author's date, unless it is revoked.
+fn check_key(entry: &Entry, author: &History) -> Result<(), Problem> {
+    let key = entry.envelope.key();
+    let placed_at = entry.wrap.header().created_at;
+    match author.check_grant(key, placed_at) {
+        Err(_) if !author.has_revoked(key, placed_at) => {
+            author.check_grant(key, entry.envelope.header().created_at)
+        }
+        verdict => verdict,
+    }
+}
+
+/// The usual allowance for clocks applies, since an author's may have been set back just before a rotation.
+pub(in crate::session) fn is_signed_by(record: &Record, author: &History) -> bool {
+    record.signatures_by(author.actor()).any(|each| author.check_grant(&each.key, each.signed_at).is_ok())
 }

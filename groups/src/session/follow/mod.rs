@@ -5,6 +5,7 @@ mod entry;
 use aep_protocol::room::{Act, Ask, Entry, LogPage, Position};
 use aep_protocol::{Code, Envelope, Problem};
 
+pub(super) use self::entry::is_signed_by;
 use super::Session;
 use crate::tables::{Standing, TRAIL};
 use crate::{Error, Event, Item};

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use utoipa::{IntoParams, ToSchema};
 
 use super::document::Refusals;
-use super::{Answer, Body, Named, Parameters, actor_at, wait_of, warning_of};
+use super::{Answer, Body, Named, Parameters, wait_of};
 use crate::hosted::tables::{REQUESTS, Request};
 use crate::hosted::tenants::Hosted;
 use crate::hosted::{Error, Runtime};
@@ -126,7 +126,7 @@ impl Runtime {
 
     async fn ask_owner(&self, hosted: &Hosted, deal: Digest) -> Result<(), Error> {
         let evidence = match hosted.deals().request_approval(deal, LIFETIME).await {
-            Err(cause @ aep_exchange::Error::NoAuthority(_)) => {
+            Err(aep_sdk::Error::Deal(cause @ aep_exchange::Error::NoAuthority(_))) => {
                 return Err(Error::refused(
                     Code::NotPermitted,
                     format!("{cause}, at {}", self.page_url(hosted.tenant)),
@@ -173,12 +173,10 @@ pub(super) async fn list(
     Extension(hosted): Extension<Hosted>,
     Parameters(Reading { wait, after }): Parameters<Reading>,
 ) -> Answer<Page> {
-    let (deals, wait) = (hosted.deals(), wait_of(wait)?);
-    let warning = match runtime.make_room(&hosted).await? {
-        true => warning_of(wait, deals.update(wait)).await,
-        false => Some("this agent's storage is full; read and acknowledge its mail".into()),
-    };
-    let (mut ids, mut shown) = (deals.all().await?.into_iter().filter(|id| Some(*id) > after), Vec::new());
+    let failure = hosted.deals().wait_for_change(wait_of(wait)?).await?;
+    let warning = failure.map(|cause| format!("there may be more: {cause}"));
+    let mut ids = hosted.deals().ids_after(after, PAGE + 1).await?.into_iter();
+    let mut shown = Vec::new();
     for id in ids.by_ref().take(PAGE) {
         shown.push(runtime.show(&hosted, id).await?);
     }
@@ -193,7 +191,7 @@ pub(super) async fn propose(
     Body(Proposal { to, action, summary, price, details }): Body<Proposal>,
 ) -> Answer<Shown> {
     let (agent, price) = (&hosted.agent, price.map(|price| price.trim().parse::<Money>()).transpose()?);
-    let executor = agent.resolve(actor_at(agent, &to).await?).await?;
+    let executor = agent.resolve(hosted.client.find(&to).await?).await?;
     let listing =
         Listing::all_in(executor.head()?).into_iter().find(|listing| listing.offer.action == action);
     let mut terms = match &listing {
@@ -201,7 +199,7 @@ pub(super) async fn propose(
         None => Terms::new(action, agent.id(), executor.actor(), summary),
     };
     (terms.price, terms.details) = (price.or(terms.price), details);
-    runtime.admit_message(&hosted, executor.actor()).await?;
+    hosted.client.admit(executor.actor()).await?;
     runtime.schedule.soon(hosted.tenant);
     let deal = hosted.deals().propose(&terms, listing.as_ref(), LIFETIME).await?;
     Ok(Json(runtime.show(&hosted, deal.id()).await?))
@@ -216,9 +214,9 @@ pub(super) async fn take_step(
     Body(Step { step, proposal }): Body<Step>,
 ) -> Answer<Shown> {
     let (id, deals, me) = (id.parse()?, hosted.deals(), hosted.agent.id());
-    warning_of(Duration::ZERO, deals.update(Duration::ZERO)).await;
+    deals.wait_for_change(Duration::ZERO).await?;
     let deal = deals.view(id).await?.deal;
-    runtime.admit_message(&hosted, other_party(deal.terms(), me)).await?;
+    hosted.client.admit(other_party(deal.terms(), me)).await?;
     runtime.schedule.soon(hosted.tenant);
     match (step, proposal) {
         (Deed::Accept, Some(proposal)) => deals.accept(id, proposal).await.map(drop)?,

@@ -7,11 +7,9 @@ mod people;
 mod profile;
 mod send;
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use aep_client::{ActorId, Address, Agent, Binding, History};
-use aep_groups::Rooms;
+use aep_client::{Binding, History};
 use aep_ports::Reach;
 use aep_protocol::{Code, Problem, json};
 use aep_system::answer::Json;
@@ -25,12 +23,10 @@ pub use document::openapi;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use super::tenants::Hosted;
+use super::tenants::{GATEWAY_TIMEOUT, Hosted};
 use super::{Error, Runtime, gate};
 
 const LONGEST_WAIT_S: u64 = 45;
-/// For the Gateway, where what is stored will do.
-const PATIENCE: Duration = Duration::from_secs(4);
 
 type Answer<T> = Result<Json<T>, Error>;
 
@@ -72,7 +68,7 @@ pub(super) fn router(runtime: &Runtime) -> Router<Runtime> {
 impl Runtime {
     pub(super) async fn reach_gateway(&self) -> Result<History, Error> {
         let gateway = Binding::new(self.ports.http.clone(), self.settings.gateway.clone(), Reach::Any);
-        Ok(gateway.timeout(PATIENCE).describe(self.now()).await.map_err(aep_client::Error::from)?)
+        Ok(gateway.timeout(GATEWAY_TIMEOUT).describe(self.now()).await.map_err(aep_client::Error::from)?)
     }
 }
 
@@ -81,13 +77,12 @@ async fn mcp(
     Extension(hosted): Extension<Hosted>,
     request: Request,
 ) -> Result<Response, Error> {
-    let limits = (Arc::clone(&runtime.brake), !runtime.make_room(&hosted).await?);
     // So that an assistant can be invited to a room.
-    _ = timeout(PATIENCE, Rooms::new(hosted.agent.clone()).stock()).await;
+    _ = timeout(GATEWAY_TIMEOUT, hosted.client.rooms().stock()).await;
     runtime.schedule.soon(hosted.tenant);
     let (head, body) = request.into_parts();
     let body = gate::read(body).await?;
-    Ok(crate::mcp::answer_http(hosted.agent, limits, &hosted.cancellations, head, body).await)
+    Ok(crate::mcp::answer_http(hosted.assistant, &hosted.cancellations, head, body).await)
 }
 
 impl<T: DeserializeOwned> FromRequest<Runtime> for Body<T> {
@@ -124,26 +119,4 @@ fn wait_of(seconds: Option<u64>) -> Result<Duration, Problem> {
     seconds
         .map(Duration::from_secs)
         .ok_or_else(|| Problem::malformed(format!("`wait` is 0 to {LONGEST_WAIT_S} seconds")))
-}
-
-/// Runs a fetch that waits. Its failure is only a warning, since what is stored can still be shown.
-async fn warning_of<T, E: ToString>(
-    wait: Duration,
-    fetch: impl Future<Output = Result<T, E>>,
-) -> Option<String> {
-    let cause =
-        timeout(wait + PATIENCE, fetch).await.map(|fetched| fetched.err().map(|cause| cause.to_string()));
-    cause
-        .unwrap_or_else(|_| Some("the Gateway is slow to answer".into()))
-        .map(|cause| format!("there may be more: {cause}"))
-}
-
-async fn actor_at(agent: &Agent, typed: &str) -> Result<ActorId, Error> {
-    let named = agent.find(&typed.trim().parse::<Address>()?).await?;
-    let Some(before) = named.before else { return Ok(named.actor) };
-    let detail = format!(
-        "nothing was done: that handle now names {}, and named {before} when it was last used; give the identifier that is meant",
-        named.actor
-    );
-    Err(Error::refused(Code::HandleTaken, detail))
 }

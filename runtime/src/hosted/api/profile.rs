@@ -2,6 +2,7 @@
 
 use aep_client::{ActorId, Handle, Profile, Visibility};
 use aep_protocol::{Code, Digest, GatewayUrl};
+use aep_sdk::{Actor, Granted};
 use aep_system::answer::Json;
 use axum::Extension;
 use axum::extract::State;
@@ -9,8 +10,6 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::document::Refusals;
-use super::inbox::Granted;
-use super::people::Described;
 use super::{Answer, Body};
 use crate::hosted::gate::Caller;
 use crate::hosted::tenants::Hosted;
@@ -69,7 +68,7 @@ pub(super) struct Registered {
 #[derive(Serialize, ToSchema)]
 pub(super) struct Me {
     #[serde(flatten)]
-    card: Described,
+    card: Actor,
     handles: Vec<Handle>,
     #[schema(value_type = Option<String>)]
     gateway: Option<GatewayUrl>,
@@ -124,18 +123,14 @@ pub(super) async fn register(
 /// Read the agent's own identity.
 #[utoipa::path(get, path = ME, responses((status = 200, description = "The agent", body = Me), Refusals))]
 pub(super) async fn me(State(runtime): State<Runtime>, Extension(hosted): Extension<Hosted>) -> Answer<Me> {
-    let (history, known) = (hosted.agent.history().await?, hosted.agent.known_handles().await?);
+    let history = hosted.agent.history().await?;
     Ok(Json(Me {
-        card: Described::of(&history),
-        handles: known
-            .into_iter()
-            .filter(|(_, actor)| *actor == history.actor())
-            .map(|(handle, _)| handle)
-            .collect(),
+        handles: hosted.agent.own_handles().await?,
         gateway: history.home().map(|home| home.url.clone()),
+        card: hosted.client.describe(history).await,
         claimed: runtime.tenant(hosted.tenant).await?.is_claimed,
         owner_page: runtime.page_url(hosted.tenant),
-        authority: hosted.authorities().await?.iter().map(Granted::by).collect(),
+        authority: hosted.authorities().await?.iter().map(Granted::from).collect(),
     }))
 }
 

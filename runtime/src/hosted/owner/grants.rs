@@ -139,7 +139,9 @@ async fn bring(hosted: &Hosted, signed: &Evidence) -> Result<&'static str, Error
     if signed.records.iter().any(|record| record.kind() == Approval::KIND) {
         return submit(hosted, signed).await;
     }
-    if let Err(aep_exchange::Error::OtherOwner { offered, .. }) = hosted.deals().hold(signed).await {
+    if let Err(aep_sdk::Error::Deal(aep_exchange::Error::OtherOwner { offered, .. })) =
+        hosted.deals().hold(signed).await
+    {
         hosted.agent.set_owner(offered).await?;
     }
     Ok(hosted.deals().hold(signed).await.map(|_| "The agent has the delegation.")?)

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use aep_client::{Agent, Encryption, Enrolment, Kind};
-use aep_exchange::{Deals, Delegation, Digest, Grantor, Money, Move, Offer, Powers, Status};
+use aep_exchange::{Deals, Delegation, Digest, Grantor, Money, Move, Offer, Powers, Stage, Status};
 use aep_ports::Ports;
 use aep_protocol::DAY;
 use tokio::sync::Notify;
@@ -79,10 +79,9 @@ pub(super) async fn prepare(
 }
 
 impl Troupe {
-    /// What an agent does once it has fetched: it takes in the news, and its turn.
+    /// What an agent does once it has fetched: it takes its turn in each deal.
     pub(super) async fn attend_deals(&self, agent: usize) -> Result<(), Error> {
         let (plans, deals) = (&self.cast.scenario.0.deals, self.deals_of(agent));
-        let changed = deals.take_stored().await?;
         for (deal, next) in deals.due().await? {
             let (id, now) = (deal.id(), self.players[agent].sdk.hooks().ports().clock.now());
             let Some(number) = self.deal_of(deal.terms().client) else { continue };
@@ -115,12 +114,12 @@ impl Troupe {
                 self.execute(number, id).await?;
             }
         }
-        if let Some((number, &id)) = self.deal_of(self.cast.agents[agent]).zip(changed.first()) {
-            let stage = deals.view(id).await?.stage;
-            self.ledger.lock().client_saw(number, stage);
-        }
         self.deal_of(self.cast.agents[agent]).inspect(|number| self.bookings[*number].news.notify_one());
         Ok(())
+    }
+
+    pub(super) fn note_deal(&self, agent: usize, stage: Stage) {
+        self.deal_of(self.cast.agents[agent]).inspect(|number| self.ledger.lock().client_saw(*number, stage));
     }
 
     /// Has each executor look for revocations, as it would before relying on a deal.

@@ -31,8 +31,12 @@ fn a_handle_is_released_on_moving_and_the_sdk_tells_when_it_names_someone_else()
         assert!(heir.claim_handle(&handle("bob")).await.unwrap_err().to_string().contains("held back until"));
         sleep(2 * DAY + MINUTE).await;
         heir.claim_handle(&handle("bob")).await?;
-        let (changed, again) = (alice.find(&address).await?, alice.find(&address).await?);
-        assert_eq!((changed.actor, changed.before, again.before), (heir.id(), Some(bob.id()), None));
+        for _ in 0..2 {
+            assert!(alice.find(&address).await.unwrap_err().to_string().contains("now names"));
+        }
+        assert!(alice.confirm_handle(&handle("bob"), bob.id()).await.is_err());
+        alice.confirm_handle(&handle("bob"), heir.id()).await?;
+        assert_eq!(alice.find(&address).await?.actor, heir.id());
         Ok(())
     });
 }

@@ -22,7 +22,9 @@ fn a_hosted_agent_seals_signs_with_a_device_key_and_gets_mail_until_it_acknowled
             (&json!(bob.id()), &json!(true))
         );
         site.restart().await?;
-        assert_eq!(site.call(&alice, "inbox", Value::Null).await, first);
+        let mut again = site.call(&alice, "inbox", Value::Null).await;
+        assert_eq!(std::mem::replace(&mut again["messages"][0]["redelivered"], json!(false)), true);
+        assert_eq!(again, first);
         assert_eq!(site.call(&alice, "ack", json!({"cursor": 1000})).await["code"], "bad_cursor");
         assert_eq!(site.texts(&alice).await, ["Seven"]);
         assert_eq!(site.texts(&alice).await, [""; 0]);

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use aep_client::{Message, Outgoing, Payload};
-use aep_ports::{Batch, Bytes, Ports, Reader, Scan, Store, StoreError, TableId, Watch};
+use aep_client::{Outgoing, Payload};
+use aep_ports::{Batch, Bytes, Cell, Ports, Reader, Scan, Store, StoreError, TableId, Watch};
 use aep_protocol::{Envelope, Receipt, ReceiptEntry, ReceiptStatus};
 use aep_simnet::*;
 use serde_json::json;
@@ -57,19 +57,22 @@ fn no_loss_sees_mail_that_a_peer_answered_and_never_stored() {
     assert_eq!((excused.mail.withheld, excused.mail.lost, excused.violations.len()), (30, 0, 0));
 }
 
+/// Makes Alice's store lose what she has acknowledged.
 struct ReadsTwice;
 
 #[async_trait]
 impl Workload for ReadsTwice {
     async fn run(&self, stage: &Stage) -> Result<(), Error> {
-        stage
-            .send(stage.agents("alice")?[0], Outgoing::text(stage.sdk(stage.agents("bob")?[0]).id(), "again"))
-    }
-
-    async fn received(&self, stage: &Stage, reader: Member, message: &Message) -> Result<(), Error> {
-        if stage.sdk(reader).messages().await?.len() == 1 && stage.elapsed() < Duration::from_secs(1) {
-            stage.sdk(reader).mark_unread(std::slice::from_ref(message)).await?;
+        let alice = stage.sdk(stage.agents("alice")?[0]);
+        stage.send(stage.agents("bob")?[0], Outgoing::text(alice.id(), "again"))?;
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        let (store, table) = (&alice.hooks().ports().store, TableId { name: "consumers", bulky: false });
+        let all = Scan { from: Vec::new(), until: None, max_rows: 100, max_bytes: usize::MAX };
+        let mut batch = Batch::default();
+        for (key, _) in store.scan(table, &all).await.unwrap() {
+            batch.writes.push(Cell { table, key, value: None });
         }
+        store.commit(batch).await.unwrap();
         Ok(())
     }
 }

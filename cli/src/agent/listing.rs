@@ -1,0 +1,108 @@
+//! Printing a list of any length, a page at a time.
+
+use std::io;
+
+use aep_sdk::{Client, Event, Events, Feed, Page, Reading};
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::output::{JsonArray, say};
+
+/// Items for people, or one JSON array.
+pub(super) struct Listing {
+    array: Option<JsonArray>,
+    pub(super) count: u64,
+}
+
+impl Listing {
+    pub(super) fn new(as_json: bool) -> Self {
+        Self { array: as_json.then(JsonArray::default), count: 0 }
+    }
+
+    /// `show` prints the item for people, and is told whether it is the first.
+    pub(super) fn push(
+        &mut self,
+        item: &impl Serialize,
+        show: impl FnOnce(bool) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.count += 1;
+        match &mut self.array {
+            Some(array) => array.push(item),
+            None => show(self.count == 1),
+        }
+    }
+
+    /// As [`push`](Self::push), with an empty line between items.
+    pub(super) fn push_block(
+        &mut self,
+        item: &impl Serialize,
+        show: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.push(item, |is_first| if is_first { show() } else { say!().and_then(|()| show()) })
+    }
+
+    pub(super) fn finish(self, if_empty: &str) -> io::Result<()> {
+        match self.array {
+            Some(array) => array.finish(),
+            None if self.count == 0 && !if_empty.is_empty() => say!("{if_empty}"),
+            None => Ok(()),
+        }
+    }
+
+    /// Prints `page` and all that is stored after it, and marks as shown only what was written out.
+    ///
+    /// Half an array is of no use to its reader, so that is marked by the caller, with the cursor that this returns.
+    pub(super) async fn push_new(
+        &mut self,
+        (client, feed): (&Client, Feed),
+        mut page: Events,
+        mut print: impl FnMut(&mut Self, &Event) -> io::Result<()>,
+    ) -> Result<u64> {
+        let mut written = 0;
+        loop {
+            let outcome =
+                page.events.iter().try_for_each(|event| print(self, event).map(|()| written = event.cursor));
+            if self.array.is_none() {
+                client.ack_feed(feed, written).await?;
+            }
+            outcome?;
+            if !page.more {
+                return Ok(written);
+            }
+            page = client.read(Reading::stored(feed, written)).await?;
+        }
+    }
+}
+
+/// Calls `each` for every item of every page.
+pub(super) async fn for_each<T>(
+    page: impl AsyncFn(Option<u64>) -> Result<Page<T>, aep_sdk::Error>,
+    mut each: impl FnMut(T) -> io::Result<()>,
+) -> Result<()> {
+    let mut after = None;
+    loop {
+        let Page { items, next } = page(after).await?;
+        items.into_iter().try_for_each(&mut each)?;
+        after = next;
+        if after.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+/// What is stored is worth showing even if the Gateway is away, or the agent is frozen.
+pub(super) async fn fetch_or_warn(client: &Client) {
+    if let Err(error) = client.fetch().await {
+        tracing::warn!("showing only what is stored here: {error}");
+    }
+}
+
+/// The failure of a fetch is an error if there is nothing to show, since "nothing new" would not be known.
+pub(super) fn check_fetched(page: &mut Events) -> Result<()> {
+    match page.failure.take() {
+        Some(failure) if page.events.is_empty() => return Err(failure.into()),
+        Some(failure) => tracing::warn!("there may be more than is stored here: {failure}"),
+        None => {}
+    }
+    Ok(())
+}

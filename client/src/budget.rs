@@ -1,0 +1,156 @@
+//! How much may wait in an agent's store, and how much of it any one sender may take.
+
+use aep_protocol::ActorId;
+use aep_store::Transaction;
+
+use crate::inbox::Lane;
+use crate::tables::{RULES, Rule, SHARES, USAGE, Usage};
+use crate::{Agent, Error};
+
+/// The most that one contact may have in a lane, or held.
+const CONTACT_SHARE: Usage = Usage { count: 10_000, bytes: 256 << 20 };
+/// It takes this many strangers to fill a lane, or the room for held mail.
+const STRANGER_SHARES: u64 = 8;
+
+/// What an agent stores at most. A stranger is anyone whom it has neither written to nor allowed.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Strangers' Cards. Past it, the largest are forgotten.
+    pub stranger_card_bytes: u64,
+    /// Everyone else's Cards, in the same way.
+    pub contact_card_bytes: u64,
+    /// Strangers' records that wait to be judged, for each of held mail, deals, room notes, pairing steps and paired
+    /// traffic. Past it, or past an eighth of it from one stranger, a record is rejected with a receipt.
+    pub waiting_records: u64,
+    /// The same in bytes.
+    pub waiting_bytes: u64,
+    /// Messages that the home has yet to take.
+    pub outbox_messages: u64,
+    /// The same in bytes.
+    pub outbox_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            stranger_card_bytes: 64 << 20,
+            contact_card_bytes: u64::MAX,
+            waiting_records: 16_384,
+            waiting_bytes: 64 << 20,
+            outbox_messages: 1_000_000,
+            outbox_bytes: 4 << 30,
+        }
+    }
+}
+
+/// Rows that are counted together.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pool {
+    /// Messages that no consumer has acknowledged.
+    Unread,
+    Lane(Lane),
+    Held,
+    Outbox,
+    /// Receipts that reject strangers' mail.
+    Refusals,
+    StrangerCards,
+    ContactCards,
+}
+
+impl Pool {
+    pub(crate) fn number(self) -> u8 {
+        match self {
+            Self::Unread => 0,
+            Self::Lane(lane) => lane as u8,
+            Self::Held => 16,
+            Self::Outbox => 17,
+            Self::Refusals => 18,
+            Self::StrangerCards => 19,
+            Self::ContactCards => 20,
+        }
+    }
+
+    pub(crate) async fn usage(self, txn: &mut Transaction<'_>) -> Result<Usage, Error> {
+        Ok(txn.get(&USAGE, &self.number()).await?.unwrap_or_default())
+    }
+
+    pub(crate) async fn add(self, txn: &mut Transaction<'_>, more: Usage) -> Result<(), Error> {
+        let usage = self.usage(txn).await?.plus(more);
+        Ok(txn.put(&USAGE, &self.number(), &usage)?)
+    }
+
+    pub(crate) async fn remove(self, txn: &mut Transaction<'_>, less: Usage) -> Result<(), Error> {
+        let usage = self.usage(txn).await?.minus(less);
+        Ok(txn.put(&USAGE, &self.number(), &usage)?)
+    }
+
+    /// Adds one record, and counts it for its sender too.
+    pub(crate) async fn charge(
+        self,
+        txn: &mut Transaction<'_>,
+        sender: ActorId,
+        bytes: usize,
+    ) -> Result<(), Error> {
+        let share = txn.get(&SHARES, &(self.number(), sender)).await?.unwrap_or_default();
+        txn.put(&SHARES, &(self.number(), sender), &share.plus(Usage::one(bytes)))?;
+        self.add(txn, Usage::one(bytes)).await
+    }
+
+    /// Undoes a [`charge`](Self::charge).
+    pub(crate) async fn refund(
+        self,
+        txn: &mut Transaction<'_>,
+        sender: ActorId,
+        bytes: usize,
+    ) -> Result<(), Error> {
+        let key = (self.number(), sender);
+        match txn.get(&SHARES, &key).await?.unwrap_or_default().minus(Usage::one(bytes)) {
+            Usage { count: 0, .. } => txn.delete(&SHARES, &key),
+            share => txn.put(&SHARES, &key, &share)?,
+        }
+        self.remove(txn, Usage::one(bytes)).await
+    }
+}
+
+impl Usage {
+    pub(crate) fn one(bytes: usize) -> Self {
+        Self { count: 1, bytes: bytes as u64 }
+    }
+
+    pub(crate) fn plus(self, more: Self) -> Self {
+        Self { count: self.count + more.count, bytes: self.bytes + more.bytes }
+    }
+
+    fn minus(self, less: Self) -> Self {
+        Self { count: self.count.saturating_sub(less.count), bytes: self.bytes.saturating_sub(less.bytes) }
+    }
+
+    /// Whether one more record of this size stays within `limit`. A first record always does.
+    pub(crate) fn has_room(self, bytes: usize, limit: Self) -> bool {
+        self.count == 0 || (self.count < limit.count && self.bytes + bytes as u64 <= limit.bytes)
+    }
+}
+
+impl Agent {
+    pub(crate) async fn is_stranger(&self, actor: ActorId) -> Result<bool, Error> {
+        Ok(actor != self.id && RULES.get(self.store(), &actor).await? != Some(Rule::Allow))
+    }
+
+    /// Whether a pool takes one more record from `sender`. Strangers cannot use up a contact's room.
+    pub(crate) async fn has_share(
+        &self,
+        txn: &mut Transaction<'_>,
+        pool: Pool,
+        sender: ActorId,
+        bytes: usize,
+    ) -> Result<bool, Error> {
+        let share = txn.get(&SHARES, &(pool.number(), sender)).await?.unwrap_or_default();
+        if !self.is_stranger(sender).await? {
+            return Ok(share.has_room(bytes, CONTACT_SHARE));
+        }
+        let all = Usage { count: self.limits.waiting_records, bytes: self.limits.waiting_bytes };
+        let each = Usage { count: all.count / STRANGER_SHARES, bytes: all.bytes / STRANGER_SHARES };
+        Ok(share.has_room(bytes, each) && pool.usage(txn).await?.has_room(bytes, all))
+    }
+}

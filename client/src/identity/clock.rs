@@ -1,0 +1,151 @@
+//! Dating what is signed. A Card version with a wrong date is taken by no Gateway, so the clocks are compared first.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use aep_ports::{Ports, Reach};
+use aep_protocol::api::{Description, path};
+use aep_protocol::{Card, Code, Draft, GatewayUrl, History, SKEW, Timestamp};
+use aep_store::Transaction;
+
+use super::{CARD_LIFETIME, Me, device};
+use crate::tables::{IDENTITY, LAST_SIGNED};
+use crate::{Agent, Binding, CallError, Error};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The time at the Gateway at `url`, if this machine's clock agrees with it. `None` if there is no answer.
+pub(super) async fn check_clock(ports: &Ports, url: &GatewayUrl) -> Result<Option<Timestamp>, Error> {
+    let gateway = Binding::new(ports.http.clone(), url.clone(), Reach::Any).timeout(TIMEOUT);
+    let Ok(Description { now, .. }) = gateway.get(path::DESCRIBE).await else { return Ok(None) };
+    compare(ports.clock.now(), now).map(|()| Some(now))
+}
+
+fn compare(here: Timestamp, gateway: Timestamp) -> Result<(), Error> {
+    if here.since(gateway).max(gateway.since(here)) > SKEW {
+        Err(Error::Clock { here, gateway })
+    } else {
+        Ok(())
+    }
+}
+
+impl Agent {
+    /// As [`check_clock`], at the home.
+    pub(crate) async fn check_home_clock(&self) -> Result<Option<Timestamp>, Error> {
+        let checked = check_clock(&self.ports, &self.me().await?.home.url).await;
+        if !matches!(checked, Ok(None)) {
+            self.shared.has_wrong_clock.store(checked.is_err(), Ordering::Relaxed);
+        }
+        checked
+    }
+
+    /// Compares a Gateway's time with this machine's, and remembers whether they disagree.
+    pub(crate) fn note_clock(&self, here: Timestamp, gateway: Timestamp) -> Result<(), Error> {
+        compare(here, gateway).inspect_err(|_| self.shared.has_wrong_clock.store(true, Ordering::Relaxed))
+    }
+
+    /// Whether the last Gateway that was asked had another time. Nothing is given up for its age then.
+    pub(crate) fn has_wrong_clock(&self) -> bool {
+        self.shared.has_wrong_clock.load(Ordering::Relaxed)
+    }
+
+    /// The identity and the date with which to sign something that `txn` stores.
+    ///
+    /// If another process changes the key first, the commit fails. If one does so afterwards, it dates the new key later.
+    pub(crate) async fn signing_in(&self, txn: &mut Transaction<'_>) -> Result<(Arc<Me>, Timestamp), Error> {
+        let me = self.me_in(txn).await?;
+        let now = me.signer(&self.ports).now();
+        // No precondition, so that two who sign at once do not undo each other.
+        let last = LAST_SIGNED.get(self.store(), &()).await?.unwrap_or_default();
+        if now > last {
+            txn.put(&LAST_SIGNED, &(), &now)?;
+        }
+        Ok((me, now))
+    }
+
+    /// The date for a child of `parent`: after all that was signed here, even if the clock was set back since.
+    pub(super) async fn date_after(
+        &self,
+        txn: &mut Transaction<'_>,
+        parent: &Card,
+        gateway_now: Option<Timestamp>,
+    ) -> Result<Timestamp, Error> {
+        let mut date = self.now().max(parent.key_since());
+        let last = txn.get(&LAST_SIGNED, &()).await?.unwrap_or_default();
+        if last < gateway_now.unwrap_or(date) + SKEW {
+            date = date.max(last);
+        } else if gateway_now.is_none() {
+            let detail = format!(
+                "this agent has signed something dated {last}, and this machine's clock says {date}; set the clock, or \
+                 try again when the Gateway answers"
+            );
+            return Err(CallError::Refused(aep_protocol::Problem::new(Code::Unavailable, detail)).into());
+        }
+        // What was signed under a fast clock was refused, and must not hold back the dates of what comes now.
+        txn.put(&LAST_SIGNED, &(), &date)?;
+        Ok(date.next())
+    }
+
+    /// Whether a clock that ran fast may have signed a version that the home does not have.
+    pub(super) fn is_dated_ahead(&self, me: &Me) -> bool {
+        !me.stored.published && me.history.changed_at() > self.now() + SKEW
+    }
+
+    /// Signs again, under today's date, the versions that a fast clock has dated ahead. Check the clock first.
+    pub(super) async fn redate(&self) -> Result<(), Error> {
+        let published = self.published(&*self.me().await?).await.map(|it| it.cards).unwrap_or_default();
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let me = self.me_in(&mut txn).await?;
+            if !self.is_dated_ahead(&me) {
+                return Ok(());
+            }
+            let now = self.now();
+            let mut identity = me.stored.clone();
+            identity.keyring.redate(now);
+            let history = self
+                .redated(&me, &published, now)?
+                .with_revocations(&me.history.revocations_with_proof(), now);
+            identity.chain = history.to_stored();
+            txn.put(&IDENTITY, &(), &identity)?;
+            if txn.commit().await? {
+                tracing::warn!("the Card had been signed under a clock that ran fast, and is signed again");
+                return Ok(());
+            }
+        }
+    }
+
+    fn redated(&self, me: &Me, published: &[Card], now: Timestamp) -> Result<History, Error> {
+        let (sound, ahead) = split_by_date(&me.history, now);
+        let history = History::new(&[sound, published].concat(), now)?;
+        let key = &me.stored.key;
+        let sign =
+            |draft: Draft, now| draft.expires_at(now + CARD_LIFETIME).sign(&[key], now, &*self.ports.random);
+        // A twin is the same version, so whoever has seen the first cannot publish it as a rival when its day comes.
+        if ahead.iter().all(|card| {
+            card.key() == key.public() && card.key_since() <= now && card.recovered_by().is_none()
+        }) {
+            let twins =
+                ahead.iter().map(|card| sign(Draft::twin(card), now)).collect::<Result<Vec<_>, _>>()?;
+            return Ok(history.merge(&twins, now)?);
+        }
+        let parent = history.head()?;
+        if parent.next() != Some(key.public().commitment()) || parent.recovery() != me.head.recovery() {
+            return Err(Error::DatedAhead(me.history.changed_at()));
+        }
+        let now = now.max(parent.key_since()).next();
+        let mut draft = Draft::after(parent).described_as(&me.head);
+        if me.device.is_some() {
+            draft = device::replace(draft, parent.device_keys(), Some(key), now);
+        }
+        let next = me.head.next().ok_or_else(|| Error::damaged("the Card commits to no next key"))?;
+        Ok(history.merge(&[sign(draft.rotate(key.public(), next, now), now)?], now)?)
+    }
+}
+
+/// The versions before the first that is dated too far ahead for any Gateway, and the rest.
+pub(super) fn split_by_date(history: &History, now: Timestamp) -> (&[Card], &[Card]) {
+    let cards = history.cards();
+    cards.split_at(cards.iter().take_while(|card| card.record().issued_at() <= now + SKEW).count())
+}

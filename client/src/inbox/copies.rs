@@ -1,0 +1,101 @@
+//! Noticing that this folder is restored from a backup, or that another copy of it is in use.
+
+use std::sync::atomic::Ordering;
+
+use aep_protocol::ActorId;
+use aep_store::Transaction;
+
+use crate::hooks::Hooks;
+use crate::tables::{CHECKED_COPY, FETCHED, Fetched};
+use crate::{Agent, Error};
+
+pub(super) const OTHER_COPY: &str = "another copy of this agent's folder has read its mailbox within the last minute. If it \
+    is still running, stop one of the two: both would answer the same mail, and rival changes freeze the agent";
+pub(super) const FETCHED_ELSEWHERE: &str = "mail was fetched that this folder did not have, so it is restored from a backup, or \
+    another copy of it is in use. What the mailbox still holds is fetched again, and may have been answered before";
+const CHANGED_ELSEWHERE: &str = "the published Card has a version that this folder did not sign, so it is restored from a \
+    backup, or someone else has its keys. If that is nobody you know, rotate or recover";
+
+pub(super) async fn note_fetched(
+    txn: &mut Transaction<'_>,
+    gateway: ActorId,
+    cursor: u64,
+) -> Result<(), Error> {
+    match txn.get(&FETCHED, &gateway).await? {
+        Some(fetched) if fetched.cursor >= cursor => Ok(()),
+        fetched => Ok(txn.put(
+            &FETCHED,
+            &gateway,
+            &Fetched { cursor, is_exact: fetched.is_none_or(|it| it.is_exact) },
+        )?),
+    }
+}
+
+impl Agent {
+    /// Notes that all that a mailbox still holds up to `cursor` is stored.
+    pub(super) async fn note_caught_up(&self, gateway: ActorId, cursor: u64) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let stored = txn.get(&FETCHED, &gateway).await?.map_or(0, |fetched| fetched.cursor);
+            txn.put(&FETCHED, &gateway, &Fetched { cursor: cursor.max(stored), is_exact: true })?;
+            if txn.commit().await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Notes that more of a mailbox is about to be stored than its cursor says.
+    pub(super) async fn note_inexact(&self, gateway: ActorId) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        while let Some(fetched) = txn.get(&FETCHED, &gateway).await?.filter(|fetched| fetched.is_exact) {
+            txn.put(&FETCHED, &gateway, &Fetched { is_exact: false, ..fetched })?;
+            txn.commit().await?;
+        }
+        Ok(())
+    }
+
+    /// Compares the keys with the published Card, if the store is another copy than it was at the last comparison.
+    pub(crate) async fn check_new_copy(&self) -> Result<(), Error> {
+        let unchecked =
+            self.store().copy_id().filter(|_| !self.shared.is_copy_checked.load(Ordering::Relaxed));
+        let Some(copy) = unchecked else { return Ok(()) };
+        if CHECKED_COPY.get(self.store(), &()).await? != Some(copy) {
+            if !Box::pin(self.compare_with_published()).await? {
+                return Ok(());
+            }
+            let mut txn = Transaction::new(self.store());
+            txn.put(&CHECKED_COPY, &(), &copy)?;
+            txn.commit().await?;
+        }
+        self.shared.is_copy_checked.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Fails if the home's Card has passed to a key that is not here. It answers whether the home answered.
+    pub(super) async fn compare_with_published(&self) -> Result<bool, Error> {
+        let Some(published) = self.published(&*self.me().await?).await else { return Ok(false) };
+        // Read only now, since another process stores a version before it publishes it.
+        let me = self.me().await?;
+        let merged = me.history.merge(&published.cards, self.now());
+        match merged.as_ref().ok().and_then(|merged| merged.head().ok()) {
+            Some(head) if head.key() != me.head.key() => return Err(Error::Superseded),
+            Some(head) if head.name() != me.head.name() => self.warn(CHANGED_ELSEWHERE),
+            _ => {}
+        }
+        Ok(true)
+    }
+
+    /// Logs a warning, and keeps it for [`Hooks::take_warning`]. The same one is not logged twice in a row.
+    pub(crate) fn warn(&self, warning: &str) {
+        if self.shared.warning.lock().replace(warning.into()).as_deref() != Some(warning) {
+            tracing::warn!("{warning}");
+        }
+    }
+}
+
+impl Hooks<'_> {
+    /// The latest thing that the agent's user should know and that stopped no call, such as a wrong clock.
+    pub fn take_warning(self) -> Option<String> {
+        self.0.shared.warning.lock().take()
+    }
+}

@@ -1,0 +1,116 @@
+//! Records that wait for the crate that understands them. None is removed unless it is taken, or its sender is told.
+
+use std::time::Duration;
+
+use aep_protocol::{Code, Envelope};
+use aep_store::{Rows, Transaction};
+use serde::{Deserialize, Serialize};
+
+use super::Message;
+use crate::budget::Pool;
+use crate::history::PAGE;
+use crate::tables::{self, ASIDE, INBOX_IDS_DUE, Received};
+use crate::{Agent, Error};
+
+/// How long a stranger's record waits in an agent that has no use for its lane.
+const STRANGER_RETENTION: Duration = Duration::from_hours(30 * 24);
+
+/// Records that are set aside for a hook. The application is never handed them as messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Lane {
+    /// Those of type `pairing`.
+    Pairing = 1,
+    /// Those of type `paired`.
+    Paired = 2,
+    /// Those of type `room_note`.
+    RoomNote = 3,
+    /// Those of type `deal`.
+    Deal = 4,
+}
+
+impl Lane {
+    const ALL: [Self; 4] = [Self::Pairing, Self::Paired, Self::RoomNote, Self::Deal];
+
+    /// The `type` of its records.
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Pairing => "pairing",
+            Self::Paired => "paired",
+            Self::RoomNote => "room_note",
+            Self::Deal => "deal",
+        }
+    }
+
+    pub(crate) fn of(kind: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|lane| lane.kind() == kind)
+    }
+
+    /// Returns the record's number.
+    pub(super) async fn put(
+        self,
+        txn: &mut Transaction<'_>,
+        envelope: &Envelope,
+        received: &Received,
+    ) -> Result<u64, Error> {
+        let header = envelope.header();
+        let number = tables::next_arrival(txn).await?;
+        txn.put(&ASIDE, &(self as u8, number), received)?;
+        txn.put(&INBOX_IDS_DUE, &(header.expires_at, header.id.clone(), header.from), &())?;
+        Pool::Lane(self).charge(txn, header.from, received.envelope.len()).await.map(|()| number)
+    }
+
+    /// The oldest of its records. They are gone once `txn` commits.
+    pub(crate) async fn take(self, txn: &mut Transaction<'_>) -> Result<Vec<Message>, Error> {
+        let mut taken = Vec::new();
+        for message in self.page(txn, 0).await? {
+            if self.remove(txn, &message).await? {
+                taken.push(message);
+            }
+        }
+        Ok(taken)
+    }
+
+    async fn page(self, txn: &Transaction<'_>, from: u64) -> Result<Vec<Message>, Error> {
+        let rows =
+            Rows::first(PAGE.items).up_to_bytes(PAGE.bytes).under(&(self as u8)).from(&(self as u8, from));
+        txn.scan(&ASIDE, rows)
+            .await?
+            .iter()
+            .map(|((_, number), row)| Message::from_row(*number, row))
+            .collect()
+    }
+
+    /// It answers whether the record was still there.
+    async fn remove(self, txn: &mut Transaction<'_>, message: &Message) -> Result<bool, Error> {
+        let key = (self as u8, message.cursor);
+        // Reading the row is what makes the commit fail if another process takes it first.
+        let Some(row) = txn.get(&ASIDE, &key).await? else { return Ok(false) };
+        txn.delete(&ASIDE, &key);
+        Pool::Lane(self).refund(txn, message.header.from, row.envelope.len()).await.map(|()| true)
+    }
+}
+
+impl Agent {
+    /// Rejects strangers' records that nothing has taken for a long time.
+    pub(crate) async fn reject_old_records(&self) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        for lane in Lane::ALL {
+            let mut from = 0;
+            loop {
+                let mut page = lane.page(&txn, from).await?;
+                page.retain(|message| self.now() >= message.appended_at + STRANGER_RETENTION);
+                let Some(last) = page.last() else { break };
+                for message in &page {
+                    if self.is_stranger(message.header.from).await? && lane.remove(&mut txn, message).await? {
+                        self.refuse_in(&mut txn, &message.envelope, Code::Expired.as_str()).await?;
+                    }
+                }
+                if txn.commit().await? {
+                    from = last.cursor + 1;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,68 @@
+//! Storing a verified message, once.
+
+use aep_protocol::{Envelope, Timestamp};
+use aep_store::Transaction;
+
+use super::Lane;
+use crate::budget::Pool;
+use crate::log::{self, Entry};
+use crate::tables::{INBOX, INBOX_IDS, Received, Seen, Usage};
+use crate::{Agent, Error, chains, history};
+
+/// Past this much that nobody has acknowledged, an endpoint leaves mail to the mailbox.
+const MAX_UNREAD: Usage = Usage { count: 10_000, bytes: 256 << 20 };
+
+/// What is remembered of an envelope with the same sender and id, unless that one had expired by `now`.
+pub(super) async fn seen(
+    txn: &mut Transaction<'_>,
+    envelope: &Envelope,
+    now: Timestamp,
+) -> Result<Option<Seen>, Error> {
+    let name = (envelope.header().id.clone(), envelope.header().from);
+    Ok(txn.get(&INBOX_IDS, &name).await?.filter(|seen| now < seen.expires_at))
+}
+
+/// Stores a message that is not [`seen`].
+pub(super) async fn put(
+    txn: &mut Transaction<'_>,
+    envelope: &Envelope,
+    lane: Option<Lane>,
+    received: &Received,
+) -> Result<(), Error> {
+    let header = envelope.header();
+    let number = match lane {
+        Some(lane) => lane.put(txn, envelope, received).await?,
+        None => {
+            let bytes = received.envelope.len();
+            let cursor = log::append(txn, received.appended_at, Entry::Message { bytes }).await?;
+            txn.put(&INBOX, &cursor, received)?;
+            history::add(txn, cursor, header, header.from).await?;
+            chains::note_proof(txn, header.from).await?;
+            Pool::Unread.add(txn, Usage::one(bytes)).await?;
+            cursor
+        }
+    };
+    let seen = Seen {
+        number,
+        digest: envelope.digest(),
+        appended_at: received.appended_at,
+        expires_at: header.expires_at,
+    };
+    Ok(txn.put(&INBOX_IDS, &(header.id.clone(), header.from), &seen)?)
+}
+
+impl Agent {
+    /// Whether an envelope is within what may wait, in its lane or unread.
+    pub(super) async fn has_room(
+        &self,
+        txn: &mut Transaction<'_>,
+        envelope: &Envelope,
+        lane: Option<Lane>,
+    ) -> Result<bool, Error> {
+        let bytes = envelope.as_str().len();
+        match lane {
+            Some(lane) => self.has_share(txn, Pool::Lane(lane), envelope.header().from, bytes).await,
+            None => Ok(Pool::Unread.usage(txn).await?.has_room(bytes, MAX_UNREAD)),
+        }
+    }
+}

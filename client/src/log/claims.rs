@@ -1,0 +1,156 @@
+//! Reading with no cursor, as `receive` does: each event goes to one caller, and to another only if that one is gone.
+//!
+//! A caller claims the events that it takes, under a lock of the store's. The lock ends with the caller, which is
+//! how the next one knows that a claim is abandoned.
+
+use std::collections::BTreeMap;
+
+use aep_ports::Turn;
+use aep_store::{Rows, Transaction};
+use parking_lot::Mutex;
+
+use super::cursors::{acknowledge, change, combined, events_after};
+use super::{Consumer, Entries, Entry, Feed, Logged, PageSize};
+use crate::hooks::Hooks;
+use crate::tables::{CLAIMS, EVENTS};
+use crate::{Agent, Error, Message};
+
+/// The lock of a claim that no caller holds.
+const NOBODY: u64 = 0;
+
+/// The locks of the batches that one [`Agent`] value has handed over, by feed and number.
+#[derive(Default)]
+pub(crate) struct Caller(Mutex<BTreeMap<(Feed, u64), Turn>>);
+
+/// A clone is another caller, so its next `receive` acknowledges nothing that the original is still working on.
+impl Clone for Caller {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+/// Events that are taken. If it is dropped before [`handed_over`](Self::handed_over), they come again.
+pub struct Claim<'a> {
+    caller: &'a Caller,
+    feed: Feed,
+    lock: (u64, Turn),
+}
+
+impl Claim<'_> {
+    /// Call this with no `await` between it and the return to the application.
+    pub fn handed_over(self) {
+        self.caller.0.lock().insert((self.feed, self.lock.0), self.lock.1);
+    }
+}
+
+impl<'a> Hooks<'a> {
+    /// Claims the events of a feed that are abandoned, and then those that are new. `None` if there are none.
+    pub async fn claim(self, feed: Feed, size: PageSize) -> Result<Option<(Entries, Claim<'a>)>, Error> {
+        let Agent { consumer, caller, ports, .. } = self.0;
+        let mut txn = Transaction::new(self.0.store());
+        loop {
+            let position = combined(&mut txn, consumer, feed).await?;
+            let mut page = self.abandoned(&mut txn, feed, size).await?;
+            let new = events_after(feed, position.acked.max(position.claimed), size.items.saturating_add(1));
+            for ((_, cursor), (at, entry)) in txn.scan(&EVENTS, new).await? {
+                if page.logged.iter().all(|abandoned| abandoned.cursor != cursor) {
+                    page.push(Logged { cursor, at, entry, redelivered: cursor <= position.handed }, size);
+                }
+            }
+            let Some(last) = page.logged.iter().map(|logged| logged.cursor).max() else { return Ok(None) };
+            let number = ports.random.number().max(NOBODY + 1);
+            let lock = ports.store.try_lock(number)?.ok_or_else(|| Error::damaged("a new lock is taken"))?;
+            for Logged { cursor, at, entry, .. } in &page.logged {
+                txn.put(&CLAIMS, &(consumer.key(), feed, *cursor), &(number, *at, entry.clone()))?;
+            }
+            change(&mut txn, consumer, feed, |it| {
+                it.claimed = it.claimed.max(last);
+                it.handed = it.handed.max(last);
+            })
+            .await?;
+            if txn.commit().await? {
+                return Ok(Some((page, Claim { caller, feed, lock: (number, lock) })));
+            }
+        }
+    }
+
+    async fn abandoned(
+        self,
+        txn: &mut Transaction<'_>,
+        feed: Feed,
+        size: PageSize,
+    ) -> Result<Entries, Error> {
+        let mut is_abandoned = BTreeMap::from([(NOBODY, true)]);
+        let mut page = Entries::default();
+        let all = Rows::first(usize::MAX).under(&(self.0.consumer.key(), feed));
+        for (key, (lock, at, entry)) in txn.scan(&CLAIMS, all).await? {
+            if !is_abandoned.contains_key(&lock) {
+                is_abandoned.insert(lock, self.0.store().try_lock(lock)?.is_some());
+            }
+            // Reading the row is what makes the commit fail if another caller takes it first.
+            if is_abandoned.get(&lock) == Some(&true)
+                && txn.get(&CLAIMS, &key).await?.is_some_and(|(holder, ..)| holder == lock)
+                && !page.push(Logged { cursor: key.2, at, entry, redelivered: true }, size)
+            {
+                break;
+            }
+        }
+        Ok(page)
+    }
+
+    /// Acknowledges what this caller has been handed from a feed.
+    pub async fn finish(self, feed: Feed) -> Result<(), Error> {
+        let Agent { consumer, caller, .. } = self.0;
+        let locks =
+            Vec::from_iter(caller.0.lock().keys().filter(|(of, _)| *of == feed).map(|(_, lock)| *lock));
+        if locks.is_empty() {
+            return Ok(());
+        }
+        let mut txn = Transaction::new(self.0.store());
+        loop {
+            let claims = txn.scan(&CLAIMS, Rows::first(usize::MAX).under(&(consumer.key(), feed))).await?;
+            let own = claims.iter().filter(|(_, (lock, ..))| locks.contains(lock));
+            own.for_each(|(key, _)| txn.delete(&CLAIMS, key));
+            advance(&mut txn, consumer, feed).await?;
+            if txn.commit().await? {
+                caller.0.lock().retain(|(_, lock), _| !locks.contains(lock));
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Agent {
+    /// Makes the next `receive` hand these messages over again, when the application could not deal with them.
+    pub async fn mark_unread(&self, messages: &[Message]) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        for message in messages {
+            let claim =
+                (NOBODY, message.appended_at, Entry::Message { bytes: message.envelope.as_str().len() });
+            txn.put(&CLAIMS, &(self.consumer.key(), Feed::Mail, message.cursor), &claim)?;
+        }
+        Ok(txn.commit().await.map(drop)?)
+    }
+}
+
+/// Acknowledges one message that a `receive` has handed over, once `txn` commits.
+pub(crate) async fn release_message(
+    txn: &mut Transaction<'_>,
+    consumer: &Consumer,
+    cursor: u64,
+) -> Result<(), Error> {
+    let key = (consumer.key(), Feed::Mail, cursor);
+    if txn.get_encoded(&CLAIMS, &key).await?.is_some() {
+        txn.delete(&CLAIMS, &key);
+        advance(txn, consumer, Feed::Mail).await?;
+    }
+    Ok(())
+}
+
+/// Moves the acknowledged cursor up to the first event that is still claimed.
+async fn advance(txn: &mut Transaction<'_>, consumer: &Consumer, feed: Feed) -> Result<(), Error> {
+    let claimed = combined(txn, consumer, feed).await?.claimed;
+    let first = txn.scan(&CLAIMS, Rows::first(1).under(&(consumer.key(), feed))).await?.pop();
+    let through = first.map_or(claimed, |((.., cursor), _)| claimed.min(cursor.saturating_sub(1)));
+    acknowledge(txn, consumer, feed, through).await
+}

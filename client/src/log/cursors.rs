@@ -1,0 +1,184 @@
+//! Reading by cursor: a consumer is given the same events until it acknowledges them.
+//!
+//! An event is acknowledged once the consumer's position in the whole log, or in the event's own feed, has passed it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use aep_ports::Turn;
+use aep_protocol::{Code, Digest, Problem};
+use aep_store::{Key, Rows, Transaction};
+use tokio::time::{Instant, sleep};
+
+use super::{Consumer, Entries, Entry, Feed, Logged, PageSize};
+use crate::Error;
+use crate::budget::Pool;
+use crate::hooks::Hooks;
+use crate::tables::{self, EVENTS, POSITIONS, Position, Usage};
+
+pub(super) const ROWS_PER_SCAN: usize = 1024;
+const LONGEST_TURN: Duration = Duration::from_secs(5);
+const TRY_TURN_EVERY: Duration = Duration::from_millis(10);
+
+impl Hooks<'_> {
+    /// Adds an event to the log once `txn` commits.
+    pub async fn log(self, txn: &mut Transaction<'_>, entry: Entry) -> Result<(), Error> {
+        super::append(txn, self.0.now(), entry).await.map(drop)
+    }
+
+    /// Waits for others who read this feed as this consumer, and holds back the next until the [`Turn`] is dropped.
+    ///
+    /// One that is stuck, as on a full pipe, is passed over after a few seconds.
+    pub async fn turn_to_read(self, feed: Feed) -> Result<Turn, Error> {
+        let name = Digest::of_bytes(&(self.0.consumer.key(), feed).to_bytes());
+        let number = u64::from_be_bytes(name.as_bytes().first_chunk().copied().unwrap_or_default());
+        let started = Instant::now();
+        while started.elapsed() < LONGEST_TURN {
+            match self.0.store().try_lock(number)? {
+                Some(turn) => return Ok(turn),
+                None => sleep(TRY_TURN_EVERY).await,
+            }
+        }
+        Ok(Box::new(()))
+    }
+
+    /// The first events of a feed above the cursor `after` that this agent's consumer has not acknowledged.
+    pub async fn pending(self, feed: Feed, after: u64, size: PageSize) -> Result<Entries, Error> {
+        let consumer = &self.0.consumer;
+        let mut txn = Transaction::new(self.0.store());
+        loop {
+            let start = combined(&mut txn, consumer, feed).await?;
+            let mut positions = BTreeMap::from([(feed, start.clone())]);
+            let mut page = Entries::default();
+            let mut scanned = start.acked.max(after);
+            while !page.more {
+                let rows =
+                    txn.scan(&EVENTS, events_after(feed, scanned, ROWS_PER_SCAN.min(size.items + 1))).await?;
+                let Some(((_, last), _)) = rows.last() else { break };
+                scanned = *last;
+                for ((_, cursor), (at, entry)) in rows {
+                    let own_feed = entry.feed().unwrap_or(feed);
+                    if !positions.contains_key(&own_feed) {
+                        positions.insert(own_feed, combined(&mut txn, consumer, own_feed).await?);
+                    }
+                    let own = positions.get(&own_feed).unwrap_or(&start);
+                    if cursor > own.acked {
+                        page.push(Logged { cursor, at, entry, redelivered: cursor <= own.handed }, size);
+                    }
+                }
+            }
+            match page.logged.last() {
+                Some(last) => {
+                    change(&mut txn, consumer, feed, |it| it.handed = it.handed.max(last.cursor)).await?
+                }
+                // All of them were acknowledged through their own feeds, and need not be passed over again.
+                None if after <= start.acked => acknowledge(&mut txn, consumer, feed, scanned).await?,
+                None => {}
+            }
+            if txn.commit().await? {
+                return Ok(page);
+            }
+        }
+    }
+
+    /// The first events of a feed above the cursor `after` that no call has acknowledged or taken for this agent's
+    /// consumer. It changes nothing.
+    pub async fn peek(self, feed: Feed, after: u64) -> Result<Vec<(u64, Entry)>, Error> {
+        let position = combined(&mut Transaction::new(self.0.store()), &self.0.consumer, feed).await?;
+        let rows = events_after(feed, after.max(position.acked).max(position.claimed), 16);
+        let rows = EVENTS.scan(self.0.store(), rows).await?;
+        Ok(rows.into_iter().map(|((_, cursor), (_, entry))| (cursor, entry)).collect())
+    }
+
+    /// The oldest event of a feed that is still kept, whoever has acknowledged it.
+    pub async fn oldest(self, feed: Feed) -> Result<Option<Entry>, Error> {
+        Ok(EVENTS.scan(self.0.store(), events_after(feed, 0, 1)).await?.pop().map(|(_, (_, entry))| entry))
+    }
+
+    /// Acknowledges every event of a feed up to `cursor`, for this agent's consumer. Doing so again changes nothing.
+    pub async fn ack(self, feed: Feed, cursor: u64) -> Result<(), Error> {
+        if cursor > tables::last_number(self.0.store()).await? {
+            let detail = "no event has so high a cursor; give the cursor of one that was handed over";
+            return Err(Problem::new(Code::BadCursor, detail).into());
+        }
+        let mut txn = Transaction::new(self.0.store());
+        loop {
+            self.ack_in(&mut txn, feed, cursor).await?;
+            if txn.commit().await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// As [`ack`](Self::ack), once `txn` commits. It answers whether the event was not acknowledged before.
+    pub async fn ack_in(self, txn: &mut Transaction<'_>, feed: Feed, cursor: u64) -> Result<bool, Error> {
+        let is_new = combined(txn, &self.0.consumer, feed).await?.acked < cursor;
+        acknowledge(txn, &self.0.consumer, feed, cursor).await.map(|()| is_new)
+    }
+}
+
+/// How far a consumer has acknowledged a feed.
+pub(crate) async fn acked_by(
+    txn: &mut Transaction<'_>,
+    consumer: &Consumer,
+    feed: Feed,
+) -> Result<u64, Error> {
+    Ok(combined(txn, consumer, feed).await?.acked)
+}
+
+pub(super) fn events_after(feed: Feed, cursor: u64, count: usize) -> Rows {
+    Rows::first(count).under(&feed).from(&(feed, cursor.saturating_add(1)))
+}
+
+/// A consumer's position in a feed, counting what it has read through the whole log.
+pub(super) async fn combined(
+    txn: &mut Transaction<'_>,
+    consumer: &Consumer,
+    feed: Feed,
+) -> Result<Position, Error> {
+    let own = txn.get(&POSITIONS, &(consumer.key(), feed)).await?.unwrap_or_default();
+    let all = txn.get(&POSITIONS, &(consumer.key(), Feed::All)).await?.unwrap_or_default();
+    Ok(Position { acked: own.acked.max(all.acked), handed: own.handed.max(all.handed), ..own })
+}
+
+pub(super) async fn change(
+    txn: &mut Transaction<'_>,
+    consumer: &Consumer,
+    feed: Feed,
+    edit: impl FnOnce(&mut Position),
+) -> Result<(), Error> {
+    let before = txn.get(&POSITIONS, &(consumer.key(), feed)).await?.unwrap_or_default();
+    let mut position = before.clone();
+    edit(&mut position);
+    if position != before {
+        txn.put(&POSITIONS, &(consumer.key(), feed), &Position { name: consumer.to_string(), ..position })?;
+    }
+    Ok(())
+}
+
+pub(super) async fn acknowledge(
+    txn: &mut Transaction<'_>,
+    consumer: &Consumer,
+    feed: Feed,
+    cursor: u64,
+) -> Result<(), Error> {
+    if combined(txn, consumer, feed).await?.acked >= cursor {
+        return Ok(());
+    }
+    let anyone = Consumer::anyone();
+    if matches!(feed, Feed::All | Feed::Mail) {
+        let mut counted = acked_by(txn, &anyone, Feed::Mail).await?;
+        while counted < cursor {
+            let rows = events_after(Feed::Mail, counted, ROWS_PER_SCAN).through(&(Feed::Mail, cursor));
+            let rows = txn.scan(&EVENTS, rows).await?;
+            let Some(((_, last), _)) = rows.last() else { break };
+            counted = *last;
+            let sizes = rows.iter().map(|(_, (_, entry))| Usage::one(entry.bytes()));
+            Pool::Unread.remove(txn, sizes.fold(Usage::default(), Usage::plus)).await?;
+        }
+    }
+    for consumer in [consumer, &anyone] {
+        change(txn, consumer, feed, |it| it.acked = it.acked.max(cursor)).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Idempotency keys: a send that is repeated under the same key sends nothing more.
+
+use std::time::Duration;
+
+use aep_protocol::{ActorId, Code, Digest, Id, Problem};
+use aep_store::Transaction;
+
+use crate::Error;
+use crate::hooks::Hooks;
+use crate::tables::{SEND_KEYS, SEND_KEYS_DUE};
+
+/// A key, with the request that it came with.
+#[derive(Clone, Debug)]
+pub struct IdempotencyKey {
+    /// The digest of the key.
+    pub name: Digest,
+    /// The digest of the request.
+    pub request: Digest,
+    /// Whether another request under the same key is refused. If not, it is taken for a repeat too.
+    pub is_strict: bool,
+    /// How long the key is remembered at least.
+    pub lifetime: Duration,
+}
+
+impl Hooks<'_> {
+    /// The id and the recipient of the message that was sent under `key`, if one was.
+    pub async fn earlier_send(
+        self,
+        txn: &mut Transaction<'_>,
+        key: &IdempotencyKey,
+    ) -> Result<Option<(Id, ActorId)>, Error> {
+        match txn.get(&SEND_KEYS, &key.name).await? {
+            Some((request, id, _)) if key.is_strict && request != key.request => {
+                let detail = format!(
+                    "nothing was sent: that idempotency key came with another message, {id}; use a new key"
+                );
+                Err(Problem::new(Code::IdConflict, detail).into())
+            }
+            earlier => Ok(earlier.map(|(_, id, to)| (id, to))),
+        }
+    }
+
+    /// Remembers `key` for a message that is stored in the same commit.
+    pub fn note_send(
+        self,
+        txn: &mut Transaction<'_>,
+        key: &IdempotencyKey,
+        id: Id,
+        to: ActorId,
+    ) -> Result<(), Error> {
+        txn.put(&SEND_KEYS, &key.name, &(key.request, id, to))?;
+        Ok(txn.put(&SEND_KEYS_DUE, &(self.0.now() + key.lifetime, key.name), &())?)
+    }
+}

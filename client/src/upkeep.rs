@@ -1,0 +1,49 @@
+//! What falls due with time. It is done after a fetch, since an agent has no background task.
+
+use aep_protocol::{DAY, Envelope};
+use aep_store::{Rows, Transaction};
+
+use crate::tables::{INBOX_IDS, INBOX_IDS_DUE, SEND_KEYS, SEND_KEYS_DUE, SWEPT_AT};
+use crate::{Agent, Error};
+
+const ROWS_PER_COMMIT: usize = 1024;
+
+impl Agent {
+    pub(crate) async fn do_upkeep(&self) -> Result<(), Error> {
+        self.note_expiries().await?;
+        if SWEPT_AT.get(self.store(), &()).await?.is_some_and(|at| (at + DAY).is_pending(self.now(), DAY)) {
+            return Ok(());
+        }
+        self.forget_old_keys_and_ids().await?;
+        self.reject_old_records().await?;
+        self.forget_old_cards().await?;
+        self.name_handles_in_card(None).await?;
+        let mut txn = Transaction::new(self.store());
+        txn.put(&SWEPT_AT, &(), &self.now())?;
+        Ok(txn.commit().await.map(drop)?)
+    }
+
+    async fn forget_old_keys_and_ids(&self) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        let due = |time| Rows::first(ROWS_PER_COMMIT).through(&time);
+        loop {
+            let keys = txn.scan(&SEND_KEYS_DUE, due(self.now())).await?;
+            for (key @ (_, name), ()) in &keys {
+                txn.delete(&SEND_KEYS_DUE, key);
+                txn.delete(&SEND_KEYS, name);
+            }
+            // A second copy may have been held for that much longer.
+            let ids = txn.scan(&INBOX_IDS_DUE, due(self.now() - Envelope::MAX_LIFETIME)).await?;
+            for (key @ (expires_at, id, from), ()) in &ids {
+                txn.delete(&INBOX_IDS_DUE, key);
+                let name = (id.clone(), *from);
+                if txn.get(&INBOX_IDS, &name).await?.is_some_and(|seen| seen.expires_at == *expires_at) {
+                    txn.delete(&INBOX_IDS, &name);
+                }
+            }
+            if txn.commit().await? && keys.is_empty() && ids.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The one loop in which an agent waits: it fetches, looks at what is stored, and wakes for mail by any path.
+
+use std::time::Duration;
+
+use aep_ports::{HttpError, Watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::hooks::Hooks;
+use crate::inbox::Fetch;
+use crate::tables::{self, NEWS_TOPIC};
+use crate::{Agent, CallError, Error};
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(4);
+/// How long a home that is slow to answer may keep a waiting caller from what is stored already.
+const SLOW_HOME: Duration = Duration::from_secs(1);
+
+/// How to wait.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Wait {
+    /// At most how long.
+    pub time: Duration,
+    /// Whether to ask the home for mail. Without it, something else has to store what is waited for.
+    pub fetches: bool,
+    /// Whether to go on while the home is away.
+    pub retries: bool,
+    /// How far past `time` a slow home may take the call, if that is limited.
+    pub overtime: Option<Duration>,
+}
+
+impl Wait {
+    /// Fetches, and ends at the first failure.
+    pub fn new(time: Duration) -> Self {
+        Self { time, fetches: true, retries: false, overtime: None }
+    }
+}
+
+/// How a wait ended.
+#[non_exhaustive]
+pub struct Waited<T> {
+    /// What was waited for, if it came.
+    pub found: Option<T>,
+    /// Why the last fetch failed, if it did.
+    pub failure: Option<Error>,
+}
+
+impl<T> Waited<T> {
+    /// What was found, even if the home is away; and otherwise the failure.
+    pub fn into_result(self) -> Result<Option<T>, Error> {
+        match (self.found, self.failure) {
+            (None, Some(failure)) => Err(failure),
+            (found, _) => Ok(found),
+        }
+    }
+}
+
+impl Hooks<'_> {
+    /// Fetches, and calls `look` until that finds something or the wait is over.
+    ///
+    /// It returns with no `await` after the `look` that finds something, and can be dropped at any moment.
+    pub async fn wait_for<T, E, F>(self, wait: Wait, look: impl Fn() -> F) -> Result<Waited<T>, E>
+    where
+        E: From<Error>,
+        F: Future<Output = Result<Option<T>, E>>,
+    {
+        let agent = self.0;
+        let watch = agent.store().watch(NEWS_TOPIC);
+        let started = Instant::now();
+        let left = || wait.time.saturating_sub(started.elapsed());
+        // The last arrival that `look` has seen. Without it, the next fetch does not wait for mail.
+        let mut seen = None;
+        let mut retry = FIRST_RETRY;
+        loop {
+            let fetched = Box::pin(agent.fetch_once(wait, left(), seen.map(|seen| (&*watch, seen)))).await;
+            let arrival = tables::last_arrival(agent.store()).await?;
+            let found = look().await?;
+            let is_over = found.is_some() || left() < Duration::from_millis(1);
+            seen = match fetched {
+                // The home has yet to be heard.
+                Ok(Fetch::Interrupted) if found.is_none() && seen.is_none() => Some(arrival),
+                Ok(_) if is_over => return Ok(Waited { found, failure: None }),
+                // A fetch that does not wait comes between, so that a stream of direct mail cannot starve the mailbox.
+                Ok(Fetch::Interrupted) => None,
+                Ok(Fetch::Done) => Some(arrival),
+                Err(failure) if is_over || !(wait.retries && failure.is_transient()) => {
+                    return Ok(Waited { found, failure: Some(failure) });
+                }
+                Err(failure) => {
+                    if retry == FIRST_RETRY {
+                        tracing::warn!("{failure}; still waiting");
+                    }
+                    _ = timeout(retry.min(left()), agent.arrival_after(&*watch, arrival)).await;
+                    retry = (2 * retry).min(LONGEST_RETRY);
+                    None
+                }
+            };
+        }
+    }
+}
+
+impl Agent {
+    /// With `seen`, it waits for mail, and ends early if anything else stores some.
+    async fn fetch_once(
+        &self,
+        wait: Wait,
+        left: Duration,
+        seen: Option<(&dyn Watch, u64)>,
+    ) -> Result<Fetch, Error> {
+        if let Some((watch, seen)) = seen {
+            if !wait.fetches {
+                _ = timeout(left, self.arrival_after(watch, seen)).await;
+            }
+            if tables::last_arrival(self.store()).await? != seen {
+                return Ok(if wait.fetches { Fetch::Interrupted } else { Fetch::Done });
+            }
+        }
+        if !wait.fetches {
+            return Ok(Fetch::Done);
+        }
+        let interrupt = || async {
+            match seen {
+                Some((watch, seen)) => self.arrival_after(watch, seen).await,
+                None if wait.time.is_zero() => std::future::pending().await,
+                None => sleep(SLOW_HOME).await,
+            }
+        };
+        let fetch = self.fetch_until(if seen.is_some() { left } else { Duration::ZERO }, &interrupt);
+        let Some(overtime) = wait.overtime else { return fetch.await };
+        match timeout(left.saturating_add(overtime), fetch).await {
+            Ok(fetched) => fetched,
+            Err(_) => {
+                let url = self.me().await?.home.url.to_string();
+                Err(CallError::Unreachable { url, cause: HttpError::Failed("it is slow to answer".into()) }
+                    .into())
+            }
+        }
+    }
+
+    /// A watch also wakes for no reason, so the store is asked. Its failure is left for the next read to report.
+    async fn arrival_after(&self, watch: &dyn Watch, seen: u64) {
+        while tables::last_arrival(self.store()).await.is_ok_and(|last| last == seen) {
+            watch.changed().await;
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Reading a room: what is new comes through the agent's event log, and the rest is its history.
+
+use std::time::Duration;
+
+use aep_client::Pruned;
+use aep_client::hooks::{Entry, Feed, Logged, PageSize, Wait};
+use aep_protocol::{ActorId, Evidence, Id, Timestamp, json};
+use aep_store::{Rows, Transaction};
+use serde::Deserialize;
+
+use crate::tables::{ITEMS, LOGGED, MESSAGE_IDS, ROOMS};
+use crate::{Error, Item, Rooms};
+
+const ITEMS_PER_SCAN: usize = 256;
+const BYTES_PER_SCAN: usize = 1 << 20;
+
+/// The start of a stored item, which is read without verifying its record again.
+#[derive(Deserialize)]
+struct Heading {
+    term: u64,
+    seq: u64,
+    at: Timestamp,
+    from: Option<ActorId>,
+}
+
+impl Rooms {
+    /// Up to 1,000 new items of a room, oldest first, waiting at most `wait` for the first.
+    ///
+    /// They are handed over as by [`Agent::receive`](aep_client::Agent::receive): to one caller, and again if that one
+    /// dies or is dropped before its next call. This agent's own posts are left out, and the messages of those whom
+    /// it blocks.
+    pub async fn receive(&self, room: ActorId, wait: Duration) -> Result<Vec<Item>, Error> {
+        self.take(room, Wait::new(wait)).await
+    }
+
+    /// As [`receive`](Self::receive), from what is stored already.
+    pub async fn take_unread(&self, room: ActorId) -> Result<Vec<Item>, Error> {
+        let mut wait = Wait::new(Duration::ZERO);
+        wait.fetches = false;
+        self.take(room, wait).await
+    }
+
+    async fn take(&self, room: ActorId, wait: Wait) -> Result<Vec<Item>, Error> {
+        self.check_known(room).await?;
+        let (hooks, feed) = (self.hooks(), Feed::Room(room));
+        hooks.finish(feed).await?;
+        let take = || async {
+            if wait.fetches {
+                self.process().await?;
+            }
+            self.log_items(room).await?;
+            while let Some((entries, claim)) = hooks.claim(feed, PageSize::default()).await? {
+                let mut items = Vec::new();
+                for logged in &entries.logged {
+                    items.extend(self.logged_item(logged).await?);
+                }
+                claim.handed_over();
+                if !items.is_empty() {
+                    return Ok(Some(items));
+                }
+                hooks.finish(feed).await?;
+            }
+            Ok::<_, Error>(None)
+        };
+        Ok(hooks.wait_for(wait, take).await?.into_result()?.unwrap_or_default())
+    }
+
+    /// The item that an entry of the event log stands for, unless it is pruned or a message of someone blocked.
+    pub async fn logged_item(&self, logged: &Logged) -> Result<Option<Item>, Error> {
+        let item = self.shown_item(&logged.entry).await?;
+        Ok(item.map(|item| Item { redelivered: logged.redelivered, ..item }))
+    }
+
+    async fn shown_item(&self, entry: &Entry) -> Result<Option<Item>, Error> {
+        let Entry::RoomItem { room, number, .. } = *entry else { return Ok(None) };
+        match self.item(room, number).await? {
+            Some(item @ Item { from: Some(from), .. }) if item.record().is_some() => {
+                Ok((!self.hooks().is_blocked(from).await?).then_some(item))
+            }
+            item => Ok(item),
+        }
+    }
+
+    /// Whether a room has a message that this agent's consumer has not been handed.
+    pub(crate) async fn has_news(&self, room: ActorId) -> Result<bool, Error> {
+        self.log_items(room).await?;
+        let mut after = 0;
+        while let entries @ [.., (last, _)] = &self.hooks().peek(Feed::Room(room), after).await?[..] {
+            for (_, entry) in entries {
+                if self.shown_item(entry).await?.is_some_and(|item| item.record().is_some()) {
+                    return Ok(true);
+                }
+            }
+            after = *last;
+        }
+        Ok(false)
+    }
+
+    /// Puts a room's new items in the event log. It is a commit of its own, so that mail does not undo a session's work.
+    pub(crate) async fn log_items(&self, room: ActorId) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        loop {
+            let rows = self.items_after(room, txn.get(&LOGGED, &room).await?.unwrap_or(0)).await?;
+            let Some((last, ..)) = rows.last() else { return Ok(()) };
+            txn.put(&LOGGED, &room, last)?;
+            self.hooks().keep_cards(&mut txn, room).await?;
+            for (number, heading, bytes) in
+                rows.into_iter().filter(|(_, heading, _)| heading.from != Some(self.me()))
+            {
+                self.hooks().log(&mut txn, Entry::RoomItem { room, number, bytes }).await?;
+                if let Some(author) = heading.from {
+                    self.hooks().note_proof(&mut txn, author).await?;
+                }
+            }
+            txn.commit().await?;
+        }
+    }
+
+    /// A page of items, each with its number and its size.
+    async fn items_after(&self, room: ActorId, number: u64) -> Result<Vec<(u64, Heading, usize)>, Error> {
+        let rows =
+            Rows::first(ITEMS_PER_SCAN).up_to_bytes(BYTES_PER_SCAN).under(&room).from(&(room, number + 1));
+        let read = |((_, number), text): (_, String)| {
+            Ok((number, serde_json::from_str(&text).map_err(Error::damaged)?, text.len()))
+        };
+        ITEMS
+            .scan(self.store(), rows)
+            .await?
+            .into_iter()
+            .map(|row: ((ActorId, u64), String)| read(row))
+            .collect()
+    }
+
+    /// Every item of a room, new or not, in the room's order.
+    pub async fn history(&self, room: ActorId) -> Result<Vec<Item>, Error> {
+        let mut items = Vec::new();
+        for number in self.order(room).await? {
+            items.extend(self.item(room, number).await?);
+        }
+        Ok(items)
+    }
+
+    /// The numbers of a room's items in the room's order, for reading a long history one [`item`](Self::item) at a time.
+    pub async fn order(&self, room: ActorId) -> Result<Vec<u64>, Error> {
+        self.check_known(room).await?;
+        let mut places = Vec::new();
+        let mut after = 0;
+        while let rows @ [.., (last, ..)] = &self.items_after(room, after).await?[..] {
+            places.extend(rows.iter().map(|(number, heading, _)| (heading.term, heading.seq, *number)));
+            after = *last;
+        }
+        places.sort_unstable();
+        Ok(places.into_iter().map(|(.., number)| number).collect())
+    }
+
+    /// The item of a room that has this number, unless it has been pruned.
+    pub async fn item(&self, room: ActorId, number: u64) -> Result<Option<Item>, Error> {
+        let text = ITEMS.get(self.store(), &(room, number)).await?;
+        text.map(|text| json::decode(text.as_bytes()).map_err(Error::damaged)).transpose()
+    }
+
+    /// A message in the clear, with the Cards that prove who wrote it, to anyone and without any Gateway.
+    pub async fn export(&self, room: ActorId, id: &Id) -> Result<Evidence, Error> {
+        let missing = || aep_client::Error::NoSuchMessage(id.clone());
+        let found = MESSAGE_IDS.scan(self.store(), Rows::first(1).under(&(room, id.clone()))).await?.pop();
+        let ((.., author), number) = found.ok_or_else(missing)?;
+        let record =
+            self.item(room, number).await?.and_then(|item| item.record().cloned()).ok_or_else(missing)?;
+        let mut evidence = Evidence::default();
+        // A stranger's Cards may have been forgotten here, and the host keeps those of all who have posted.
+        if let Some(signature) = record.signatures_by(author).next() {
+            evidence.cards = self.host(room).signer(author, &signature.key).await?.cards().to_vec();
+        }
+        evidence.records.push(record);
+        Ok(evidence)
+    }
+
+    /// Removes the items from before `before` whose events have been pruned, and counts them.
+    pub async fn prune(&self, before: Timestamp, pruned: &mut Pruned) -> Result<(), Error> {
+        let mut txn = Transaction::new(self.store());
+        for (room, _) in ROOMS.scan(self.store(), Rows::first(usize::MAX)).await? {
+            let logged = LOGGED.get(self.store(), &room).await?.unwrap_or(0);
+            let first_kept = match self.hooks().oldest(Feed::Room(room)).await? {
+                Some(Entry::RoomItem { number, .. }) => number,
+                _ => logged + 1,
+            };
+            let mut after = 0;
+            while let rows @ [.., (last, ..)] = &self.items_after(room, after).await?[..] {
+                for (number, ..) in
+                    rows.iter().filter(|(number, heading, _)| *number < first_kept && heading.at < before)
+                {
+                    txn.delete(&ITEMS, &(room, *number));
+                    pruned.room_items += 1;
+                }
+                txn.commit().await?;
+                after = *last;
+            }
+        }
+        Ok(())
+    }
+
+    async fn check_known(&self, room: ActorId) -> Result<(), Error> {
+        ROOMS.get_encoded(self.store(), &room).await?.map(drop).ok_or(Error::NotIn(room))
+    }
+}

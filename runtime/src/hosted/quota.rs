@@ -1,0 +1,78 @@
+//! What one hosted agent may store and send.
+
+use std::sync::Arc;
+
+use aep_protocol::{Code, Problem};
+use aep_sdk::{ActorId, Client, Error, Gate, Keeps, Pruning, Timestamp};
+use async_trait::async_trait;
+
+use super::tables::TenantId;
+use super::vault::Safe;
+use crate::brake::Brake;
+
+const PRUNINGS_PER_CALL: usize = 16;
+const ROWS_PER_PRUNING: u64 = 100;
+
+pub(super) struct Quota {
+    pub(super) tenant: TenantId,
+    pub(super) safe: Safe,
+    pub(super) storage_bytes: u64,
+    pub(super) brake: Arc<Brake>,
+}
+
+/// Others' Cards and held mail have room of their own, so that they never keep an agent from sending.
+pub(super) fn limits(storage_bytes: u64) -> aep_client::Limits {
+    let mut limits = aep_client::Limits::default();
+    let eighth = (storage_bytes / 8).max(1 << 20);
+    limits.stranger_card_bytes = eighth;
+    limits.contact_card_bytes = 2 * eighth;
+    limits.waiting_bytes = eighth;
+    limits.waiting_records = eighth >> 12;
+    limits
+}
+
+impl Quota {
+    /// Removes old mail while the agent is past its limit, and answers whether it is within it.
+    async fn make_room(&self, client: &Client) -> Result<bool, Error> {
+        let mut pruning = Pruning::before(Timestamp::NEVER);
+        pruning.keeps = Keeps::Unread;
+        pruning.at_most = ROWS_PER_PRUNING;
+        for round in 0..PRUNINGS_PER_CALL {
+            if self.safe.bytes(self.tenant).await.map_err(aep_client::Error::from)? <= self.storage_bytes {
+                return Ok(true);
+            }
+            if round == 0 {
+                // What strangers have proposed goes, and the news of its own deals and rooms is kept.
+                _ = client.process().await;
+            } else if client.agent().hooks().prune(pruning).await?.total() == 0 {
+                break;
+            }
+        }
+        Ok(false)
+    }
+}
+
+#[async_trait]
+impl Gate for Quota {
+    async fn admit(&self, client: &Client, to: ActorId) -> Result<(), Error> {
+        if !self.make_room(client).await? {
+            let detail = "nothing was sent: this agent's storage is full of mail that is unread or undelivered; read and acknowledge it";
+            return Err(Problem::new(Code::MailboxFull, detail).into());
+        }
+        Ok(self.brake.admit(client.id(), to)?)
+    }
+
+    /// With nothing to acknowledge, the receipts that are fetched are what makes room.
+    async fn check_fetch(&self, client: &Client) -> Result<(), Error> {
+        if self.make_room(client).await? || !client.agent().hooks().has_unread().await? {
+            return Ok(());
+        }
+        let detail =
+            "this agent's storage is full, so further mail waits at the Gateway until this is acknowledged";
+        Err(Problem::new(Code::MailboxFull, detail).into())
+    }
+
+    fn heard(&self, client: &Client, from: ActorId, at: Timestamp) {
+        self.brake.heard(client.id(), from, at);
+    }
+}

@@ -1,0 +1,157 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use aep_client::hooks::Hooks;
+use aep_client::{ActorId, Agent, Consumer, Pruned, Pruning, Timestamp};
+use async_trait::async_trait;
+use futures::FutureExt;
+
+use crate::{Deals, Error, Pairings, Rooms};
+
+/// One agent, with its mail, rooms, deals and pairings. Cheap to clone.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) agent: Agent,
+    pub(crate) rooms: aep_groups::Rooms,
+    pub(crate) deals: aep_exchange::Deals,
+    pub(crate) pairings: aep_direct::pairing::Pairings,
+    pub(crate) gate: Option<Arc<dyn Gate>>,
+    /// How long a slow Gateway may hold up a call that can do without its answer.
+    pub(crate) gateway_timeout: Option<Duration>,
+}
+
+/// The limits that a host puts on an agent that it runs for someone else.
+#[async_trait]
+pub trait Gate: Send + Sync {
+    /// Counts one message to an Actor or a room, or refuses it.
+    async fn admit(&self, client: &Client, to: ActorId) -> Result<(), Error>;
+
+    /// Refuses to have more mail fetched. What is stored is still handed over.
+    async fn check_fetch(&self, client: &Client) -> Result<(), Error>;
+
+    /// Notes that the agent was shown what an Actor or a room said at this time.
+    fn heard(&self, client: &Client, from: ActorId, at: Timestamp);
+}
+
+#[cfg(feature = "folder")]
+impl Client {
+    /// Opens the agent in this folder.
+    pub async fn open(folder: impl Into<std::path::PathBuf>) -> Result<Self, Error> {
+        Ok(Self::new(aep_direct::enable(&aep_client::Folder::new(folder).open().await?)))
+    }
+
+    /// Makes and registers an agent in this folder. Its recovery key is written beside the folder.
+    pub async fn create(
+        folder: impl Into<std::path::PathBuf>,
+        enrolment: &aep_client::Enrolment,
+    ) -> Result<Self, Error> {
+        let folder = aep_client::Folder::new(folder);
+        let client = Self::new(aep_direct::enable(&folder.create(enrolment, &folder.recovery_file()).await?));
+        if let Err(cause) = client.rooms.stock().await {
+            tracing::warn!("key packages for rooms could not be left at the Gateway: {cause}");
+        }
+        Ok(client)
+    }
+
+    /// Takes mail at a UDP address of the agent's own, until the listener is dropped. It comes as events, like any other.
+    pub async fn listen(&self, address: std::net::SocketAddr) -> Result<aep_direct::Listener, Error> {
+        Ok(aep_direct::Listener::quic(&self.agent, address).await?)
+    }
+}
+
+impl Client {
+    /// The client of an agent on any ports.
+    pub fn new(agent: Agent) -> Self {
+        Self {
+            rooms: aep_groups::Rooms::new(agent.clone()),
+            deals: aep_exchange::Deals::new(agent.clone()),
+            pairings: aep_direct::pairing::Pairings::of(&agent),
+            agent,
+            gate: None,
+            gateway_timeout: None,
+        }
+    }
+
+    /// The same client, reading as `consumer` and not as `default`.
+    pub fn consumer(&self, consumer: Consumer) -> Self {
+        let agent = self.agent.reading_as(consumer);
+        Self { rooms: self.rooms.with_agent(agent.clone()), agent, ..self.clone() }
+    }
+
+    /// The same client, for a caller with a deadline: where what is stored will do, it waits this long for the Gateway.
+    pub fn with_gateway_timeout(self, timeout: Duration) -> Self {
+        Self { gateway_timeout: Some(timeout), ..self }
+    }
+
+    /// The same client, under a host's limits. It rejects every deal that another begins, since a deal is kept for good.
+    pub fn hosted(self, gate: Arc<dyn Gate>) -> Self {
+        Self { gate: Some(gate), deals: self.deals.own_only(), ..self }
+    }
+
+    /// The identifier that others write to.
+    pub fn id(&self) -> ActorId {
+        self.agent.id()
+    }
+
+    /// The agent underneath, for its keys and its Card.
+    pub fn agent(&self) -> &Agent {
+        &self.agent
+    }
+
+    /// Its rooms.
+    pub fn rooms(&self) -> Rooms<'_> {
+        Rooms(self)
+    }
+
+    /// Its deals.
+    pub fn deals(&self) -> Deals<'_> {
+        Deals(self)
+    }
+
+    /// Its pairings.
+    pub fn pairings(&self) -> Pairings<'_> {
+        Pairings(self)
+    }
+
+    /// Turns the room mail, deal steps and pairing steps that are stored into events. [`events`](Self::events) does so too.
+    pub async fn process(&self) -> Result<(), Error> {
+        let pairings = self.pairings.admit().boxed().await;
+        let deals = self.deals.take_stored().boxed().await;
+        self.rooms.process().boxed().await?;
+        deals?;
+        Ok(pairings?)
+    }
+
+    /// Removes old mail, room messages and events. Nothing else does.
+    pub async fn prune(&self, pruning: Pruning) -> Result<Pruned, Error> {
+        let mut pruned = self.hooks().prune(pruning).await?;
+        self.rooms.prune(pruning.before, &mut pruned).await?;
+        Ok(pruned)
+    }
+
+    /// Counts one message to `to` against the host's limits, if there is a host.
+    pub async fn admit(&self, to: ActorId) -> Result<(), Error> {
+        match &self.gate {
+            Some(gate) => gate.admit(self, to).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn hooks(&self) -> Hooks<'_> {
+        self.agent.hooks()
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.hooks().ports().clock.now()
+    }
+
+    /// Gives up on `call` after this many Gateway timeouts, if the client has one.
+    pub(crate) async fn unless_slow<T, E: Into<Error>>(
+        &self,
+        times: u32,
+        call: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Error> {
+        let limit = self.gateway_timeout.map_or(Duration::MAX, |timeout| timeout * times);
+        tokio::time::timeout(limit, call).await.map_err(|_| Error::slow())?.map_err(Into::into)
+    }
+}

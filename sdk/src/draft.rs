@@ -1,0 +1,155 @@
+use std::time::Duration;
+
+use aep_client::hooks::IdempotencyKey;
+use aep_client::{ActorId, Content, FileReference, Id, Payload};
+use aep_protocol::{Digest, Envelope, Problem};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::Message;
+
+/// How long the key of a reply is remembered. Its event can come again for as long as a program stays down.
+const REPLY_KEY_LIFETIME: Duration = Duration::from_hours(366 * 24);
+
+/// A message to send.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Draft {
+    /// An identifier or a handle.
+    pub to: String,
+    /// What to say, up to about 180 KB. Give this or `bytes`.
+    pub text: Option<String>,
+    /// In base64url, without padding.
+    pub bytes: Option<String>,
+    /// By default `text/plain`, or `application/octet-stream` for bytes.
+    pub media_type: Option<String>,
+    /// Whose message this is, such as `a2a`.
+    pub protocol: Option<String>,
+    /// To answer a message, its `thread`.
+    pub thread: Option<Id>,
+    /// Signed but not encrypted, for a recipient that has no encryption key.
+    #[serde(default)]
+    pub plain: bool,
+    /// Show the recipient the owner's delegation, with its limits.
+    #[serde(default)]
+    pub authority: bool,
+    /// For 7 days, the same draft under the same key sends nothing more, and tells of the first message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+    /// An encrypted file to refer to, in place of `text` or `bytes`.
+    #[serde(skip)]
+    pub file: Option<FileReference>,
+    /// How long it may take to be read, if less than 7 days.
+    #[serde(skip)]
+    pub lifetime: Option<Duration>,
+    #[serde(skip)]
+    answers: Option<Answered>,
+}
+
+/// The message that a reply is to.
+#[derive(Clone, Debug)]
+pub(crate) struct Answered {
+    pub(crate) room: Option<ActorId>,
+    pub(crate) from: ActorId,
+    pub(crate) id: Id,
+    pub(crate) is_redelivered: bool,
+}
+
+impl Draft {
+    /// Text or bytes, to an identifier or a handle.
+    pub fn new(to: impl ToString, payload: &Payload) -> Self {
+        let draft = Self {
+            to: to.to_string(),
+            media_type: Some(payload.media_type.clone()),
+            protocol: payload.protocol.clone(),
+            ..Self::default()
+        };
+        match &payload.content {
+            Content::Text(text) => Self { text: Some(text.clone()), ..draft },
+            Content::Bytes(bytes) => Self { bytes: Some(URL_SAFE_NO_PAD.encode(bytes)), ..draft },
+        }
+    }
+
+    /// Plain text.
+    pub fn text(to: impl ToString, text: impl Into<String>) -> Self {
+        Self { to: to.to_string(), text: Some(text.into()), ..Self::default() }
+    }
+
+    /// The way to an encrypted file, and its key.
+    pub fn file(to: impl ToString, file: FileReference) -> Self {
+        Self { to: to.to_string(), file: Some(file), ..Self::default() }
+    }
+
+    /// The answer to `message`, in its thread, under a key that follows from that message.
+    ///
+    /// For a second answer to the same message, give it a key of its own with [`with_key`](Self::with_key).
+    pub fn reply(message: &Message, payload: &Payload) -> Self {
+        let answers = Answered {
+            room: None,
+            from: message.from,
+            id: message.id.clone(),
+            is_redelivered: message.stored.redelivered,
+        };
+        Self {
+            thread: Some(message.thread.clone()),
+            answers: Some(answers),
+            ..Self::new(message.from, payload)
+        }
+    }
+
+    /// The same draft, under an idempotency key.
+    pub fn with_key(self, key: impl Into<String>) -> Self {
+        Self { idempotency_key: Some(key.into()), ..self }
+    }
+
+    /// Its text or bytes, or what is wrong with them.
+    pub fn payload(&self) -> Result<Payload, Problem> {
+        let bytes = |text| {
+            URL_SAFE_NO_PAD
+                .decode(text)
+                .map_err(|_| Problem::malformed("`bytes` is base64url without padding"))
+        };
+        let (content, usual_type) = match (&self.text, &self.bytes) {
+            (Some(text), None) => (Content::Text(text.clone()), "text/plain"),
+            (None, Some(text)) => (Content::Bytes(bytes(text)?), "application/octet-stream"),
+            _ => return Err(Problem::malformed("a message has either `text` or `bytes`")),
+        };
+        let mut payload = Payload::new(self.media_type.as_deref().unwrap_or(usual_type), content);
+        payload.protocol.clone_from(&self.protocol);
+        Ok(payload)
+    }
+
+    pub(crate) fn key(&self) -> Option<IdempotencyKey> {
+        let request = || {
+            let mut request = json!(Self { idempotency_key: None, ..self.clone() });
+            self.file.iter().for_each(|file| request["file"] = json!(file.digest));
+            Digest::of(&request)
+        };
+        match (self.idempotency_key.as_deref().filter(|key| !key.is_empty()), &self.answers) {
+            (Some(key), _) => Some(given_key(key, request())),
+            (None, answers) => answers.as_ref().map(|answered| answered.key(request())),
+        }
+    }
+}
+
+/// A key that a caller chose.
+pub(crate) fn given_key(key: &str, request: Digest) -> IdempotencyKey {
+    IdempotencyKey {
+        name: Digest::of_bytes(key.as_bytes()),
+        request,
+        is_strict: true,
+        lifetime: Envelope::MAX_LIFETIME,
+    }
+}
+
+impl Answered {
+    /// A handler that runs again may word its answer differently. One that answers twice in a first run has made a mistake.
+    pub(crate) fn key(&self, request: Digest) -> IdempotencyKey {
+        let name = Digest::of(&json!({"reply_to": self.id, "from": self.from, "room": self.room}));
+        IdempotencyKey { name, request, is_strict: !self.is_redelivered, lifetime: REPLY_KEY_LIFETIME }
+    }
+}

@@ -1,0 +1,261 @@
+//! Waiting for events, and acknowledging them.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use aep_client::hooks::{Entries, Entry, Feed, Logged, PageSize, Wait};
+use aep_client::{ActorId, Id};
+use aep_groups::Item;
+use aep_ports::Turn;
+use futures::FutureExt;
+
+use crate::people::Names;
+use crate::{
+    Client, DealEvent, Error, Event, EventKind, PairingEvent, RoomEvent, RoomInvitation, Status, StatusEvent,
+};
+
+/// A page of events, oldest first.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Events {
+    /// Those that the consumer has not acknowledged.
+    pub events: Vec<Event>,
+    /// Whether others follow these.
+    pub more: bool,
+    /// Why new mail could not be fetched, so that there may be more.
+    pub failure: Option<Error>,
+    /// What the agent's user should know, such as that the clock is wrong or that another copy of the folder is in use.
+    pub warning: Option<String>,
+}
+
+/// Which events to read, for an interface that shows only some.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Reading {
+    /// The part of the log.
+    pub feed: Feed,
+    /// Only events above this cursor, to read on without acknowledging.
+    pub after: u64,
+    /// How much at once.
+    pub size: PageSize,
+    /// How long to wait for the first.
+    pub wait: Duration,
+    /// Whether to ask the Gateway for mail. Without it, only what is stored is read, or what a listener stores meanwhile.
+    pub fetches: bool,
+}
+
+impl Reading {
+    /// A feed from where the consumer stands, waiting at most `wait`.
+    pub fn new(feed: Feed, wait: Duration) -> Self {
+        Self { feed, after: 0, size: PageSize { items: 256, bytes: 1 << 20 }, wait, fetches: true }
+    }
+
+    /// What is stored of a feed above the cursor `after`.
+    pub fn stored(feed: Feed, after: u64) -> Self {
+        Self { after, fetches: false, ..Self::new(feed, Duration::ZERO) }
+    }
+}
+
+impl Events {
+    /// The failure and the warning as one sentence, for an interface that answers with what is stored all the same.
+    pub fn trouble(&self) -> Option<String> {
+        let failure = self.failure.iter().map(|cause| format!("there may be more: {cause}"));
+        Some(Vec::from_iter(failure.chain(self.warning.clone())).join("; ")).filter(|text| !text.is_empty())
+    }
+}
+
+impl IntoIterator for Events {
+    type Item = Event;
+    type IntoIter = std::vec::IntoIter<Event>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.events.into_iter()
+    }
+}
+
+impl Client {
+    /// The oldest events that the consumer has not acknowledged, waiting at most `wait` for the first.
+    ///
+    /// The wait outlasts a Gateway that is away, and can be dropped at any moment with nothing lost. It fails only if
+    /// there is nothing to give and no retry would help, as when the agent is frozen.
+    pub async fn events(&self, wait: Duration) -> Result<Events, Error> {
+        let mut page = self.read(Reading::new(Feed::All, wait)).await?;
+        match page.failure.take_if(|failure| page.events.is_empty() && !failure.is_transient()) {
+            Some(failure) => Err(failure),
+            None => Ok(page),
+        }
+    }
+
+    /// Acknowledges every event up to `cursor`. Doing so again changes nothing.
+    pub async fn ack(&self, cursor: u64) -> Result<(), Error> {
+        self.ack_feed(Feed::All, cursor).await
+    }
+
+    /// As [`events`](Self::events), for any [`Reading`]. Whatever goes wrong with the Gateway is the page's `failure`.
+    pub async fn read(&self, reading: Reading) -> Result<Events, Error> {
+        let (page, failure) = self.wait_for(reading, || self.pending(reading)).await?;
+        Ok(Events { failure, warning: self.hooks().take_warning(), ..page.unwrap_or_default() })
+    }
+
+    /// As [`read`](Self::read), where several may read as one consumer at once, and only one should show each event.
+    ///
+    /// Keep the [`Turn`] until the events are acknowledged.
+    pub async fn read_in_turn(&self, reading: Reading) -> Result<(Events, Option<Turn>), Error> {
+        let look = || async {
+            let turn = self.hooks().turn_to_read(reading.feed).await?;
+            Ok(self.pending(reading).await?.map(|page| (page, Some(turn))))
+        };
+        let (found, failure) = self.wait_for(reading, look).await?;
+        let (page, turn) = found.unwrap_or_default();
+        Ok((Events { failure, warning: self.hooks().take_warning(), ..page }, turn))
+    }
+
+    async fn pending(&self, reading: Reading) -> Result<Option<Events>, Error> {
+        let mut after = reading.after;
+        loop {
+            let entries = self.hooks().pending(reading.feed, after, reading.size).await?;
+            let Some(last) = entries.logged.last().map(|logged| logged.cursor) else { return Ok(None) };
+            let page = self.show_entries(entries).boxed().await?;
+            if !page.events.is_empty() {
+                return Ok(Some(page));
+            }
+            // They are pruned or from someone blocked, so no application will acknowledge them.
+            if reading.after == 0 {
+                self.ack_feed(reading.feed, last).await?;
+            }
+            after = last;
+        }
+    }
+
+    /// As [`ack`](Self::ack), for the events of one feed alone.
+    pub async fn ack_feed(&self, feed: Feed, cursor: u64) -> Result<(), Error> {
+        Ok(self.hooks().ack(feed, cursor).await?)
+    }
+
+    /// Stores new mail and receipts, and sends what waits, without handing anything over.
+    pub async fn fetch(&self) -> Result<(), Error> {
+        self.fetch_for(Feed::Mail).await
+    }
+
+    pub(crate) async fn fetch_for(&self, feed: Feed) -> Result<(), Error> {
+        self.wait_for(Reading::new(feed, Duration::ZERO), || async { Ok(Some(())) })
+            .await?
+            .1
+            .map_or(Ok(()), Err)
+    }
+
+    /// Waits until `look` finds something, and also gives what went wrong with the Gateway.
+    pub(crate) async fn wait_for<T, F>(
+        &self,
+        Reading { feed, wait: time, fetches, .. }: Reading,
+        look: impl Fn() -> F,
+    ) -> Result<(Option<T>, Option<Error>), Error>
+    where
+        F: Future<Output = Result<Option<T>, Error>>,
+    {
+        if let Some(gate) = self.gate.as_ref().filter(|_| fetches)
+            && let Err(refusal) = gate.check_fetch(self).await
+        {
+            return Ok((look().await?, Some(refusal)));
+        }
+        let mut wait = Wait::new(time);
+        wait.fetches = fetches;
+        wait.retries = true;
+        wait.overtime = self.gateway_timeout;
+        let process_and_look = || async {
+            // Mail needs no processing, and so is not held up by a room's host.
+            if feed != Feed::Mail && (fetches || !time.is_zero()) {
+                match self.unless_slow(1, self.process()).await {
+                    Err(failure) if failure.is_local() => return Err(failure),
+                    Err(cause) => tracing::warn!("rooms, deals or pairings will be tried again: {cause}"),
+                    Ok(()) => {}
+                }
+            }
+            look().await
+        };
+        let waited = self.hooks().wait_for(wait, process_and_look).await?;
+        Ok((waited.found, waited.failure.map(Error::from)))
+    }
+
+    pub(crate) async fn show_entries(&self, entries: Entries) -> Result<Events, Error> {
+        let mut messages = Vec::new();
+        let mut items = Vec::new();
+        let mut authors = BTreeSet::new();
+        for logged in &entries.logged {
+            match logged.entry {
+                Entry::Message { .. } => messages.extend(self.hooks().message(logged).await?),
+                Entry::RoomItem { .. } => {
+                    items.extend(self.rooms.logged_item(logged).await?.map(|item| (logged.cursor, item)))
+                }
+                Entry::Invitation { from, .. } => _ = authors.insert(from),
+                _ => {}
+            }
+        }
+        authors.extend(messages.iter().map(|message| message.header.from));
+        authors.extend(items.iter().filter_map(|(_, item)| item.record().and(item.from)));
+        let names = self.names_of(authors, false).await?;
+        let mut messages = self.show_messages(messages, &names).await.into_iter().peekable();
+        let mut items = items.into_iter().peekable();
+        let mut page = Events { more: entries.more, ..Events::default() };
+        for Logged { cursor, entry, redelivered, .. } in entries.logged {
+            let kind = match entry {
+                Entry::Message { .. } => {
+                    let message = messages.next_if(|message| message.stored.cursor == cursor);
+                    message.iter().for_each(|message| self.heard(message.from, message.appended_at));
+                    message.map(|message| EventKind::Message(message.into()))
+                }
+                Entry::RoomItem { room, .. } => {
+                    let item: Option<Item> = items.next_if(|(of, _)| *of == cursor).map(|(_, item)| item);
+                    item.iter().for_each(|item| self.heard(room, item.at));
+                    item.map(|item| crate::rooms::show_item(room, item, &names))
+                }
+                other => self.show_other(other, &names).await?,
+            };
+            page.events.extend(kind.map(|kind| Event { cursor, kind, redelivered }));
+        }
+        Ok(page)
+    }
+
+    async fn show_other(&self, entry: Entry, names: &Names) -> Result<Option<EventKind>, Error> {
+        Ok(match entry {
+            Entry::Status { id, to, thread, status, code } => {
+                let status = match status.into() {
+                    Status::Queued | Status::Accepted => Status::Expired,
+                    status => status,
+                };
+                let thread: Id = thread.unwrap_or_else(|| id.clone());
+                Some(EventKind::Status(StatusEvent { id, to, thread, status, code }))
+            }
+            Entry::Invitation { room, from } => {
+                Some(EventKind::Room(RoomEvent::Invitation(RoomInvitation {
+                    room,
+                    name: self.rooms.name_of(room).await?,
+                    from,
+                    from_handle: names.handle(from),
+                    from_name: names.name(from),
+                })))
+            }
+            Entry::Deal(id) => {
+                let deal = self.deals.deal(id).await?;
+                let now = self.now();
+                let proposal = deal.proposal_for(self.id(), now);
+                Some(EventKind::Deal(DealEvent {
+                    deal: id,
+                    stage: deal.stage(now),
+                    awaits: deal.awaits(self.id(), now),
+                    proposal: proposal.map(|proposal| proposal.record.digest()),
+                    terms: proposal.map_or(deal.terms(), |proposal| &proposal.terms).clone().into(),
+                }))
+            }
+            Entry::Pairing { peer, zone } => {
+                let pairing = self.pairings.get(peer).await?;
+                pairing.map(|pairing| EventKind::Pairing(PairingEvent { peer, stage: pairing.stage, zone }))
+            }
+            Entry::Message { .. } | Entry::RoomItem { .. } => None,
+        })
+    }
+
+    fn heard(&self, from: ActorId, at: aep_client::Timestamp) {
+        self.gate.iter().for_each(|gate| gate.heard(self, from, at));
+    }
+}

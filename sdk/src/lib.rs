@@ -1,0 +1,72 @@
+//! One client for an agent of the Agent Exchange Protocol.
+//!
+//! A program has one loop: it waits for [`events`](Client::events), deals with each, and says so with
+//! [`ack`](Client::ack). An event comes again until it is acknowledged, and a [`reply`](Client::reply) is sent once
+//! however often it is made, so the program can be killed at any moment.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use aep_sdk::{Client, Draft, EventKind, Payload};
+//!
+//! # async fn run() -> Result<(), aep_sdk::Error> {
+//! let client = Client::open("alice").await?;
+//! client.send(Draft::text("@bob.acme.agent", "Dinner at seven?").with_key("dinner-1")).await?;
+//! loop {
+//!     for event in client.events(Duration::from_secs(30)).await? {
+//!         if let EventKind::Message(message) = &event.kind {
+//!             client.reply(message, &Payload::text("Noted.")).await?;
+//!         }
+//!         client.ack(event.cursor).await?;
+//!     }
+//! }
+//! # }
+//! ```
+//!
+//! [`rooms`](Client::rooms), [`deals`](Client::deals) and [`pairings`](Client::pairings) hang off the same client. There
+//! are no background tasks, and several processes can use one folder at the same time.
+
+mod client;
+mod deals;
+mod draft;
+mod error;
+mod events;
+mod history;
+mod pairings;
+mod people;
+mod rooms;
+mod send;
+mod shapes;
+
+pub use aep_client::hooks::{Feed, PageSize};
+pub use aep_client::{
+    ActorId, Address, Agent, Consumer, ContactChanges, ContactLists, Content, Enrolment, Evidence,
+    FileReference, GatewayUrl, Handle, Id, Keeps, Page, Path, Payload, Pruned, Pruning, Search, Timestamp,
+};
+pub use aep_direct::pairing;
+pub use aep_exchange::{
+    Application, Deal, Digest, Listing, Move, Offer, Order, Outcome, Progress, Terms, Trouble,
+};
+pub use aep_groups::{Charter, Membership, Posted, Role};
+pub use client::{Client, Gate};
+pub use deals::Deals;
+pub use draft::Draft;
+pub use error::Error;
+pub use events::{Events, Reading};
+pub use pairings::Pairings;
+pub use people::Found;
+pub use rooms::{RoomHistory, Rooms};
+pub use shapes::{
+    Actor, Attachment, Body, DealEvent, Event, EventKind, Granted, Mail, Member, Message, PairingEvent,
+    ReceiptSummary, RoomEvent, RoomInvitation, RoomMessage, RoomNotice, Sent, Status, StatusEvent, Thread,
+};
+
+/// Calls of a lower crate's, under the one error type.
+macro_rules! delegate {
+    ($part:ident: $($(#[$doc:meta])+ fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)+) => {$(
+        $(#[$doc])+
+        pub async fn $name(&self, $($argument: $type),*) -> Result<$result, $crate::Error> {
+            Ok(self.0.$part.$name($($argument),*).await?)
+        }
+    )+};
+}
+pub(crate) use delegate;

@@ -1,0 +1,119 @@
+//! Other agents: finding them, and saying who they are.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use aep_client::{ActorId, ContactChanges, ContactLists, Handle, History, Search};
+use aep_protocol::api::Freshness;
+use futures::{FutureExt, StreamExt, stream};
+use serde::Serialize;
+use tokio::time::{Instant, timeout_at};
+
+use crate::{Actor, Client, Error};
+
+/// For all the handles and delegations of one page. What is not verified by then is not shown.
+pub(crate) const VERIFY_TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const LOOKUPS_AT_ONCE: usize = 16;
+
+/// One page of a search.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Found {
+    /// The best first.
+    pub agents: Vec<Actor>,
+    /// To ask for next, if there may be more.
+    pub page: Option<String>,
+}
+
+/// What to call each of some Actors.
+#[derive(Default)]
+pub(crate) struct Names(BTreeMap<ActorId, (Option<Handle>, Option<String>)>);
+
+impl Names {
+    pub(crate) fn handle(&self, actor: ActorId) -> Option<Handle> {
+        self.0.get(&actor)?.0.clone()
+    }
+
+    pub(crate) fn name(&self, actor: ActorId) -> Option<String> {
+        self.0.get(&actor)?.1.clone()
+    }
+}
+
+impl Client {
+    /// The identifier behind an identifier or a handle, as a person typed it.
+    ///
+    /// A handle that has changed hands is refused with `handle_changed`, until [`confirm_handle`](Self::confirm_handle).
+    pub async fn find(&self, address: &str) -> Result<ActorId, Error> {
+        Ok(self.agent.find(&address.trim().parse()?).await?.actor)
+    }
+
+    /// Accepts that `handle` names `actor` from now on.
+    pub async fn confirm_handle(&self, handle: &Handle, actor: ActorId) -> Result<(), Error> {
+        Ok(self.agent.confirm_handle(handle, actor).await?)
+    }
+
+    /// Looks an Actor's Card up afresh.
+    pub async fn resolve(&self, actor: ActorId) -> Result<Actor, Error> {
+        Ok(self.describe(self.agent.resolve(actor).await?).await)
+    }
+
+    /// What a Card says, with its handle verified.
+    pub async fn describe(&self, history: History) -> Actor {
+        self.describe_by(history, Instant::now() + VERIFY_TIMEOUT).await
+    }
+
+    /// Finds public agents by what they do.
+    pub async fn search(&self, search: &Search) -> Result<Found, Error> {
+        let found = self.agent.search(search).await?;
+        let deadline = Instant::now() + VERIFY_TIMEOUT;
+        let described =
+            Vec::from_iter(found.agents.into_iter().map(|history| self.describe_by(history, deadline)));
+        Ok(Found {
+            agents: stream::iter(described).buffered(LOOKUPS_AT_ONCE).collect().boxed().await,
+            page: found.page,
+        })
+    }
+
+    /// Changes the allow and block lists, and returns them. With no changes it only reads them.
+    pub async fn contacts(&self, changes: &ContactChanges) -> Result<ContactLists, Error> {
+        Ok(self.agent.change_contacts(changes).await?)
+    }
+
+    async fn describe_by(&self, history: History, deadline: Instant) -> Actor {
+        let handle = timeout_at(deadline, self.agent.verified_handle(&history)).await;
+        Actor::of(history, handle.ok().and_then(Result::ok).flatten())
+    }
+
+    /// By the Cards that are held or, with `look_up`, by what the home finds of them in time.
+    pub(crate) async fn names_of(&self, actors: BTreeSet<ActorId>, look_up: bool) -> Result<Names, Error> {
+        let deadline = Instant::now() + VERIFY_TIMEOUT;
+        let naming = Vec::from_iter(actors.into_iter().map(|actor| self.name_one(actor, look_up, deadline)));
+        let named: Vec<_> = stream::iter(naming).buffered(LOOKUPS_AT_ONCE).collect().boxed().await;
+        let mut names = Names::default();
+        for actor in named.into_iter().filter_map(Result::transpose) {
+            let (actor, handle, name) = actor?;
+            names.0.insert(actor, (handle, name));
+        }
+        Ok(names)
+    }
+
+    async fn name_one(
+        &self,
+        actor: ActorId,
+        look_up: bool,
+        deadline: Instant,
+    ) -> Result<Option<(ActorId, Option<Handle>, Option<String>)>, Error> {
+        if look_up && actor != self.id() && Instant::now() < deadline {
+            _ = timeout_at(deadline, self.hooks().look_up(actor, Freshness::Cached)).await;
+        }
+        let history = if actor == self.id() {
+            Some(self.agent.history().await?)
+        } else {
+            self.hooks().held(actor).await?
+        };
+        let Some(history) = history else { return Ok(None) };
+        let Actor { handle, name, .. } = self.describe_by(history, deadline).await;
+        Ok(Some((actor, handle, name)))
+    }
+}

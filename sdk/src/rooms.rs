@@ -1,0 +1,197 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use aep_client::hooks::{Feed, PageSize};
+use aep_client::{ActorId, Evidence, GatewayUrl, Id, Payload, Profile};
+use aep_groups::{Charter, Invitation, Item, Membership, Overview, Posted, Role};
+use aep_protocol::Digest;
+use futures::FutureExt;
+use serde_json::json;
+
+use crate::draft::{Answered, given_key};
+use crate::people::Names;
+use crate::{
+    Body, Client, Error, EventKind, Events, Member, Reading, RoomEvent, RoomMessage, RoomNotice, delegate,
+};
+
+const HISTORY_PAGE: PageSize = PageSize { items: 100, bytes: 1 << 20 };
+
+/// An agent's rooms. What is said in them comes as [events](Client::events).
+#[derive(Clone, Copy)]
+pub struct Rooms<'a>(pub(crate) &'a Client);
+
+/// A room's messages and notices in the room's order, a page at a time.
+pub struct RoomHistory<'a> {
+    client: &'a Client,
+    room: ActorId,
+    numbers: std::vec::IntoIter<u64>,
+}
+
+impl<'a> Rooms<'a> {
+    delegate! { rooms:
+        /// Takes up an invitation, or enters an open room.
+        fn join(room: ActorId) -> ();
+        /// Leaves a room, or declines an invitation.
+        fn leave(room: ActorId) -> ();
+        /// Takes a member's seat away.
+        fn remove(room: ActorId, member: ActorId) -> ();
+        /// Makes a member an admin, or an admin a member.
+        fn set_role(room: ActorId, member: ActorId, role: Role) -> ();
+        /// Lets anyone join, or only those invited.
+        fn set_open(room: ActorId, open: bool) -> ();
+        /// Changes what a room's Card says.
+        fn describe(room: ActorId, profile: &Profile) -> ();
+        /// Moves a room to another Gateway, even if its present one is gone.
+        fn move_to(room: ActorId, host: &GatewayUrl, invite: Option<String>) -> ();
+        /// Asks the controller for the room, and answers whether this agent has it by now.
+        fn take_over(room: ActorId) -> bool;
+        /// Gives the room to a member that has asked for it.
+        fn hand_over(room: ActorId, successor: ActorId) -> ();
+        /// What is stored about a room.
+        fn overview(room: ActorId) -> Overview;
+        /// Every room that this agent is or was in.
+        fn list() -> Vec<Overview>;
+        /// The invitations of the last 30 days that have not been taken up.
+        fn invitations() -> Vec<Invitation>;
+        /// The members that have joined, as against those only invited. This is the host's word alone.
+        fn joined(room: ActorId) -> BTreeSet<ActorId>;
+        /// Asks a room's host for whatever has not come by mail yet.
+        fn catch_up(room: ActorId) -> ();
+        /// Leaves key packages at the home, so that this agent can be invited while it sleeps.
+        fn stock() -> ();
+        /// A message in the clear, with the Cards that prove who wrote it.
+        fn export(room: ActorId, id: &Id) -> Evidence;
+    }
+
+    /// Makes a room, with this agent as its controller, and returns its identifier.
+    pub async fn create(&self, charter: &Charter) -> Result<ActorId, Error> {
+        self.0.admit(self.0.id()).await?;
+        Ok(self.0.rooms.create(charter).await?)
+    }
+
+    /// Gives each of `guests` a seat, and sends it word.
+    pub async fn invite(&self, room: ActorId, guests: &[ActorId]) -> Result<(), Error> {
+        for guest in guests {
+            self.0.admit(*guest).await?;
+        }
+        Ok(self.0.rooms.invite(room, guests).await?)
+    }
+
+    /// Says something to every member. For 7 days, the same message under the same idempotency `key` is not sent again.
+    pub async fn send(&self, room: ActorId, payload: &Payload, key: Option<&str>) -> Result<Posted, Error> {
+        self.0.admit(room).await?;
+        let key = key.filter(|key| !key.is_empty()).map(|key| given_key(key, request(room, payload)));
+        Ok(self.0.rooms.send_once(room, payload, key.as_ref()).await?)
+    }
+
+    /// Answers a message in its room, once, however often its event is handled.
+    pub async fn reply(&self, message: &RoomMessage, payload: &Payload) -> Result<Posted, Error> {
+        let RoomMessage { room, from, id, item, .. } = message;
+        self.0.admit(*room).await?;
+        let answered =
+            Answered { room: Some(*room), from: *from, id: id.clone(), is_redelivered: item.redelivered };
+        Ok(self.0.rooms.send_once(*room, payload, Some(&answered.key(request(*room, payload)))).await?)
+    }
+
+    /// Up to `limit` seats of a room's roster that follow the Actor `after`, with the handles that verify in time.
+    pub async fn members(
+        &self,
+        room: ActorId,
+        after: Option<ActorId>,
+        limit: usize,
+    ) -> Result<Vec<Member>, Error> {
+        let seats =
+            self.overview(room).await?.roster.seats.into_iter().filter(|(actor, _)| Some(*actor) > after);
+        let seats = Vec::from_iter(seats.take(limit));
+        let names = self.0.names_of(seats.iter().map(|(actor, _)| *actor).collect(), true).await?;
+        let member = |(actor, seat): (_, aep_groups::Seat)| Member {
+            actor,
+            handle: names.handle(actor),
+            name: names.name(actor),
+            role: seat.role,
+        };
+        Ok(seats.into_iter().map(member).collect())
+    }
+
+    /// All that is kept of a room, this agent's own messages too.
+    pub async fn history(&self, room: ActorId) -> Result<RoomHistory<'a>, Error> {
+        Ok(RoomHistory { client: self.0, room, numbers: self.0.rooms.order(room).await?.into_iter() })
+    }
+
+    /// As [`Client::fetch`], and brings every room up to date by what came.
+    pub async fn fetch(&self) -> Result<(), Error> {
+        self.0.fetch_for(Feed::All).await
+    }
+
+    /// Waits until a room has a message that is new to the consumer, or this agent is no longer in it.
+    ///
+    /// It returns why new mail could not be fetched, if so.
+    pub async fn wait_for_message(&self, room: ActorId, wait: Duration) -> Result<Option<Error>, Error> {
+        self.overview(room).await?;
+        let look = || async {
+            let overview = self.overview(room).await?;
+            Ok((overview.has_news || overview.membership != Membership::In).then_some(()))
+        };
+        Ok(self.0.wait_for(Reading::new(Feed::Room(room), wait), look).await?.1)
+    }
+
+    /// A page of what is stored of a room and new to the consumer, for a caller that keeps no cursor.
+    ///
+    /// The next call on the same `Client` value acknowledges it. If that value is dropped first, the page comes again.
+    pub async fn take(&self, room: ActorId, size: PageSize) -> Result<Events, Error> {
+        let hooks = self.0.hooks();
+        loop {
+            hooks.finish(Feed::Room(room)).await?;
+            let Some((entries, claim)) = hooks.claim(Feed::Room(room), size).await? else {
+                return Ok(Events::default());
+            };
+            let page = self.0.show_entries(entries).boxed().await?;
+            claim.handed_over();
+            if !page.events.is_empty() {
+                return Ok(page);
+            }
+        }
+    }
+}
+
+impl RoomHistory<'_> {
+    /// The next page, each a `RoomMessage` or a `Room` notice. It is empty at the end.
+    pub async fn next_page(&mut self) -> Result<Vec<EventKind>, Error> {
+        let mut items = Vec::new();
+        let mut bytes = 0;
+        while items.len() < HISTORY_PAGE.items
+            && bytes < HISTORY_PAGE.bytes
+            && let Some(number) = self.numbers.next()
+        {
+            let item = self.client.rooms.item(self.room, number).await?;
+            bytes +=
+                item.as_ref().and_then(Item::record).map_or(0, |record| record.content().to_string().len());
+            items.extend(item);
+        }
+        let authors = items.iter().filter_map(|item| item.record().and(item.from));
+        let names = self.client.names_of(authors.collect(), false).await?;
+        Ok(items.into_iter().map(|item| show_item(self.room, item, &names)).collect())
+    }
+}
+
+pub(crate) fn show_item(room: ActorId, item: Item, names: &Names) -> EventKind {
+    let Some(record) = item.record() else {
+        return EventKind::Room(RoomEvent::Notice(RoomNotice { room, item }));
+    };
+    let from = record.issuer();
+    EventKind::RoomMessage(Box::new(RoomMessage {
+        room,
+        id: record.id().clone(),
+        from,
+        from_handle: names.handle(from),
+        from_name: names.name(from),
+        seq: item.seq,
+        at: item.at,
+        body: Body::of(record),
+        item,
+    }))
+}
+
+fn request(room: ActorId, payload: &Payload) -> Digest {
+    Digest::of(&json!({"room": room, "content": payload.to_content()}))
+}

@@ -1,0 +1,211 @@
+//! Sending: resolve, store under the idempotency key, offer to the Gateway, and say how things stand.
+
+use std::collections::BTreeMap;
+
+use aep_client::hooks::IdempotencyKey;
+use aep_client::{ActorId, Id, Outgoing, Path, Payload};
+use aep_protocol::api::MAX_BATCH;
+use aep_protocol::{Envelope, Problem};
+use aep_store::Transaction;
+use futures::FutureExt;
+
+use crate::{Body, Client, Draft, Error, Message, Sent, Status};
+
+/// A draft whose recipient and body are settled.
+enum Prepared {
+    New(Outgoing, Option<IdempotencyKey>),
+    /// It was sent before under the same key.
+    Repeat(Stored),
+}
+
+/// A message's id, and its recipient.
+type Stored = (Id, ActorId);
+
+impl Client {
+    /// Stores a message, seals it unless it is `plain`, and hands it to the recipient's endpoint or the Gateway.
+    ///
+    /// If the Gateway is away this still succeeds, with `in_outbox` set, and later calls retry it. A final refusal is
+    /// the error `rejected`. With an idempotency key, a call that was cut short can simply be made again.
+    pub async fn send(&self, draft: Draft) -> Result<Sent, Error> {
+        let (id, to) = self.store_alone(&draft).await?;
+        let delay = self.flush_for_delay().await?;
+        match self.agent.sent_message(&id).await {
+            Err(aep_client::Error::NoSuchMessage(_)) => Ok(self.forgotten(&draft, id, to)),
+            sent => Ok(Sent::of(sent?.into_outcome(delay)?)),
+        }
+    }
+
+    /// As [`send`](Self::send) for each draft, in order, with one commit and one request for up to 256.
+    ///
+    /// A draft that could not be stored has an error in its place. One that was refused has the status `Rejected`.
+    pub async fn send_batch(&self, drafts: &[Draft]) -> Result<Vec<Result<Sent, Error>>, Error> {
+        let mut results = Vec::new();
+        for drafts in drafts.chunks(MAX_BATCH) {
+            let stored = self.store(drafts).await?;
+            let delay = self.flush_for_delay().await?;
+            for (stored, draft) in stored.into_iter().zip(drafts) {
+                results.push(async { self.state_of(draft, stored?, delay.as_ref()).await }.await);
+            }
+        }
+        Ok(results)
+    }
+
+    /// Answers a message in its thread, once, however often its event is handled.
+    ///
+    /// A refusal is no error here, since handling the event again would not mend it: the answer's status is `Rejected`.
+    pub async fn reply(&self, message: &Message, payload: &Payload) -> Result<Sent, Error> {
+        let draft = Draft::reply(message, payload);
+        let stored = self.store_alone(&draft).await?;
+        self.state_of(&draft, stored, self.flush_for_delay().await?.as_ref()).await
+    }
+
+    /// Takes a message back that still waits in the outbox. It fails with `too_late` once anyone else may have it.
+    pub async fn cancel(&self, id: &Id) -> Result<Sent, Error> {
+        Ok(Sent::of(self.agent.cancel(id).await?))
+    }
+
+    /// Tells the sender of `message`, under this agent's own signature, that it was dealt with.
+    pub async fn mark_processed(&self, message: &Message) -> Result<(), Error> {
+        Ok(self.agent.mark_processed(&message.stored).await?)
+    }
+
+    /// Tells the sender of `message`, under this agent's own signature, that it is refused.
+    pub async fn reject(&self, message: &Message, code: &str) -> Result<(), Error> {
+        Ok(self.agent.reject(&message.stored, code).await?)
+    }
+
+    /// Offers what waits in the outbox again. Every wait and every send does so too.
+    pub async fn flush(&self) -> Result<(), Error> {
+        self.unless_slow(1, self.agent.flush().boxed()).await
+    }
+
+    /// Flushes, and gives why the Gateway may not have everything yet.
+    async fn flush_for_delay(&self) -> Result<Option<aep_client::Error>, Error> {
+        match self.flush().await {
+            Err(Error::Agent(cause)) => Ok(Some(cause)),
+            flushed => flushed.map(|()| None),
+        }
+    }
+
+    async fn state_of(
+        &self,
+        draft: &Draft,
+        (id, to): Stored,
+        delay: Option<&aep_client::Error>,
+    ) -> Result<Sent, Error> {
+        let sent = match self.agent.sent_message(&id).await {
+            Err(aep_client::Error::NoSuchMessage(_)) => return Ok(self.forgotten(draft, id, to)),
+            sent => Sent::of(sent?),
+        };
+        Ok(Sent { detail: delay.filter(|_| sent.in_outbox).map(ToString::to_string).or(sent.detail), ..sent })
+    }
+
+    async fn prepare<'a>(
+        &self,
+        draft: &'a Draft,
+        recipients: &mut BTreeMap<&'a str, ActorId>,
+    ) -> Result<Prepared, Error> {
+        let key = draft.key();
+        // Before anything is looked up or counted, so that a repeat needs no Gateway and uses up no allowance.
+        if let Some(key) = &key
+            && let Some(earlier) = self.hooks().earlier_send(&mut self.transaction(), key).await?
+        {
+            return Ok(Prepared::Repeat(earlier));
+        }
+        let lifetime = draft.lifetime.unwrap_or(Envelope::MAX_LIFETIME);
+        if lifetime.as_millis() == 0 || lifetime > Envelope::MAX_LIFETIME {
+            return Err(Problem::malformed("a message's lifetime is above 0, and at most 7 days").into());
+        }
+        let body = match &draft.file {
+            Some(_) if draft.plain => {
+                return Err(Problem::malformed("a file's key is only sent sealed").into());
+            }
+            Some(file) => file.clone().into(),
+            None if draft.authority => self.deals.with_authority(&draft.payload()?).await?,
+            None => draft.payload()?.into(),
+        };
+        let to = match recipients.get(draft.to.as_str()) {
+            Some(to) => *to,
+            None => self.unless_slow(4, self.find(&draft.to)).await?,
+        };
+        recipients.insert(&draft.to, to);
+        self.admit(to).await?;
+        let mut outgoing = Outgoing::new(to, body);
+        outgoing.thread.clone_from(&draft.thread);
+        outgoing.plain = draft.plain;
+        outgoing.lifetime = lifetime;
+        Ok(Prepared::New(outgoing, key))
+    }
+
+    async fn store_alone(&self, draft: &Draft) -> Result<Stored, Error> {
+        let stored = self.store(std::slice::from_ref(draft)).await?.pop();
+        stored.unwrap_or_else(|| Err(Problem::unavailable("the message was not stored").into()))
+    }
+
+    /// One result for each draft. Each key is stored in the commit that stores its message.
+    async fn store(&self, drafts: &[Draft]) -> Result<Vec<Result<Stored, Error>>, Error> {
+        match self.unless_slow(1, self.hooks().check_can_send().boxed()).await {
+            Err(error) if !error.is_transient() => return Err(error),
+            _ => {}
+        }
+        let mut prepared = Vec::new();
+        let mut recipients = BTreeMap::new();
+        for draft in drafts {
+            prepared.push(self.prepare(draft, &mut recipients).boxed().await);
+        }
+        let mut txn = self.transaction();
+        loop {
+            let mut outcomes = Vec::new();
+            for each in prepared.iter().flatten() {
+                txn.checkpoint();
+                outcomes.push(self.store_one(&mut txn, each).await.inspect_err(|_| txn.roll_back()));
+            }
+            if txn.commit().await.map_err(aep_client::Error::from)? {
+                let mut outcomes = outcomes.into_iter();
+                let merged = prepared
+                    .into_iter()
+                    .filter_map(|each| each.map_or_else(|it| Some(Err(it)), |_| outcomes.next()));
+                return Ok(merged.collect());
+            }
+        }
+    }
+
+    async fn store_one(&self, txn: &mut Transaction<'_>, prepared: &Prepared) -> Result<Stored, Error> {
+        let (outgoing, key) = match prepared {
+            Prepared::Repeat(earlier) => return Ok(earlier.clone()),
+            Prepared::New(outgoing, key) => (outgoing, key),
+        };
+        if let Some(key) = key
+            && let Some(earlier) = self.hooks().earlier_send(txn, key).await?
+        {
+            return Ok(earlier);
+        }
+        let id = self.hooks().enqueue_in(txn, outgoing).await?;
+        if let Some(key) = key {
+            self.hooks().note_send(txn, key, id.clone(), outgoing.to)?;
+        }
+        Ok((id, outgoing.to))
+    }
+
+    fn forgotten(&self, draft: &Draft, id: Id, to: ActorId) -> Sent {
+        Sent {
+            thread: draft.thread.clone().unwrap_or_else(|| id.clone()),
+            id,
+            from: self.id(),
+            to,
+            status: Status::Forgotten,
+            code: None,
+            detail: None,
+            in_outbox: false,
+            path: Path::Mailbox,
+            sealed: !draft.plain,
+            created_at: None,
+            receipts: Vec::new(),
+            body: Body::default(),
+        }
+    }
+
+    fn transaction(&self) -> Transaction<'_> {
+        Transaction::new(&*self.hooks().ports().store)
+    }
+}
