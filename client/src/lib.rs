@@ -47,6 +47,7 @@ mod outbox;
 mod policy;
 mod prune;
 mod tables;
+mod turns;
 mod upkeep;
 mod wait;
 mod witnesses;

@@ -74,6 +74,7 @@ impl Rooms {
             identity.move_to(&self.enrolment(host, invite).await?).await?;
         }
         identity.hooks().keep_current().await?;
+        self.amend(room, |row| row.duties.charter = true).await?;
         self.run(room, Task::Charter).await
     }
 

@@ -1,6 +1,6 @@
 //! Waiting for events, and acknowledging them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use aep_client::hooks::{Entries, Entry, Feed, Logged, PageSize, Wait};
@@ -181,6 +181,7 @@ impl Client {
         let mut messages = Vec::new();
         let mut items = Vec::new();
         let mut authors = BTreeSet::new();
+        let mut last_of_deal = BTreeMap::new();
         for logged in &entries.logged {
             match logged.entry {
                 Entry::Message { .. } => messages.extend(self.hooks().message(logged).await?),
@@ -188,6 +189,7 @@ impl Client {
                     items.extend(self.rooms.logged_item(logged).await?.map(|item| (logged.cursor, item)))
                 }
                 Entry::Invitation { from, .. } => _ = authors.insert(from),
+                Entry::Deal(deal) => _ = last_of_deal.insert(deal, logged.cursor),
                 _ => {}
             }
         }
@@ -209,6 +211,8 @@ impl Client {
                     item.iter().for_each(|item| self.heard(room, item.at));
                     item.map(|item| crate::rooms::show_item(room, item, &names))
                 }
+                // Both would show the deal as it is now, and ask for the same step twice.
+                Entry::Deal(deal) if last_of_deal.get(&deal) != Some(&cursor) => None,
                 other => self.show_other(other, &names).await?,
             };
             page.events.extend(kind.map(|kind| Event { cursor, kind, redelivered }));

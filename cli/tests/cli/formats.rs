@@ -15,10 +15,10 @@ use serde_json::Value;
 use crate::harness::{Desk, block_on};
 
 /// Each is named by the format of the Gateway's store, and then the agent's.
-const FIXTURES: [&str; 2] = ["gateway-1-agent-1", "gateway-2-agent-1"];
+const FIXTURES: [&str; 2] = ["gateway-1-agent-1.tar.gz", "gateway-2-agent-1.tar.gz"];
 
 /// The day of the fixture, on which its mail has not expired.
-struct Then(Timestamp);
+pub(crate) struct Then(pub(crate) Timestamp);
 
 impl Clock for Then {
     fn now(&self) -> Timestamp {
@@ -26,11 +26,10 @@ impl Clock for Then {
     }
 }
 
-fn unpacked(fixture: &str) -> (Desk, Value) {
-    let (desk, archive) =
-        (Desk::new(), format!("{}/tests/fixtures/{fixture}.tar.gz", env!("CARGO_MANIFEST_DIR")));
+pub(crate) fn unpacked(fixture: &str) -> (Desk, Value) {
+    let (desk, archive) = (Desk::new(), format!("{}/tests/fixtures/{fixture}", env!("CARGO_MANIFEST_DIR")));
     let mut tar = std::process::Command::new("tar");
-    assert!(tar.args(["-xzf", &archive]).current_dir(desk.path("")).status().unwrap().success());
+    assert!(tar.args(["-xf", &archive]).current_dir(desk.path("")).status().unwrap().success());
     let facts = serde_json::from_str(&desk.read("facts.json")).unwrap();
     (desk, facts)
 }
@@ -103,11 +102,11 @@ fn every_format_of_an_agent_opens_with_its_mail_and_its_rooms_keys() {
     }
 }
 
-fn read<T: serde::de::DeserializeOwned>(value: &Value) -> T {
+pub(crate) fn read<T: serde::de::DeserializeOwned>(value: &Value) -> T {
     serde_json::from_value(value.clone()).unwrap()
 }
 
-struct Offline;
+pub(crate) struct Offline;
 
 #[async_trait::async_trait]
 impl aep_ports::Http for Offline {

@@ -3,12 +3,10 @@
 //! An event is acknowledged once the consumer's position in the whole log, or in the event's own feed, has passed it.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use aep_ports::Turn;
-use aep_protocol::{Code, Digest, Problem};
-use aep_store::{Key, Rows, Transaction};
-use tokio::time::{Instant, sleep};
+use aep_protocol::{Code, Problem};
+use aep_store::{Rows, Transaction};
 
 use super::{Consumer, Entries, Entry, Feed, Logged, PageSize};
 use crate::Error;
@@ -17,8 +15,6 @@ use crate::hooks::Hooks;
 use crate::tables::{self, EVENTS, POSITIONS, Position, Usage};
 
 pub(super) const ROWS_PER_SCAN: usize = 1024;
-const LONGEST_TURN: Duration = Duration::from_secs(5);
-const TRY_TURN_EVERY: Duration = Duration::from_millis(10);
 
 impl Hooks<'_> {
     /// Adds an event to the log once `txn` commits.
@@ -26,20 +22,9 @@ impl Hooks<'_> {
         super::append(txn, self.0.now(), entry).await.map(drop)
     }
 
-    /// Waits for others who read this feed as this consumer, and holds back the next until the [`Turn`] is dropped.
-    ///
-    /// One that is stuck, as on a full pipe, is passed over after a few seconds.
+    /// A [turn](Self::turn) among those who read this feed as this agent's consumer.
     pub async fn turn_to_read(self, feed: Feed) -> Result<Turn, Error> {
-        let name = Digest::of_bytes(&(self.0.consumer.key(), feed).to_bytes());
-        let number = u64::from_be_bytes(name.as_bytes().first_chunk().copied().unwrap_or_default());
-        let started = Instant::now();
-        while started.elapsed() < LONGEST_TURN {
-            match self.0.store().try_lock(number)? {
-                Some(turn) => return Ok(turn),
-                None => sleep(TRY_TURN_EVERY).await,
-            }
-        }
-        Ok(Box::new(()))
+        self.turn(&(self.0.consumer.key(), feed)).await
     }
 
     /// The first events of a feed above the cursor `after` that this agent's consumer has not acknowledged.

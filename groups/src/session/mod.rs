@@ -10,6 +10,7 @@ mod propose;
 mod submit;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use aep_ports::StoreError;
 use aep_protocol::room::{Act, Entry, Position, Roster};
@@ -25,7 +26,7 @@ use crate::tables::{Duties, ITEMS, Keys, MESSAGE_IDS, MLS, Posts, ROOMS, Row, St
 use crate::{Error, Event, Item, Rooms};
 
 /// How often a task starts again because another process of this agent changed the room.
-const MAX_CONFLICTS: usize = 64;
+const MAX_CONFLICTS: u32 = 64;
 
 /// What a call wants of a room. Each can be run again from the start.
 pub(crate) enum Task<'a> {
@@ -37,7 +38,7 @@ pub(crate) enum Task<'a> {
     Send(&'a Letter<'a>),
     Invite(&'a [Candidate]),
     Change(&'a Act),
-    /// Begins a new term, at the host that the room's Card names.
+    /// Posts the charter that is owed, even while the room rests after a failure.
     Charter,
 }
 
@@ -60,20 +61,31 @@ impl Rooms {
             turns.entry(room).or_default().clone()
         };
         let _turn = turn.lock().await;
-        for _ in 0..MAX_CONFLICTS {
-            match self.run_once(room, &task).boxed().await {
-                Err(error) if error.is_conflict() => {}
+        // Two processes that each save before they call the host would undo each other's work for ever.
+        let _turn_of_process = self.hooks().turn(&room).await?;
+        for conflicts in 0..MAX_CONFLICTS {
+            match self.run_once(room, &task, conflicts > 0).boxed().await {
+                Err(error) if error.is_conflict() => self.back_off(conflicts).await,
                 outcome => return outcome,
             }
         }
         Err(Error::Busy)
     }
 
-    async fn run_once(&self, room: ActorId, task: &Task<'_>) -> Result<(), Error> {
+    /// Losers that all came back at once would only race again.
+    async fn back_off(&self, losses: u32) {
+        if losses > 1 {
+            let longest = 25 << losses.min(6);
+            tokio::time::sleep(Duration::from_millis(self.random().number() % longest)).await;
+        }
+    }
+
+    async fn run_once(&self, room: ActorId, task: &Task<'_>, is_retry: bool) -> Result<(), Error> {
         let held = Session::open(self, room).await?;
         let mut session = match (held, task) {
             (held, Task::Join) => return Session::join(self, room, held).await,
             (Some(session), Task::Tend | Task::CatchUp) => session,
+            (Some(session), Task::Change(Act::Leave)) if is_retry => session,
             (Some(session), _) if session.row.standing != Standing::Out => session,
             // To decline an invitation is to leave without ever having taken the room's mail.
             (held, Task::Change(Act::Leave)) => Session::enter(self, room, held, false).await?,
@@ -85,10 +97,8 @@ impl Rooms {
             Task::CatchUp => session.tend(true).await,
             Task::Send(letter) => session.send(letter).await,
             Task::Invite(candidates) => session.invite(candidates).await,
-            Task::Change(act) => session.change(act).await,
+            Task::Change(act) => session.change(act, is_retry).await,
             Task::Charter => {
-                session.row.duties.charter = true;
-                session.save().await?;
                 session.flush().await?;
                 session.tend(false).await
             }

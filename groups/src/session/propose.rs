@@ -12,14 +12,14 @@ use crate::tables::{Keys, Standing};
 
 impl Session<'_> {
     /// Returns once `act` is in force. It needs no keys, so that no broken commit can keep its author in.
-    pub(super) async fn change(&mut self, act: &Act) -> Result<(), Error> {
+    pub(super) async fn change(&mut self, act: &Act, is_retry: bool) -> Result<(), Error> {
         self.make_way().await?;
         for races in 0.. {
             let (roster, is_out) = (&self.row.roster, self.row.standing == Standing::Out);
             let holds = match *act {
                 Act::Leave => is_out,
                 _ if is_out => false,
-                Act::Remove { member } => races > 0 && !roster.seats.contains_key(&member),
+                Act::Remove { member } => (is_retry || races > 0) && !roster.seats.contains_key(&member),
                 Act::Role { member, role } => roster.seats.get(&member).is_some_and(|seat| seat.role == role),
                 Act::Joining { open } => roster.open == open,
                 _ => false,

@@ -1,7 +1,5 @@
 //! Getting posts into the log. The loser of a race catches up, and makes its post again.
 
-use std::time::Duration;
-
 use aep_protocol::room::{Act, Ask, FileNote, Position, Post};
 use aep_protocol::{Code, DAY, Digest, Envelope, Id, json};
 
@@ -56,15 +54,11 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Losers that all came back at once would only race again.
     pub(super) async fn give_way(&self, races: u32) -> Result<(), Error> {
         if races >= MAX_RACES {
             return Err(Error::Busy);
         }
-        if races > 1 {
-            let longest = 25 << races.min(6);
-            tokio::time::sleep(Duration::from_millis(self.rooms.random().number() % longest)).await;
-        }
+        self.rooms.back_off(races).await;
         Ok(())
     }
 

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use aep_client::{Agent, Binding, CallError, Enrolment, Outgoing, Sent};
 use aep_node::PeerStatus;
-use aep_ports::Reach;
+use aep_ports::{Clock, Ports, Reach};
 use aep_protocol::api::{Entry, MAX_BATCH, Register, Taken};
 use aep_protocol::{
     ActorId, Card, Code, Draft, Envelope, Genesis, History, Home, Kind, Payload, Receipt, SecretKey, Signer,
+    Timestamp,
 };
 pub(crate) use aep_simnet::Error;
 use aep_simnet::world::Disk;
@@ -228,4 +229,19 @@ pub(crate) async fn recoverable(
         Ok(())
     };
     Ok((Agent::create(world.agent_ports(disk.clone()), &enrolment, keep).await?, kept.unwrap()))
+}
+
+struct Skewed(World, i64);
+
+impl Clock for Skewed {
+    fn now(&self) -> Timestamp {
+        Timestamp::from_millis(self.0.now().as_millis().saturating_add_signed(self.1))
+    }
+}
+
+/// The ports of an agent whose clock is this far ahead.
+pub(crate) fn skewed_ports(world: &World, disk: &Arc<Disk>, millis: i64) -> Ports {
+    let mut ports = world.agent_ports(disk.clone());
+    ports.clock = Arc::new(Skewed(world.clone(), millis));
+    ports
 }

@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
 
 mod bridge;
+mod client;
 mod clocks;
 mod cluster;
 mod deals;

@@ -200,3 +200,37 @@ fn a_sender_hears_of_a_recovery_though_a_witness_is_silent() {
         Ok(())
     });
 }
+
+#[test]
+fn mail_that_an_endpoint_stored_without_answering_never_ends_as_rejected() {
+    story(async |world| {
+        let [north, mut south] = world.federation(["north", "south"]).await?;
+        let (alice, bob) = (enabled(&world.agent(&north).await?), world.agent(&south).await?);
+        let bobs = listen_through(&world, &bob, "bob", |_| None).await?;
+        alice.resolve(bob.id()).await?;
+        south.crash();
+        let sent = say(&alice, &bob, "stored").await?;
+        assert_eq!(bobs.heard().await?, [("stored".into(), Path::Direct)]);
+        drop(bobs);
+        sleep(8 * DAY).await;
+        assert_ne!(fate(&alice, &sent).await?.status, Status::Rejected);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_sender_that_the_endpoint_cannot_check_in_time_is_left_to_the_mailbox() {
+    story(async |world| {
+        let [north, south] = world.federation(["north", "south"]).await?;
+        let (alice, bob) = (enabled(&world.agent(&north).await?), world.agent(&south).await?);
+        let bobs = listen(&world, &bob, "bob").await?;
+        alice.resolve(bob.id()).await?;
+        world.network().partition("north", "south");
+        assert_eq!(say(&alice, &bob, "unchecked").await?.path, Path::Mailbox);
+        assert_eq!(bobs.heard().await?, []);
+        world.network().heal();
+        sleep(120 * SECOND).await;
+        assert_eq!(bobs.heard().await?.len(), 1);
+        Ok(())
+    });
+}

@@ -169,3 +169,24 @@ fn awaited_agents_and_a_gateway_that_is_down_use_up_no_registration() {
         Ok(())
     });
 }
+
+#[test]
+fn strangers_long_cards_do_not_stop_an_agent_from_sending() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let site = Site::new(&world, &north, |it| it.storage_bytes = 200_000).await?;
+        let (alice, bob) = (site.register(json!({})).await, world.agent(&north).await?);
+        for _ in 0..6 {
+            let stranger = world.agent(&north).await?;
+            for version in 0..20 {
+                let mut profile = aep_client::Profile::default();
+                profile.description = Some(format!("{version:1000}"));
+                stranger.update(&profile).await?;
+            }
+            stranger.send(Outgoing::text(alice.id, "hi")).await?;
+            assert_eq!(site.texts(&alice).await, ["hi"]);
+        }
+        assert_eq!(site.send(&alice, bob.id(), "still able").await["status"], "accepted");
+        Ok(())
+    });
+}

@@ -1,5 +1,6 @@
 //! Rooms, one case at a time.
 
+mod authors;
 mod hostile;
 mod hosts;
 mod limits;
