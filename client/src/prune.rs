@@ -1,6 +1,6 @@
 //! Removing old mail and events, when the agent's user asks for it or its host has to make room.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 
 use aep_protocol::{Envelope, Timestamp};
 use aep_store::{Rows, Transaction};
@@ -169,7 +169,7 @@ impl Agent {
     }
 
     async fn prune_events(&self, pruning: Pruning, pruned: &mut Pruned) -> Result<(), Error> {
-        let mut readers = std::collections::BTreeMap::new();
+        let mut readers = BTreeMap::new();
         let mut txn = Transaction::new(self.store());
         let mut from = 0;
         let most = pruned.other.saturating_add(pruning.at_most);
@@ -180,8 +180,8 @@ impl Agent {
             from = last + 1;
             for ((_, cursor), (at, entry)) in rows {
                 let feed = entry.feed().unwrap_or(Feed::All);
-                if !readers.contains_key(&feed) {
-                    readers.insert(feed, self.readers(feed, pruning.keeps).await?);
+                if let btree_map::Entry::Vacant(place) = readers.entry(feed) {
+                    place.insert(self.readers(feed, pruning.keeps).await?);
                 }
                 let is_read = readers.get(&feed).is_some_and(|readers| readers.have_read(cursor));
                 // A message's event goes with the message.

@@ -17,7 +17,7 @@ impl Hooks<'_> {
     /// Waits for whoever has the turn at `subject`, and holds back the next until the [`Turn`] is dropped.
     ///
     /// One that is stuck, as on a full pipe, is passed over after a few seconds. So safety must not rest on a turn.
-    pub async fn turn(self, subject: &(impl Key + Sync)) -> Result<Turn, Error> {
+    pub async fn turn(self, subject: &impl Key) -> Result<Turn, Error> {
         let name = Digest::of_bytes(&subject.to_bytes());
         let number = u64::from_be_bytes(name.as_bytes().first_chunk().copied().unwrap_or_default());
         let started = Instant::now();

@@ -13,7 +13,7 @@ use crate::{Body, Client, Draft, Error, Message, Sent, Status};
 
 /// A draft whose recipient and body are settled.
 enum Prepared {
-    New(Outgoing, Option<IdempotencyKey>),
+    New(Box<Outgoing>, Option<IdempotencyKey>),
     /// It was sent before under the same key.
     Repeat(Stored),
 }
@@ -134,7 +134,7 @@ impl Client {
         outgoing.thread.clone_from(&draft.thread);
         outgoing.plain = draft.plain;
         outgoing.lifetime = lifetime;
-        Ok(Prepared::New(outgoing, key))
+        Ok(Prepared::New(outgoing.into(), key))
     }
 
     async fn store_alone(&self, draft: &Draft) -> Result<Stored, Error> {

@@ -56,6 +56,7 @@ fn a_tilde_is_the_home_folder() {
 }
 
 /// It tunnels every `CONNECT` to `target`, and tells what was asked for.
+#[expect(clippy::disallowed_methods, reason = "a server for one test")]
 fn proxy(target: String) -> (String, mpsc::Receiver<String>) {
     let (listener, (tell, asked)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
     let url = format!("http://{}", listener.local_addr().unwrap());

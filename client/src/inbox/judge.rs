@@ -13,6 +13,9 @@ use crate::outbox::Believed;
 use crate::tables::Received;
 use crate::{Agent, Error};
 
+/// A receipt changes up to 256 rows, all of which are in memory until the commit.
+const BYTES_PER_COMMIT: usize = 384 << 10;
+
 pub(super) enum Verdict {
     Message(Option<Lane>, Received),
     Receipt(Believed),
@@ -28,23 +31,45 @@ pub(super) enum Verdict {
 type Senders = BTreeMap<ActorId, (Result<History, Problem>, bool)>;
 
 impl Agent {
-    /// Judges envelopes, each with the time at which it was appended, and stores the outcome in one commit.
+    /// Judges envelopes, each with the time at which it was appended, and stores the outcome.
     ///
-    /// With `fetched`, that commit also notes that this Gateway's mailbox is stored up to this cursor.
+    /// With `fetched`, the last commit also notes that this Gateway's mailbox is stored up to this cursor.
     pub(crate) async fn judge_and_store(
         &self,
         entries: Vec<(Timestamp, &str)>,
         path: Path,
         fetched: Option<(ActorId, u64)>,
     ) -> Result<(), Error> {
+        let mut senders = Senders::new();
+        let mut rest = &entries[..];
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fitting = rest.iter().take_while(|(_, text)| {
+                bytes += text.len();
+                bytes <= BYTES_PER_COMMIT
+            });
+            let part;
+            (part, rest) = rest.split_at(fitting.count().max(1));
+            self.store_part(part, path, fetched.filter(|_| rest.is_empty()), &mut senders).await?;
+        }
+        Ok(())
+    }
+
+    async fn store_part(
+        &self,
+        entries: &[(Timestamp, &str)],
+        path: Path,
+        fetched: Option<(ActorId, u64)>,
+        senders: &mut Senders,
+    ) -> Result<(), Error> {
         // Read only now, since the mail may be sealed to a key that another process has just made.
         let me = &self.me().await?;
-        let (mut verdicts, mut senders) = (Vec::new(), Senders::new());
-        for (appended_at, text) in entries {
+        let mut verdicts = Vec::new();
+        for &(appended_at, text) in entries {
             match Envelope::parse(text.as_bytes()) {
                 Ok(envelope) => verdicts.push((
                     appended_at,
-                    self.judge(me, &envelope, (appended_at, path), &mut senders).await?,
+                    self.judge(me, &envelope, (appended_at, path), senders).await?,
                     envelope,
                 )),
                 Err(problem) => tracing::warn!("discarding an envelope: {problem}"),

@@ -3,7 +3,7 @@
 //! A caller claims the events that it takes, under a lock of the store's. The lock ends with the caller, which is
 //! how the next one knows that a claim is abandoned.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 
 use aep_ports::Turn;
 use aep_store::{Rows, Transaction};
@@ -84,8 +84,8 @@ impl<'a> Hooks<'a> {
         let mut page = Entries::default();
         let all = Rows::first(usize::MAX).under(&(self.0.consumer.key(), feed));
         for (key, (lock, at, entry)) in txn.scan(&CLAIMS, all).await? {
-            if !is_abandoned.contains_key(&lock) {
-                is_abandoned.insert(lock, self.0.store().try_lock(lock)?.is_some());
+            if let btree_map::Entry::Vacant(place) = is_abandoned.entry(lock) {
+                place.insert(self.0.store().try_lock(lock)?.is_some());
             }
             // Reading the row is what makes the commit fail if another caller takes it first.
             if is_abandoned.get(&lock) == Some(&true)

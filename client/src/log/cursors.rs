@@ -2,7 +2,7 @@
 //!
 //! An event is acknowledged once the consumer's position in the whole log, or in the event's own feed, has passed it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 
 use aep_ports::Turn;
 use aep_protocol::{Code, Problem};
@@ -43,8 +43,8 @@ impl Hooks<'_> {
                 scanned = *last;
                 for ((_, cursor), (at, entry)) in rows {
                     let own_feed = entry.feed().unwrap_or(feed);
-                    if !positions.contains_key(&own_feed) {
-                        positions.insert(own_feed, combined(&mut txn, consumer, own_feed).await?);
+                    if let btree_map::Entry::Vacant(place) = positions.entry(own_feed) {
+                        place.insert(combined(&mut txn, consumer, own_feed).await?);
                     }
                     let own = positions.get(&own_feed).unwrap_or(&start);
                     if cursor > own.acked {
