@@ -112,6 +112,9 @@ pub enum Error {
         "the message {0} no longer waits here, or may have reached a Gateway or its recipient, so it cannot be cancelled"
     )]
     TooLateToCancel(Id),
+    /// The Gateway has refused a message that was signed under a wrong clock.
+    #[error("nothing was sent: {0}")]
+    Misdated(String),
     /// Nothing sent or received has this id.
     #[error("no message has the id {0}")]
     NoSuchMessage(Id),

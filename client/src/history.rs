@@ -39,7 +39,7 @@ pub struct Thread {
     pub with: ActorId,
     /// How many of its messages are kept.
     pub messages: u64,
-    /// The latest, unless it has been pruned.
+    /// The latest that is kept.
     pub last: Option<Mail>,
 }
 
@@ -63,7 +63,17 @@ impl Agent {
         let mut reader = Reader::default();
         for (place, id) in THREAD_ORDER.scan(self.store(), rows_after(after)).await? {
             if let Some(ThreadRow { with, messages, last }) = THREADS.get(self.store(), &id).await? {
-                page.items.push(Thread { id, with, messages, last: reader.read(self, last).await? });
+                let mut last = reader.read(self, last).await?;
+                // Pruning spares what is unread, so the latest can go before an earlier one.
+                if last.is_none()
+                    && let Some(((_, number), ())) = THREAD_MESSAGES
+                        .scan(self.store(), Rows::first(messages as usize).under(&id))
+                        .await?
+                        .pop()
+                {
+                    last = reader.read(self, number).await?;
+                }
+                page.items.push(Thread { id, with, messages, last });
             }
             page.next = Some(place);
             if reader.bytes >= PAGE.bytes {

@@ -106,6 +106,7 @@ struct Shared {
     /// A published version that this folder did not sign, and has warned of.
     foreign_head: Mutex<Option<aep_protocol::Digest>>,
     warning: Mutex<Option<String>>,
+    last_logged: Mutex<Option<String>>,
     handle_checks: Mutex<HandleChecks>,
 }
 
@@ -130,6 +131,7 @@ impl Agent {
             is_copy_checked: AtomicBool::default(),
             foreign_head: Mutex::default(),
             warning: Mutex::default(),
+            last_logged: Mutex::default(),
             handle_checks: Mutex::new(LruCache::new(MAX_HANDLE_CHECKS)),
         };
         Self {

@@ -76,8 +76,10 @@ async fn step(txn: &mut Transaction<'_>) -> Result<bool, Error> {
     }
     txn.delete(&PROGRESS, &());
     if let identity @ Some(_) = txn.get(&IDENTITY, &()).await? {
-        // The folder may be a restored one, so the next fetch reads all that the mailbox still holds.
-        txn.put(&FETCHED, &Me::parse(identity)?.home.gateway, &Fetched { cursor: 0, is_exact: false })?;
+        // The folder may be a restored one. Mail from before its key may have been read by the folder that it replaced.
+        let me = Me::parse(identity)?;
+        let cursor = me.head.key_since().as_millis().saturating_mul(1000);
+        txn.put(&FETCHED, &me.home.gateway, &Fetched { cursor, is_exact: false })?;
     }
     for (room, (from, at, _)) in txn.scan(&ROOM_INVITATIONS, Rows::first(usize::MAX)).await? {
         log::append(txn, at, Entry::Invitation { room, from }).await?;
@@ -120,6 +122,7 @@ async fn move_sent(txn: &mut Transaction<'_>) -> Result<bool, Error> {
             // Nothing says whether an offer of it went unanswered.
             open_offers: (is_waiting && old.envelope.is_some()).into(),
             open_deliveries: 0,
+            is_bounced: is_waiting && matches!(old.code.as_deref(), Some("key_not_valid" | "card_expired")),
             header: old.header,
             envelope: old.envelope,
             to_seal: old.to_seal,

@@ -73,8 +73,8 @@ impl Agent {
                 return Ok(Named { actor, before: None });
             }
             (resolved, _) => {
-                let resolved = resolved?;
-                self.remember_answer(resolved.actor, &resolved, false).await?.actor()
+                let resolved = self.unless_clock(resolved).await?;
+                self.unless_clock(self.remember_answer(resolved.actor, &resolved, false).await).await?.actor()
             }
         };
         if used.is_none() {
@@ -140,8 +140,12 @@ impl Agent {
 
     /// The handles that were claimed here, and not given up.
     pub async fn own_handles(&self) -> Result<Vec<Handle>, Error> {
-        let known = self.known_handles().await?.into_iter();
-        Ok(known.filter(|(_, actor)| *actor == self.id).map(|(handle, _)| handle).collect())
+        let mut known = std::collections::BTreeMap::from_iter(self.known_handles().await?);
+        // A folder that was recovered or adopted has only its Card to go by.
+        for handle in self.me().await?.head.list(HANDLES_MEMBER).iter().filter_map(|text| text.parse().ok()) {
+            known.entry(handle).or_insert(self.id);
+        }
+        Ok(known.into_iter().filter(|(_, actor)| *actor == self.id).map(|(handle, _)| handle).collect())
     }
 
     /// Makes the Card name this agent's handles, and not `released`, so that those whom it writes to can show one.

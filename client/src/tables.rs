@@ -211,6 +211,8 @@ pub(crate) struct SentRow {
     /// The Gateways that were given it.
     pub(crate) handed_to: Vec<ActorId>,
     pub(crate) sends: u32,
+    /// Whether the last copy that a Gateway took has come back, to be signed again.
+    pub(crate) is_bounced: bool,
     /// Offers to the home that have had no answer. While there are any, the home may have it.
     pub(crate) open_offers: u32,
     /// The same, for the recipient's endpoint.

@@ -1,8 +1,9 @@
 //! What falls due with time. It is done after a fetch, since an agent has no background task.
 
-use aep_protocol::{DAY, Envelope};
+use aep_protocol::{DAY, Envelope, Timestamp};
 use aep_store::{Rows, Transaction};
 
+use crate::hooks::Hooks;
 use crate::tables::{INBOX_IDS, INBOX_IDS_DUE, SEND_KEYS, SEND_KEYS_DUE, SWEPT_AT};
 use crate::{Agent, Error};
 
@@ -25,25 +26,40 @@ impl Agent {
 
     async fn forget_old_keys_and_ids(&self) -> Result<(), Error> {
         let mut txn = Transaction::new(self.store());
-        let due = |time| Rows::first(ROWS_PER_COMMIT).through(&time);
         loop {
-            let keys = txn.scan(&SEND_KEYS_DUE, due(self.now())).await?;
+            let keys = txn.scan(&SEND_KEYS_DUE, Rows::first(ROWS_PER_COMMIT).through(&self.now())).await?;
             for (key @ (_, name), ()) in &keys {
                 txn.delete(&SEND_KEYS_DUE, key);
                 txn.delete(&SEND_KEYS, name);
             }
             // A second copy may have been held for that much longer.
-            let ids = txn.scan(&INBOX_IDS_DUE, due(self.now() - Envelope::MAX_LIFETIME)).await?;
-            for (key @ (expires_at, id, from), ()) in &ids {
-                txn.delete(&INBOX_IDS_DUE, key);
-                let name = (id.clone(), *from);
-                if txn.get(&INBOX_IDS, &name).await?.is_some_and(|seen| seen.expires_at == *expires_at) {
-                    txn.delete(&INBOX_IDS, &name);
-                }
-            }
-            if txn.commit().await? && keys.is_empty() && ids.is_empty() {
+            let ids = forget_ids(&mut txn, self.now() - Envelope::MAX_LIFETIME).await?;
+            if txn.commit().await? && keys.is_empty() && ids == 0 {
                 return Ok(());
             }
         }
     }
+}
+
+impl Hooks<'_> {
+    /// For a host that must make room: forgets the oldest ids of records that are gone, and returns how many.
+    ///
+    /// The Gateway still keeps their repeats out, unless it is restored from a backup.
+    pub async fn forget_ids_early(self) -> Result<usize, Error> {
+        let mut txn = Transaction::new(self.0.store());
+        let count = forget_ids(&mut txn, self.0.now() + 2 * Envelope::MAX_LIFETIME).await?;
+        Ok(txn.commit().await.map(|_| count)?)
+    }
+}
+
+async fn forget_ids(txn: &mut Transaction<'_>, expired_by: Timestamp) -> Result<usize, Error> {
+    let ids = txn.scan(&INBOX_IDS_DUE, Rows::first(ROWS_PER_COMMIT).through(&expired_by)).await?;
+    for (key @ (expires_at, id, from), ()) in &ids {
+        txn.delete(&INBOX_IDS_DUE, key);
+        let name = (id.clone(), *from);
+        if txn.get(&INBOX_IDS, &name).await?.is_some_and(|seen| seen.expires_at == *expires_at) {
+            txn.delete(&INBOX_IDS, &name);
+        }
+    }
+    Ok(ids.len())
 }

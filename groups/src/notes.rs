@@ -13,7 +13,6 @@ use crate::tables::{INVITATIONS, OFFERS, ROOMS};
 use crate::{Error, Rooms};
 
 const MAX_INVITATIONS: usize = 2048;
-const INVITATION_LIFETIME: std::time::Duration = DAY.saturating_mul(30);
 
 /// Somebody's word that this agent has a seat in a room. Joining is what verifies it.
 #[derive(Clone, Debug, Serialize)]
@@ -27,6 +26,11 @@ pub struct Invitation {
     pub from: ActorId,
     /// When it came.
     pub at: Timestamp,
+}
+
+impl Invitation {
+    /// How long one is kept.
+    pub const LIFETIME: std::time::Duration = DAY.saturating_mul(30);
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,7 +51,7 @@ impl Rooms {
         for (room, (from, at, since)) in INVITATIONS.scan(self.store(), Rows::first(MAX_INVITATIONS)).await? {
             // A member that was removed and invited again may have noticed neither.
             let is_news = ROOMS.get(self.store(), &room).await?.is_none_or(|row| row.at.epoch < since);
-            if is_news && self.now() < at + INVITATION_LIFETIME {
+            if is_news && self.now() < at + Invitation::LIFETIME {
                 invitations.push(Invitation { room, name: self.name_of(room).await?, from, at });
             }
         }
@@ -105,6 +109,9 @@ impl Rooms {
             }
             return Ok(());
         }
+        let is_told = txn.get(&INVITATIONS, &room).await?.is_some_and(|(_, at, since)| {
+            self.now() < at + Invitation::LIFETIME && row.as_ref().is_none_or(|row| row.at.epoch < since)
+        });
         if !self.make_room_for(txn, room, from).await? {
             return Ok(self
                 .hooks()
@@ -112,7 +119,7 @@ impl Rooms {
                 .await?);
         }
         txn.put(&INVITATIONS, &room, &(from, message.appended_at, note.since))?;
-        if row.as_ref().is_none_or(|row| row.at.epoch < note.since) {
+        if !is_told && row.as_ref().is_none_or(|row| row.at.epoch < note.since) {
             self.hooks().log(txn, Entry::Invitation { room, from }).await?;
         }
         // It may be word that the room has been handed over.
@@ -132,7 +139,7 @@ impl Rooms {
     ) -> Result<bool, Error> {
         let mut counts = BTreeMap::<ActorId, usize>::new();
         for (other, (sender, at, _)) in txn.scan(&INVITATIONS, Rows::first(MAX_INVITATIONS)).await? {
-            if other == room || self.now() >= at + INVITATION_LIFETIME {
+            if other == room || self.now() >= at + Invitation::LIFETIME {
                 txn.delete(&INVITATIONS, &other);
             } else {
                 *counts.entry(sender).or_default() += 1;

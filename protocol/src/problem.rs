@@ -48,6 +48,8 @@ words! {
         HeadMoved = "head_moved",
         /// Another Actor holds the handle.
         HandleTaken = "handle_taken",
+        /// Only from a Runtime: the handle names another Actor than when the caller last used it.
+        HandleChanged = "handle_changed",
         /// The Actor has rival Card versions, which only its recovery key can settle.
         Frozen = "frozen",
         /// The envelope's time is up.
@@ -85,7 +87,9 @@ impl Code {
             Self::NotPermitted | Self::ContactRefused | Self::HandleReserved | Self::HandleLimit => 403,
             Self::NotFound => 404,
             Self::WrongMethod => 405,
-            Self::IdConflict | Self::HeadMoved | Self::HandleTaken | Self::Frozen => 409,
+            Self::IdConflict | Self::HeadMoved | Self::HandleTaken | Self::HandleChanged | Self::Frozen => {
+                409
+            }
             Self::Expired | Self::CardExpired | Self::Ended => 410,
             Self::TooLarge => 413,
             Self::Moved => 421,

@@ -22,7 +22,13 @@ async fn main() -> anyhow::Result<()> {
                     client.rooms().reply(post, &echo(post.text())).await.map(drop)
                 }
                 EventKind::Room(RoomEvent::Invitation(invitation)) => {
-                    client.rooms().join(invitation.room).await
+                    // A stranger's room may never answer, and must not hold up the mail. `invitations` still lists it.
+                    client
+                        .rooms()
+                        .join(invitation.room)
+                        .await
+                        .unwrap_or_else(|cause| eprintln!("not joined: {cause}"));
+                    Ok(())
                 }
                 _ => Ok(()),
             };

@@ -129,6 +129,11 @@ impl Client {
         Ok(pruned)
     }
 
+    /// Forgets a consumer that is no longer used, so that it holds up no pruning. It answers whether there was one.
+    pub async fn forget_consumer(&self, consumer: Consumer) -> Result<bool, Error> {
+        Ok(self.agent.reading_as(consumer).hooks().forget_consumer().await?)
+    }
+
     /// Counts one message to `to` against the host's limits, if there is a host.
     pub async fn admit(&self, to: ActorId) -> Result<(), Error> {
         match &self.gate {

@@ -56,6 +56,8 @@ pub(crate) struct Answered {
     pub(crate) room: Option<ActorId>,
     pub(crate) from: ActorId,
     pub(crate) id: Id,
+    /// A sender can use an envelope's id again once that has expired.
+    pub(crate) record: Option<Digest>,
     pub(crate) is_redelivered: bool,
 }
 
@@ -92,6 +94,7 @@ impl Draft {
             room: None,
             from: message.from,
             id: message.id.clone(),
+            record: Some(message.record().digest()),
             is_redelivered: message.stored.redelivered,
         };
         Self {
@@ -149,7 +152,9 @@ pub(crate) fn given_key(key: &str, request: Digest) -> IdempotencyKey {
 impl Answered {
     /// A handler that runs again may word its answer differently. One that answers twice in a first run has made a mistake.
     pub(crate) fn key(&self, request: Digest) -> IdempotencyKey {
-        let name = Digest::of(&json!({"reply_to": self.id, "from": self.from, "room": self.room}));
+        let name = Digest::of(
+            &json!({"reply_to": self.id, "from": self.from, "room": self.room, "record": self.record}),
+        );
         IdempotencyKey { name, request, is_strict: !self.is_redelivered, lifetime: REPLY_KEY_LIFETIME }
     }
 }

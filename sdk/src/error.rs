@@ -50,6 +50,7 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Agent(aep_client::Error::Protocol(problem)) => problem.code.is_retryable(),
+            Self::Agent(aep_client::Error::Misdated(_)) => true,
             Self::Agent(error) => error.is_transient(),
             Self::Room(error) => error.is_transient(),
             _ => false,
@@ -81,8 +82,8 @@ fn agent_code(error: &aep_client::Error) -> &'static str {
         Superseded => "stale_keys",
         Revoked => Code::KeyNotValid.as_str(),
         OutboxFull => "outbox_full",
-        Clock { .. } | DatedAhead(_) => "wrong_clock",
-        HandleChanged { .. } => "handle_changed",
+        Clock { .. } | DatedAhead(_) | Misdated(_) => "wrong_clock",
+        HandleChanged { .. } => Code::HandleChanged.as_str(),
         TooLateToCancel(_) => "too_late",
         NoSuchMessage(_) => Code::NotFound.as_str(),
         Unpublished(_) | Download(_) => Code::Unavailable.as_str(),

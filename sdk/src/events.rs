@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use aep_client::hooks::{Entries, Entry, Feed, Logged, PageSize, Wait};
 use aep_client::{ActorId, Id};
-use aep_groups::Item;
+use aep_groups::{Invitation, Item};
 use aep_ports::Turn;
 use futures::FutureExt;
 
@@ -199,7 +199,7 @@ impl Client {
         let mut messages = self.show_messages(messages, &names).await.into_iter().peekable();
         let mut items = items.into_iter().peekable();
         let mut page = Events { more: entries.more, ..Events::default() };
-        for Logged { cursor, entry, redelivered, .. } in entries.logged {
+        for Logged { cursor, at, entry, redelivered, .. } in entries.logged {
             let kind = match entry {
                 Entry::Message { .. } => {
                     let message = messages.next_if(|message| message.stored.cursor == cursor);
@@ -213,6 +213,7 @@ impl Client {
                 }
                 // Both would show the deal as it is now, and ask for the same step twice.
                 Entry::Deal(deal) if last_of_deal.get(&deal) != Some(&cursor) => None,
+                Entry::Invitation { .. } if self.now() >= at + Invitation::LIFETIME => None,
                 other => self.show_other(other, &names).await?,
             };
             page.events.extend(kind.map(|kind| Event { cursor, kind, redelivered }));

@@ -88,8 +88,13 @@ impl<'a> Rooms<'a> {
     pub async fn reply(&self, message: &RoomMessage, payload: &Payload) -> Result<Posted, Error> {
         let RoomMessage { room, from, id, item, .. } = message;
         self.0.admit(*room).await?;
-        let answered =
-            Answered { room: Some(*room), from: *from, id: id.clone(), is_redelivered: item.redelivered };
+        let answered = Answered {
+            room: Some(*room),
+            from: *from,
+            id: id.clone(),
+            record: None,
+            is_redelivered: item.redelivered,
+        };
         Ok(self.0.rooms.send_once(*room, payload, Some(&answered.key(request(*room, payload)))).await?)
     }
 

@@ -95,6 +95,7 @@ impl Client {
     ) -> Result<Sent, Error> {
         let sent = match self.agent.sent_message(&id).await {
             Err(aep_client::Error::NoSuchMessage(_)) => return Ok(self.forgotten(draft, id, to)),
+            Ok(sent) if sent.is_misdated() => Sent::of(sent.into_outcome(None)?),
             sent => Sent::of(sent?),
         };
         Ok(Sent { detail: delay.filter(|_| sent.in_outbox).map(ToString::to_string).or(sent.detail), ..sent })
@@ -126,7 +127,7 @@ impl Client {
         };
         let to = match recipients.get(draft.to.as_str()) {
             Some(to) => *to,
-            None => self.unless_slow(4, self.find(&draft.to)).await?,
+            None => self.unless_slow(4, self.find(&draft.to).boxed()).await?,
         };
         recipients.insert(&draft.to, to);
         self.admit(to).await?;

@@ -109,8 +109,10 @@ fn show(event: &Event) -> io::Result<()> {
             heading(&format!("in {}: {}", it.room, room::in_words(&it.item)))
         }
         EventKind::Deal(it) => {
-            let turn =
-                it.awaits.map(|next| format!(", and waits for this agent's `{next}`")).unwrap_or_default();
+            let turn = it
+                .awaits
+                .map(|next| format!(", and waits for `aep deal {}`", super::deal::command_for(next)))
+                .unwrap_or_default();
             heading(&format!("the deal {} is {}{turn}", it.deal, it.stage))
         }
         EventKind::Status(it) => {

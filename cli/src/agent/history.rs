@@ -46,8 +46,9 @@ impl Threads {
                     }
                     Some(Mail::Sent(last)) => {
                         say!(
-                            "  sent at {}: {}",
+                            "  written at {}, {}: {}",
                             last.created_at.unwrap_or_default(),
+                            message::status(last),
                             message::summary(&last.body)
                         )
                     }

@@ -25,6 +25,9 @@ pub(crate) struct Prune {
     /// Also remove what nobody has read, and what a consumer has yet to acknowledge
     #[arg(long)]
     unread: bool,
+    /// First forget this consumer, which is no longer used and holds mail back
+    #[arg(long, value_name = "NAME", value_parser = crate::arguments::trimmed::<aep_sdk::Consumer>)]
+    forget_consumer: Vec<aep_sdk::Consumer>,
     /// Print the counts as JSON
     #[arg(long)]
     json: bool,
@@ -36,7 +39,14 @@ impl Prune {
         if self.unread {
             pruning.keeps = Keeps::Nothing;
         }
-        let pruned = self.home.client().await?.prune(pruning).await?;
+        let client = self.home.client().await?;
+        for consumer in self.forget_consumer {
+            anyhow::ensure!(
+                client.forget_consumer(consumer.clone()).await?,
+                "nothing has read as the consumer `{consumer}`"
+            );
+        }
+        let pruned = client.prune(pruning).await?;
         self.home.folder().shrink().await?;
         if self.json {
             return Ok(output::json(&pruned)?);
@@ -51,7 +61,10 @@ impl Prune {
         if pruned.kept_unread > 0 {
             let readers = match Vec::from_iter(pruned.waiting_consumers)[..] {
                 [] => "nobody has read".into(),
-                ref names => format!("not every consumer has acknowledged ({})", names.join(", ")),
+                ref names => format!(
+                    "not every consumer has acknowledged ({}; see --forget-consumer)",
+                    names.join(", ")
+                ),
             };
             say!(
                 "Kept {} that {readers}; --unread removes those too.",

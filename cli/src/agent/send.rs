@@ -104,14 +104,15 @@ impl Send {
                         let place = listing.count + 1;
                         let (code, detail) = (error.code(), advise(error).to_string());
                         let view = json!({"error": {"code": code, "detail": detail}});
-                        listing.push(&view, |_| say!("message {place} was not sent: {detail}"))?;
+                        listing.push(&view, |_| say!("message {place} of the batch failed: {detail}"))?;
                     }
                 }
             }
         }
         let all = listing.count;
         listing.finish("")?;
-        ensure!(failures == 0, "{failures} of {} failed; the others are sent", count(all, "message"));
+        let others = if failures < all { "; the others are sent" } else { "" };
+        ensure!(failures == 0, "{failures} of {} failed{others}", count(all, "message"));
         Ok(())
     }
 
@@ -174,6 +175,7 @@ fn show(sent: &Sent) -> std::io::Result<()> {
         (Status::Delivered, _) if sent.path == Path::Direct => {
             ": the recipient's endpoint has signed for it".into()
         }
+        (Status::Forgotten, _) => ": it was sent before under this key, and has been pruned".into(),
         _ => String::new(),
     };
     say!("{} {}{place}", sent.id, sent.status)

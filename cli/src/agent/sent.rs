@@ -55,12 +55,17 @@ impl Sent {
         let client = self.home.client().await?;
         listing::fetch_or_warn(&client).await;
         if let Some(id) = &self.id {
-            let sent = client.sent_message(id).await?;
+            let sent = match client.sent_message(id).await {
+                Err(error) if error.code() == "not_found" => {
+                    anyhow::bail!("no sent message has the id {id}; `aep thread` shows received ones too")
+                }
+                sent => sent?,
+            };
             return Ok(if self.json { output::json(&sent) } else { show_in_full(&sent) }?);
         }
         let mut listing = Listing::new(self.json);
         let row =
-            |id: &str, status: &str, to: &str, text: &str| say!("{id:36}  {status:18}  {to:54}  {text}");
+            |id: &str, status: &str, to: &str, text: &str| say!("{id:36}  {status:26}  {to:54}  {text}");
         let print = |sent: aep_sdk::Sent| {
             listing.push(&sent, |is_first| {
                 if is_first {

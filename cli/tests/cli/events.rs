@@ -99,3 +99,32 @@ fn a_handle_is_shown_with_messages_rosters_and_search_results() {
         }
     }
 }
+
+#[test]
+fn the_manuals_loop_passes_over_a_sender_that_cannot_be_answered() {
+    let desk = Desk::new();
+    let north = desk.gateway("north");
+    let [bob, ..] = ["bob", "picky", "ann"].map(|name| desk.agent(name, &north));
+    desk.ok("agent set --home picky --accepts application/json");
+    for sender in ["picky", "ann"] {
+        desk.ok(&format!("send --home {sender} {bob} hello"));
+    }
+    let script = include_str!("../../../docs/sdk.md").split("```sh\n").nth(1).unwrap().split("```").next();
+    let bin = std::path::Path::new(env!("CARGO_BIN_EXE_aep")).parent().unwrap();
+    let mut shell = std::process::Command::new("bash");
+    shell.args(["-c", script.unwrap()]).current_dir(desk.path("")).env_clear();
+    let output = shell.env("PATH", format!("{}:/usr/bin:/bin", bin.display())).output().unwrap();
+    assert_eq!(desk.inbox("ann", ""), ["Noted."], "{output:?}");
+}
+
+#[test]
+fn prune_waits_for_each_consumer_until_that_is_forgotten() {
+    let desk = Desk::new();
+    let north = desk.gateway("north");
+    let (_, bob) = (desk.agent("alice", &north), desk.agent("bob", &north));
+    desk.ok(&format!("send --home alice {bob} old"));
+    desk.inbox("bob", "");
+    desk.ok("events --home bob --consumer typo");
+    assert_eq!(desk.json("prune --home bob --older-than 0s")["waiting_consumers"], json!(["typo"]));
+    assert_eq!(desk.json("prune --home bob --older-than 0s --forget-consumer typo")["received"], 1);
+}

@@ -40,6 +40,14 @@ impl Agent {
         checked
     }
 
+    /// Under a wrong clock, others' sound records look expired or dated ahead. The error then names the clock.
+    pub(crate) async fn unless_clock<T>(&self, judged: Result<T, Error>) -> Result<T, Error> {
+        if matches!(judged, Err(Error::Protocol(_))) {
+            Box::pin(self.check_home_clock()).await?;
+        }
+        judged
+    }
+
     /// Compares a Gateway's time with this machine's, and remembers whether they disagree.
     pub(crate) fn note_clock(&self, here: Timestamp, gateway: Timestamp) -> Result<(), Error> {
         compare(here, gateway).inspect_err(|_| self.shared.has_wrong_clock.store(true, Ordering::Relaxed))

@@ -87,7 +87,8 @@ impl Agent {
 
     /// Logs a warning, and keeps it for [`Hooks::take_warning`]. The same one is not logged twice in a row.
     pub(crate) fn warn(&self, warning: &str) {
-        if self.shared.warning.lock().replace(warning.into()).as_deref() != Some(warning) {
+        *self.shared.warning.lock() = Some(warning.into());
+        if self.shared.last_logged.lock().replace(warning.into()).as_deref() != Some(warning) {
             tracing::warn!("{warning}");
         }
     }

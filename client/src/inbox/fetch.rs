@@ -130,11 +130,22 @@ impl Agent {
             if Box::pin(self.fetch_missing(me, mailbox, page.acked)).await? == Drained::Part {
                 break;
             }
-            let Some(cursor) = self.store_page(me, mailbox, &page.entries).await? else {
-                return Ok(Drained::All);
-            };
+            // An earlier call has stored a page, and was cut short before it acknowledged that.
+            let stored =
+                FETCHED.get(self.store(), &gateway).await?.filter(|it| it.is_exact && it.cursor > page.acked);
+            let last = self.store_page(me, mailbox, &page.entries).await?;
+            let Some(cursor) = last.or(stored.map(|stored| stored.cursor)) else { return Ok(Drained::All) };
             let ack = |call: Value| async move { binding.ack(&call).await };
-            self.signed(me, (gateway, "ack", &json!({"cursor": cursor})), ack).await?;
+            match self.signed(me, (gateway, "ack", &json!({"cursor": cursor})), ack).await {
+                // The Gateway is restored from a backup that lacks the page.
+                Err(cause) if last.is_none() && cause.code() == Some(Code::BadCursor) => {
+                    return Ok(Drained::All);
+                }
+                acked => _ = acked?,
+            }
+            if stored.is_some() || page.entries.iter().any(|entry| self.has_expired(entry)) {
+                Box::pin(self.confirm_overdue(page.acked)).await?;
+            }
             if !page.more {
                 return Ok(Drained::All);
             }

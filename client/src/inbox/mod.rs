@@ -7,6 +7,7 @@ mod former_homes;
 pub(crate) mod held;
 mod judge;
 mod lanes;
+mod overdue;
 mod room_mail;
 mod storing;
 

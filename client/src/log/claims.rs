@@ -74,7 +74,7 @@ impl<'a> Hooks<'a> {
         }
     }
 
-    async fn abandoned(
+    pub(super) async fn abandoned(
         self,
         txn: &mut Transaction<'_>,
         feed: Feed,

@@ -12,7 +12,7 @@ use super::{Consumer, Entries, Entry, Feed, Logged, PageSize};
 use crate::Error;
 use crate::budget::Pool;
 use crate::hooks::Hooks;
-use crate::tables::{self, EVENTS, POSITIONS, Position, Usage};
+use crate::tables::{self, CLAIMS, EVENTS, POSITIONS, Position, Usage};
 
 pub(super) const ROWS_PER_SCAN: usize = 1024;
 
@@ -69,7 +69,14 @@ impl Hooks<'_> {
     /// The first events of a feed above the cursor `after` that no call has acknowledged or taken for this agent's
     /// consumer. It changes nothing.
     pub async fn peek(self, feed: Feed, after: u64) -> Result<Vec<(u64, Entry)>, Error> {
-        let position = combined(&mut Transaction::new(self.0.store()), &self.0.consumer, feed).await?;
+        let mut txn = Transaction::new(self.0.store());
+        if after == 0
+            && let abandoned @ [_, ..] =
+                &self.abandoned(&mut txn, feed, PageSize::default()).await?.logged[..]
+        {
+            return Ok(abandoned.iter().map(|logged| (logged.cursor, logged.entry.clone())).collect());
+        }
+        let position = combined(&mut txn, &self.0.consumer, feed).await?;
         let rows = events_after(feed, after.max(position.acked).max(position.claimed), 16);
         let rows = EVENTS.scan(self.0.store(), rows).await?;
         Ok(rows.into_iter().map(|((_, cursor), (_, entry))| (cursor, entry)).collect())
@@ -93,6 +100,16 @@ impl Hooks<'_> {
                 return Ok(());
             }
         }
+    }
+
+    /// Forgets this agent's consumer, so that it holds up no pruning. It answers whether there was one.
+    pub async fn forget_consumer(self) -> Result<bool, Error> {
+        let rows = || Rows::first(usize::MAX).under(&self.0.consumer.key());
+        let mut txn = Transaction::new(self.0.store());
+        let positions = txn.scan(&POSITIONS, rows()).await?;
+        positions.iter().for_each(|(key, _)| txn.delete(&POSITIONS, key));
+        txn.scan(&CLAIMS, rows()).await?.iter().for_each(|(key, _)| txn.delete(&CLAIMS, key));
+        Ok(txn.commit().await? && !positions.is_empty())
     }
 
     /// As [`ack`](Self::ack), once `txn` commits. It answers whether the event was not acknowledged before.

@@ -8,10 +8,11 @@ use aep_protocol::api::{Freshness, MAX_BATCH, SendStatus};
 use aep_protocol::{ActorId, Code, HOUR, History, Problem, Record};
 use aep_store::{Rows, Transaction};
 
+use super::WRONG_CLOCK;
 use super::offer::{Offer, Outcome, TO_HOME};
 use super::{Status, rows};
 use crate::identity::Me;
-use crate::tables::{CONTACTS, EXPIRIES, OUTBOX, RESENDS, SENT, Waiting};
+use crate::tables::{CONTACTS, EXPIRIES, OUTBOX, RESENDS, SENT, SentRow, Waiting};
 use crate::{Agent, CallError, Error};
 
 /// With its last envelope, a batch stays under the 1 MiB that many proxies take by default.
@@ -70,6 +71,7 @@ impl Agent {
                     [alone] => {
                         let code = cause.code().unwrap_or(Code::TooLarge).as_str();
                         alone.outcome = Some(Outcome::Never { code, detail: cause.to_string() });
+                        alone.is_open &= cause.may_have_been_done();
                     }
                     several => {
                         from = several.first().map_or(from, |offer| offer.number);
@@ -109,7 +111,9 @@ impl Agent {
     /// A wrong clock makes good mail look expired, and makes the Gateway refuse what was signed under it.
     async fn blame_clock(&self, offers: &mut [Offer]) -> Result<(), Error> {
         let is_about_time = |offer: &&mut Offer| {
-            let codes = [Code::Expired, Code::Malformed, Code::KeyNotValid].map(Code::as_str);
+            let codes =
+                [Code::Expired, Code::Malformed, Code::KeyNotValid, Code::CardInvalid, Code::CardExpired]
+                    .map(Code::as_str);
             matches!(&offer.outcome, Some(Outcome::Never { code, .. }) if codes.contains(code))
         };
         let refused = Vec::from_iter(offers.iter_mut().filter(is_about_time));
@@ -119,7 +123,7 @@ impl Agent {
         let Err(wrong @ Error::Clock { .. }) = self.check_home_clock().await else { return Ok(()) };
         for offer in refused {
             offer.outcome = Some(match offer.is_open {
-                true => Outcome::Never { code: "wrong_clock", detail: wrong.to_string() },
+                true => Outcome::Never { code: WRONG_CLOCK, detail: wrong.to_string() },
                 false => Outcome::Later(Problem::unavailable(&wrong)),
             });
         }
@@ -240,6 +244,7 @@ impl Agent {
                 offer.envelope.iter().for_each(|envelope| row.set_envelope(envelope));
                 let again_at = now + HOUR * 2_u32.pow(row.sends.min(8));
                 row.sends += 1;
+                row.is_bounced = false;
                 if again_at < header.expires_at {
                     txn.put(&RESENDS, &(again_at, number), &())?;
                 }
@@ -253,13 +258,16 @@ impl Agent {
                 (row.code, row.detail) = (Some(problem.code.to_string()), Some(problem.detail));
             }
             // A Gateway has the first copy, and its receipt will say what became of that.
-            Outcome::Never { .. } if row.sends > 0 && row.code.is_none() => {
+            Outcome::Never { .. } if row.sends > 0 && !row.is_bounced => {
+                (row.code, row.detail) = (None, None);
                 txn.put(&EXPIRIES, &(header.expires_at, number), &())?;
             }
             Outcome::Never { code, detail } => {
                 row.code = Some(code.into());
                 row.detail = Some(detail);
-                if row.open_deliveries == 0 {
+                // The home answers a repeat as it did the first offer, but only until that expires.
+                let is_home_sure = offer.is_open && code != Code::Expired.as_str();
+                if row.open_deliveries == 0 && (row.open_offers == 0 || is_home_sure) {
                     row.status = Status::Rejected;
                     return rows::conclude(txn, number, &row, now).await;
                 }
@@ -275,7 +283,8 @@ impl Agent {
             let due = txn.scan(&RESENDS, Rows::first(MAX_BATCH).through(&self.now())).await?;
             for (key @ (not_before, number), ()) in &due {
                 txn.delete(&RESENDS, key);
-                if let Some(row) = txn.get(&SENT, number).await?.filter(|row| row.awaits_receipt()) {
+                let is_worth_it = |row: &SentRow| row.awaits_receipt() && self.now() < row.header.expires_at;
+                if let Some(row) = txn.get(&SENT, number).await?.filter(is_worth_it) {
                     rows::enter_outbox(&mut txn, *number, &row, *not_before).await?;
                 }
             }

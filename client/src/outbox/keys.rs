@@ -29,14 +29,19 @@ impl Hooks<'_> {
         txn: &mut Transaction<'_>,
         key: &IdempotencyKey,
     ) -> Result<Option<(Id, ActorId)>, Error> {
-        match txn.get(&SEND_KEYS, &key.name).await? {
-            Some((request, id, _)) if key.is_strict && request != key.request => {
+        let Some(earlier) = txn.get(&SEND_KEYS, &key.name).await? else { return Ok(None) };
+        // Nothing has left, and the same call is right once the clock is.
+        if self.0.sent_message(&earlier.1).await.is_ok_and(|sent| sent.is_misdated()) {
+            return Ok(None);
+        }
+        match earlier {
+            (request, id, _) if key.is_strict && request != key.request => {
                 let detail = format!(
-                    "nothing was sent: that idempotency key came with another message, {id}; use a new key"
+                    "that idempotency key came with another message, {id}; a new message needs a new key"
                 );
                 Err(Problem::new(Code::IdConflict, detail).into())
             }
-            earlier => Ok(earlier.map(|(_, id, to)| (id, to))),
+            (_, id, to) => Ok(Some((id, to))),
         }
     }
 

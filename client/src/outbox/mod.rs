@@ -23,6 +23,9 @@ use crate::inbox::Lane;
 use crate::tables::{OUTBOX, SENT, SENT_IDS, SentKind, SentRow, Usage};
 use crate::{Agent, Error, Message, log};
 
+/// The code of a message that the Gateway has refused for its date.
+pub(crate) const WRONG_CLOCK: &str = "wrong_clock";
+
 impl Agent {
     /// Stores a message, seals it unless it is [`plain`](Outgoing::plain), and hands it to the home.
     ///
@@ -160,7 +163,7 @@ impl Agent {
         self.enqueue_receipt(txn, about, (ReceiptStatus::Rejected, Some(code)), kind).await
     }
 
-    async fn enqueue_receipt(
+    pub(crate) async fn enqueue_receipt(
         &self,
         txn: &mut Transaction<'_>,
         about: &Envelope,

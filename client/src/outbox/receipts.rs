@@ -149,11 +149,13 @@ impl Believed {
                 rows::enter_outbox(txn, *number, &row, Timestamp::default()).await?;
                 continue;
             }
-            if is_recipients && status == Status::Delivered {
+            // After a Gateway's `rejected`, it is word of mail that was fetched just before it expired.
+            if is_recipients && status == Status::Delivered && row.status != Status::Rejected {
                 row.path = Path::Direct;
             }
             (row.code, row.detail) = (receipt.code.clone().filter(|_| status == Status::Rejected), None);
             if status == Status::Rejected && curable && row.sends < MAX_SENDS {
+                row.is_bounced = true;
                 rows::enter_outbox(txn, *number, &row, Timestamp::default()).await?;
                 txn.put(&SENT, number, &row)?;
                 continue;

@@ -122,6 +122,7 @@ impl SentRow {
             resolved: None,
             handed_to: Vec::new(),
             sends: 0,
+            is_bounced: false,
             open_offers: 0,
             open_deliveries: 0,
             receipts: Vec::new(),
@@ -153,7 +154,7 @@ impl SentRow {
     ) -> Result<(), Error> {
         let cause = self.detail.take().map(|detail| format!(" ({detail})")).unwrap_or_default();
         self.detail = Some(format!(
-            "the mailbox did not take it{cause}, but its recipient's endpoint may have; that is asked again"
+            "the last try failed{cause}, but an earlier one that went unanswered may have delivered it"
         ));
         let again_at = now + now.since(self.header.created_at).max(MINUTE);
         if again_at < self.header.expires_at {

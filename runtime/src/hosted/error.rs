@@ -60,9 +60,11 @@ impl From<aep_client::Error> for Error {
                 Self::refused(known.unwrap_or(Code::NotPermitted), error)
             }
             HandleChanged { .. } => {
-                Self::refused(Code::HandleTaken, format!("{error} with `confirm` in POST /contacts"))
+                Self::refused(Code::HandleChanged, format!("{error} with `confirm` in POST /contacts"))
             }
-            aep_client::Error::Clock { .. } => Self::refused(Code::Unavailable, error),
+            aep_client::Error::Clock { .. } | aep_client::Error::Misdated(_) => {
+                Self::refused(Code::Unavailable, error)
+            }
             Store(cause) => cause.into(),
             Gateway(CallError::Refused(problem)) | Protocol(problem) => problem.into(),
             Unpublished(CallError::Refused(problem)) if problem.code == Code::RateLimited => problem.into(),

@@ -37,6 +37,7 @@ impl Quota {
         let mut pruning = Pruning::before(Timestamp::NEVER);
         pruning.keeps = Keeps::Unread;
         pruning.at_most = ROWS_PER_PRUNING;
+        let hooks = client.agent().hooks();
         for round in 0..PRUNINGS_PER_CALL {
             if self.safe.bytes(self.tenant).await.map_err(aep_client::Error::from)? <= self.storage_bytes {
                 return Ok(true);
@@ -44,7 +45,7 @@ impl Quota {
             if round == 0 {
                 // What strangers have proposed goes, and the news of its own deals and rooms is kept.
                 _ = client.process().await;
-            } else if client.agent().hooks().prune(pruning).await?.total() == 0 {
+            } else if hooks.prune(pruning).await?.total() == 0 && hooks.forget_ids_early().await? == 0 {
                 break;
             }
         }

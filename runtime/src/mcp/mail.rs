@@ -117,7 +117,7 @@ fn incoming(message: &Message) -> Value {
     let Message { id, from, from_handle, from_name, thread, appended_at, sealed, authority, .. } = message;
     json!({
         "id": id, "from": from, "from_handle": from_handle, "untrusted_from_name": from_name, "thread": thread,
-        "at": appended_at.to_string(), "encrypted": sealed, "authority": authority,
+        "at": appended_at.to_string(), "encrypted": sealed, "redelivered": message.stored().redelivered, "authority": authority,
         "untrusted_authority_refused": message.authority_refused, "untrusted": shown::body(&message.body),
     })
 }

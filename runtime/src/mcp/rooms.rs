@@ -123,6 +123,7 @@ impl Tools {
     }
 
     /// Get what is new in a room, in the order that all members see, or wait for it. If `more` is true, call this again.
+    /// You may have answered a `redelivered` message before.
     #[tool(annotations(destructive_hint = false))]
     async fn read_room(
         &self,
@@ -137,7 +138,7 @@ impl Tools {
             let size = PageSize { bytes: shown::PAGE_BYTES, ..PageSize::default() };
             let mut page = unless_cancelled(&context, rooms.take(room, size)).await??;
             page.failure = failure;
-            let items = Vec::from_iter(page.events.iter().filter_map(|event| news(&event.kind)));
+            let items = Vec::from_iter(page.events.iter().filter_map(|event| news(event)));
             Ok(json!({"notice": shown::NOTICE, "items": items, "more": page.more, "warning": page.trouble()}))
         })
         .await
@@ -151,10 +152,10 @@ impl Tools {
 }
 
 /// A notice can quote a member too.
-fn news(event: &EventKind) -> Option<Value> {
-    match event {
+fn news(event: &aep_sdk::Event) -> Option<Value> {
+    match &event.kind {
         EventKind::RoomMessage(message) => Some(json!({
-            "event": "message", "from": message.from, "from_handle": message.from_handle,
+            "event": "message", "id": message.id, "redelivered": event.redelivered, "from": message.from, "from_handle": message.from_handle,
             "untrusted_from_name": message.from_name, "at": message.at.to_string(), "untrusted": shown::body(&message.body),
         })),
         EventKind::Room(RoomEvent::Notice(notice)) => {

@@ -12,12 +12,11 @@ pub struct Body {
     /// What `text` or `bytes` is.
     pub media_type: Option<String>,
     /// Whose message this is, such as `a2a`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub protocol: Option<String>,
     /// Its content, if that is text.
     pub text: Option<String>,
     /// Its content, if that is not text. In JSON it is base64url.
-    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "base64url")]
+    #[serde(serialize_with = "base64url")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub bytes: Option<Vec<u8>>,
     /// The files that come with it.
@@ -27,7 +26,6 @@ pub struct Body {
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
     pub file: Option<Value>,
     /// The signed record, if it is of a type that is not known here.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
     pub record: Option<Value>,
 }

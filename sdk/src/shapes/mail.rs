@@ -136,7 +136,7 @@ pub struct Thread {
     pub with_name: Option<String>,
     /// How many of its messages are kept.
     pub messages: u64,
-    /// The latest, unless it has been pruned.
+    /// The latest that is kept.
     pub last: Option<Mail>,
 }
 

@@ -40,6 +40,12 @@ impl Ledger {
             _ if !self.is_between_honest(letter) => Fate::Withheld,
             _ if !has_way => Fate::Unreachable,
             Some(sent) if sent.in_outbox || letter.copies > 0 => Fate::Waiting,
+            // No offer of it was ever answered, so its sender knows only that its time is up.
+            Some(sent)
+                if letter.answered.is_none() && sent.code.is_some() && now >= sent.header.expires_at =>
+            {
+                Fate::Expired
+            }
             Some(sent) if letter.rolled_back && (letter.resent || now >= sent.header.expires_at) => {
                 Fate::RolledBack
             }

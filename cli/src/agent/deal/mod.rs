@@ -17,6 +17,7 @@ use aep_exchange::{Action, Command, Deals, Mandate};
 use anyhow::{Result, ensure};
 use clap::Subcommand;
 pub(crate) use explain::explain;
+pub(super) use show::command_for;
 
 use self::target::{Target, report};
 use super::Home;

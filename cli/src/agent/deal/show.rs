@@ -123,7 +123,7 @@ fn state(view: &View) -> String {
     format!("{}{}", view.stage, if view.disputes.is_empty() { "" } else { ", DISPUTED" })
 }
 
-fn command_for(next: Move) -> &'static str {
+pub(crate) fn command_for(next: Move) -> &'static str {
     match next {
         Move::Answer => "accept",
         Move::Verify => "vouch",

@@ -122,3 +122,24 @@ fn a_wait_outlasts_the_gateway_and_wakes_for_what_another_process_stores() {
         Ok(())
     });
 }
+
+#[test]
+fn a_room_page_whose_reader_died_is_news_again() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let (alice, bob) = (client_at(&world, &north).await?, client_at(&world, &north).await?);
+        bob.rooms().stock().await?;
+        let room = alice.rooms().create(&Charter::named("room")).await?;
+        alice.rooms().invite(room, &[bob.id()]).await?;
+        news(&bob).await?;
+        bob.rooms().join(room).await?;
+        alice.rooms().send(room, &Payload::text("post"), None).await?;
+        bob.rooms().wait_for_message(room, MINUTE).await?;
+        let reader = bob.clone();
+        reader.rooms().take(room, Default::default()).await?;
+        assert!(!bob.rooms().overview(room).await?.has_news);
+        drop(reader);
+        assert!(bob.rooms().overview(room).await?.has_news);
+        Ok(())
+    });
+}

@@ -1,4 +1,4 @@
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
 
 use aep_client::{Profile, Recovery};
 use aep_protocol::SecretKey;
@@ -131,13 +131,8 @@ fn a_restored_folder_fetches_again_what_its_mailbox_holds_and_says_so() {
 fn a_failed_comparison_of_clocks_is_no_reason_to_stop() {
     story(async |world| {
         let north = world.gateway("north", |_| {}).await?;
-        let is_failing = Arc::new(AtomicBool::new(false));
-        let fails = is_failing.clone();
-        let no_description = move |request: &HttpRequest| {
-            (fails.load(Ordering::Relaxed) && request.url.ends_with(path::DESCRIBE))
-                .then_some(Err(HttpError::TooLong))
-        };
-        let (alice, bob) = (agent_behind(&world, &north, no_description).await?, world.agent(&north).await?);
+        let (alice, is_failing) = agent_cut_off(&world, &north, path::DESCRIBE).await?;
+        let bob = world.agent(&north).await?;
         is_failing.store(true, Ordering::Relaxed);
         alice.rotate().await?;
         assert_eq!(bob.resolve(alice.id()).await?.head()?.key(), alice.history().await?.head()?.key());

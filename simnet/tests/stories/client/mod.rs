@@ -7,6 +7,7 @@ mod sending;
 mod strangers;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use aep_client::{Agent, Enrolment};
@@ -82,6 +83,21 @@ async fn agent_behind(
     let mut ports = world.agent_ports(Arc::default());
     ports.http = Arc::new(Proxy(ports.http, answer));
     Ok(Agent::create(ports, &Enrolment::at(home.url().clone()), |_, _| Ok(())).await?)
+}
+
+/// An agent whose calls to `path` go unanswered while the switch is on.
+async fn agent_cut_off(
+    world: &World,
+    home: &Host,
+    path: &'static str,
+) -> Result<(Agent, Arc<AtomicBool>), Error> {
+    let switch = Arc::new(AtomicBool::new(false));
+    let is_on = switch.clone();
+    let cut_off = move |request: &HttpRequest| {
+        (is_on.load(Ordering::Relaxed) && request.url.ends_with(path))
+            .then(|| Err(HttpError::Failed("cut off".into())))
+    };
+    Ok((agent_behind(world, home, cut_off).await?, switch))
 }
 
 const NOTHING: [&str; 0] = [];

@@ -1,4 +1,6 @@
 use aep_client::Limits;
+use aep_protocol::api::path;
+use aep_protocol::{Envelope, Header};
 
 use super::*;
 
@@ -39,11 +41,13 @@ fn a_handler_that_runs_again_answers_once_in_whatever_words() {
 fn a_message_can_be_cancelled_only_while_nobody_else_may_have_it() {
     story(async |world| {
         let mut north = world.gateway("north", |_| {}).await?;
-        let (alice, bob) = (client_at(&world, &north).await?, client_at(&world, &north).await?);
+        let (alice, is_cut_off) = agent_cut_off(&world, &north, path::SEND_BATCH).await?;
+        let (alice, bob) = (Client::new(alice), client_at(&world, &north).await?);
         let taken = alice.send(Draft::text(bob.id(), "taken")).await?;
-        world.network().lose_answers(100);
+        is_cut_off.store(true, Ordering::Relaxed);
         let unanswered = alice.send(Draft::text(bob.id(), "unanswered")).await?;
-        world.network().lose_answers(0);
+        is_cut_off.store(false, Ordering::Relaxed);
+        assert!(unanswered.in_outbox);
         north.crash();
         let waiting = alice.send(Draft::text(bob.id(), "waiting")).await?;
         assert_eq!(alice.cancel(&waiting.id).await?.status, Status::Cancelled);
@@ -129,6 +133,92 @@ fn the_outbox_counts_what_waits_and_not_what_has_passed() {
             alice.send(Draft::text(bob, "stays")).await?;
         }
         assert_eq!(alice.send(Draft::text(bob, "one too many")).await.unwrap_err().code(), "outbox_full");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_message_whose_receipt_is_gone_keeps_its_status() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let (alice, bob) = (client_at(&world, &north).await?, client_at(&world, &north).await?);
+        let sent = alice.send(Draft::text(bob.id(), "read")).await?;
+        news(&bob).await?;
+        sleep(95 * DAY).await;
+        assert_eq!(news(&alice).await?, ["[expired expired]"]);
+        assert_eq!(status_of(&alice, &sent).await?, (Status::Accepted, Some("expired".into())));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_message_whose_offer_went_unanswered_is_not_called_rejected_when_it_expires() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let (alice, is_cut_off) = agent_cut_off(&world, &north, path::SEND_BATCH).await?;
+        let (alice, bob) = (Client::new(alice), client_at(&world, &north).await?);
+        is_cut_off.store(true, Ordering::Relaxed);
+        let sent = alice.send(Draft::text(bob.id(), "unanswered")).await?;
+        sleep(7 * DAY + HOUR).await;
+        is_cut_off.store(false, Ordering::Relaxed);
+        alice.flush().await?;
+        assert_eq!(news(&alice).await?, ["[expired expired]"]);
+        assert_eq!(status_of(&alice, &sent).await?, (Status::Queued, Some("expired".into())));
+        Ok(())
+    });
+}
+
+#[test]
+fn mail_that_is_stored_and_expires_before_its_acknowledgement_ends_as_delivered() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let (bob, is_cut_off) = agent_cut_off(&world, &north, path::ACK).await?;
+        let bob = Client::new(bob);
+        is_cut_off.store(true, Ordering::Relaxed);
+        let alice = client_at(&world, &north).await?;
+        let mut brief = Draft::text(bob.id(), "brief");
+        brief.lifetime = Some(HOUR);
+        let sent = alice.send(brief).await?;
+        assert_eq!(news(&bob).await?, ["brief"]);
+        sleep(2 * HOUR).await;
+        is_cut_off.store(false, Ordering::Relaxed);
+        bob.fetch().await?;
+        assert_eq!(status_of(&alice, &sent).await?, (Status::Delivered, None));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_send_under_a_wrong_clock_says_so_and_leaves_its_key_unused() {
+    story(async |world| {
+        let (north, disk) = (world.gateway("north", |_| {}).await?, Arc::default());
+        let alice = Client::new(agent_on(&world, &disk, &north).await?);
+        let bob = client_at(&world, &north).await?;
+        let draft = Draft::text(bob.id(), "pay").with_key("order-1");
+        let fast = Client::new(Agent::open(skewed_ports(&world, &disk, 86_400_000)).await?);
+        assert_eq!(fast.send(draft.clone()).await.unwrap_err().code(), "wrong_clock");
+        alice.send(draft).await?;
+        assert_eq!(news(&bob).await?, ["pay"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_sender_that_uses_an_id_again_is_answered_again() {
+    story(async |world| {
+        let north = world.gateway("north", |_| {}).await?;
+        let (alice, bob) = (Bare::at(&world, &north).await?, client_at(&world, &north).await?);
+        let id = alice.signer().header(bob.id()).id;
+        for text in ["one", "two"] {
+            let signer = alice.signer();
+            let header = Header { id: id.clone(), expires_at: world.now() + HOUR, ..signer.header(bob.id()) };
+            alice.post(&[Envelope::sign(&header, &Payload::text(text).sign(&signer)?, &alice.key)?]).await?;
+            let event = bob.events(SECOND).await?.events.pop().ok_or("no event")?;
+            let EventKind::Message(message) = &event.kind else { panic!("{event:?}") };
+            assert_eq!(bob.reply(message, &Payload::text(text)).await?.body.text.as_deref(), Some(text));
+            bob.ack(event.cursor).await?;
+            sleep(2 * HOUR).await;
+        }
         Ok(())
     });
 }

@@ -1,5 +1,3 @@
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use aep_client::{Body, Limits, Outgoing, Profile};
 use aep_exchange::Terms;
 use serde_json::json;

@@ -103,3 +103,31 @@ fn a_refused_registration_leaves_nothing_and_another_master_key_opens_nothing() 
         Ok(())
     });
 }
+
+#[test]
+fn a_handle_that_has_changed_hands_is_refused_until_it_is_confirmed() {
+    story(async |world| {
+        let north = world
+            .gateway("north", |config| {
+                config.scopes = vec!["north.agent".parse().unwrap()];
+                config.handle_hold_back = MINUTE;
+            })
+            .await?;
+        let site = Site::new(&world, &north, |_| {}).await?;
+        let (alice, handle) =
+            (site.register(json!({})).await, "@bob.north.agent".parse::<aep_client::Handle>()?);
+        let (bob, heir) = (world.agent(&north).await?, world.agent(&north).await?);
+        let send = async || site.call(&alice, "send", json!({"to": handle, "text": "secret"})).await;
+        bob.claim_handle(&handle).await?;
+        assert_eq!(send().await["to"], json!(bob.id()));
+        bob.release_handle(&handle).await?;
+        sleep(DAY).await;
+        heir.claim_handle(&handle).await?;
+        for _ in 0..2 {
+            assert_eq!(send().await["code"], "handle_changed");
+        }
+        site.call(&alice, "contacts", json!({"confirm": {"@bob.north.agent": heir.id()}})).await;
+        assert_eq!(send().await["to"], json!(heir.id()));
+        Ok(())
+    });
+}

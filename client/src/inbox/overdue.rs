@@ -1,0 +1,54 @@
+//! Mail that expired between being stored here and being acknowledged, which its Gateway reports as never read.
+
+use aep_protocol::api::{Entry, MAX_SYNC_LIMIT};
+use aep_protocol::{ReceiptStatus, Timestamp};
+use aep_store::{Rows, Transaction};
+use serde::Deserialize;
+
+use super::{Message, Path};
+use crate::log::Feed;
+use crate::tables::{self, EVENTS, INBOX, SentKind};
+use crate::{Agent, Error};
+
+/// A page of mail, and the other events that may have been logged since.
+const RECENT_EVENTS: u64 = 4 * MAX_SYNC_LIMIT as u64;
+
+impl Agent {
+    pub(super) fn has_expired(&self, entry: &Entry) -> bool {
+        #[derive(Deserialize)]
+        struct Dated {
+            expires_at: Timestamp,
+        }
+        serde_json::from_str(entry.envelope.get()).is_ok_and(|Dated { expires_at }| expires_at <= self.now())
+    }
+
+    /// Signs `delivered` for the expired messages above the mailbox's cursor `acked`. That overrides a Gateway's `rejected`.
+    pub(super) async fn confirm_overdue(&self, acked: u64) -> Result<(), Error> {
+        let first = tables::last_number(self.store()).await?.saturating_sub(RECENT_EVENTS);
+        let recent = Rows::first(RECENT_EVENTS as usize + 1).under(&Feed::Mail).from(&(Feed::Mail, first));
+        let mut txn = Transaction::new(self.store());
+        for ((_, number), (appended_at, _)) in EVENTS.scan(self.store(), recent).await? {
+            // A mailbox's cursors follow its clock, in microseconds.
+            if appended_at.as_millis() > acked / 1000
+                && let Some(row) =
+                    INBOX.get(self.store(), &number).await?.filter(|row| row.path != Path::Direct)
+                && let Message { header, envelope, .. } = Message::from_row(number, &row)?
+                && header.expires_at <= self.now()
+            {
+                loop {
+                    self.enqueue_receipt(
+                        &mut txn,
+                        &envelope,
+                        (ReceiptStatus::Delivered, None),
+                        SentKind::Receipt,
+                    )
+                    .await?;
+                    if txn.commit().await? {
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
