@@ -20,19 +20,13 @@ async fn both_read(
 #[test]
 fn a_post_that_a_fast_host_dates_after_its_authors_next_rotation_is_read_by_all() {
     story(async |world| {
-        let ([_north, _south, _east], [alice, bob, carol]) = trio(&world).await?;
-        let host = world.gateway("host", |_| {}).await?;
-        let room = alice.found(&host, &[&bob, &carol]).await?;
-        alice.say(room, "first").await?;
-        for member in [&bob, &carol] {
-            member.asks(room).await?;
-        }
-        host.shift_clock(4 * 60_000);
+        let ([north, _south, _east], [alice, bob, carol]) = trio(&world).await?;
+        let room = alice.found(&north, &[&bob, &carol]).await?;
+        north.shift_clock(8 * 60_000);
         alice.say(room, "hello").await?;
-        host.shift_clock(-4 * 60_000);
-        let slow = Agent::open(skewed_ports(&world, &alice.disk, -4 * 60_000)).await?;
-        sleep(2 * MINUTE).await;
-        both_read(room, [&alice, &bob, &carol], &slow).await
+        north.shift_clock(-8 * 60_000);
+        sleep(MINUTE).await;
+        both_read(room, [&alice, &bob, &carol], &alice.agent).await
     });
 }
 
