@@ -11,7 +11,7 @@ use crate::tables::{self, EVENTS, INBOX, SentKind};
 use crate::{Agent, Error};
 
 /// A page of mail, and the other events that may have been logged since.
-const RECENT_EVENTS: u64 = 4 * MAX_SYNC_LIMIT as u64;
+const RECENT_EVENTS: u64 = 4 * MAX_SYNC_LIMIT;
 
 impl Agent {
     pub(super) fn has_expired(&self, entry: &Entry) -> bool {

@@ -138,7 +138,7 @@ impl Tools {
             let size = PageSize { bytes: shown::PAGE_BYTES, ..PageSize::default() };
             let mut page = unless_cancelled(&context, rooms.take(room, size)).await??;
             page.failure = failure;
-            let items = Vec::from_iter(page.events.iter().filter_map(|event| news(event)));
+            let items = Vec::from_iter(page.events.iter().filter_map(news));
             Ok(json!({"notice": shown::NOTICE, "items": items, "more": page.more, "warning": page.trouble()}))
         })
         .await
