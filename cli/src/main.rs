@@ -5,6 +5,7 @@ mod arguments;
 mod bench;
 mod demo;
 mod gateway;
+mod help;
 #[cfg(test)]
 mod house_style;
 mod log;
@@ -18,7 +19,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use futures::FutureExt;
 
 // Mail is parsed into many small values, on which the system's allocator spends a tenth of all time.
@@ -33,7 +34,7 @@ struct Arguments {
     command: Command,
 }
 
-// Deferred, so that a Gateway does not map the code that describes every other command.
+// Deferred, so that a run builds the arguments of only one command.
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
@@ -220,13 +221,15 @@ impl Command {
     }
 }
 
-/// Boxed, or `aep serve` would map the start of every other command.
+/// The command is boxed, so that the runtime's code is compiled once and not for each command.
 fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
     tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(command.boxed_local())
 }
 
 fn main() -> ExitCode {
-    let Err(error) = Arguments::parse().command.run() else { return ExitCode::SUCCESS };
+    let matches = help::with_headings(Arguments::command()).get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let Err(error) = arguments.command.run() else { return ExitCode::SUCCESS };
     // A reader that has had enough, such as `head`, needs no complaint.
     if error.downcast_ref::<std::io::Error>().is_none_or(|cause| cause.kind() != ErrorKind::BrokenPipe) {
         _ = writeln!(std::io::stderr(), "error: {}", output::inert(&format!("{error:#}")));
