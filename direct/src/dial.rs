@@ -6,8 +6,8 @@ use aep_ports::{Bytes, HttpError, HttpRequest, Ports, Reach};
 use aep_protocol::api::EndpointAnswer;
 use aep_protocol::{Endpoint, Problem};
 
-/// A refusal, or an answer that is none of an endpoint's, is the inner error.
-pub(crate) async fn ask(
+/// Sends one request. A refusal, or an answer that is none of an endpoint's, is the inner error.
+pub async fn ask(
     ports: &Ports,
     to: &Endpoint,
     body: Bytes,

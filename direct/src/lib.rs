@@ -17,11 +17,9 @@
 //! # Ok(()) }
 //! ```
 
-mod dial;
+pub mod dial;
 mod listener;
 pub mod pairing;
-#[cfg(feature = "host")]
-mod push;
 #[cfg(feature = "quic")]
 mod quic;
 mod responder;
@@ -36,8 +34,6 @@ use std::sync::Arc;
 use aep_client::Agent;
 use aep_ports::Quic;
 pub use listener::Listener;
-#[cfg(feature = "host")]
-pub use push::push_mail;
 #[cfg(feature = "quic")]
 pub use quic::{ListenError, QuicDialler};
 pub use responder::Responder;

@@ -16,6 +16,7 @@ mod http;
 mod keys;
 mod migrate;
 mod monitor;
+mod push;
 mod resolver;
 mod search;
 mod tls;
@@ -91,7 +92,7 @@ impl Node {
         }
         tasks.spawn(gateway.clone().hold(Work::Sweeping, Gateway::sweep));
         tasks.spawn(gateway.clone().keep_index());
-        tasks.spawn(gateway.clone().hold(Work::Pushes, aep_direct::push_mail));
+        tasks.spawn(gateway.clone().hold(Work::Pushes, push::push_mail));
         Ok(Self { api: http::Api::new(gateway, federation), tasks })
     }
 

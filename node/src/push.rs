@@ -1,8 +1,9 @@
-//! A Gateway's side: pushing new mail to its agents' endpoints.
+//! Pushing new mail to the endpoints of a Gateway's agents.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use aep_direct::dial;
 use aep_gateway::{Error, Gateway, Push};
 use aep_ports::Reach;
 use aep_protocol::api::{AckParams, Challenge, EndpointAnswer, EndpointRequest, Entry};
@@ -12,8 +13,6 @@ use futures::stream::FuturesUnordered;
 use hashlink::LruCache;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
-
-use crate::dial;
 
 /// Each has a task of its own, so only this many slow endpoints at once could delay another.
 const PUSHES_AT_ONCE: usize = 1024;
@@ -33,7 +32,7 @@ struct Pusher {
 }
 
 /// Pushes each mailbox that has unread mail to its agent's endpoint. It never ends.
-pub async fn push_mail(gateway: Gateway) {
+pub(crate) async fn push_mail(gateway: Gateway) {
     let due = gateway.watch_pushes();
     let pusher = &Pusher { gateway, proofs: Mutex::new(LruCache::new(MAX_PROOFS)) };
     let (mut pushes, mut busy) = (FuturesUnordered::new(), BTreeSet::new());
