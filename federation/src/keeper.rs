@@ -56,7 +56,7 @@ impl Federation {
             peer.rest(|state| state.dialling).await;
             let mut cause = "the connection was lost".to_owned();
             if self.session(&peer).is_none()
-                && let Err(failure) = Box::pin(self.open_session_or_refresh(&peer, address.as_ref())).await
+                && let Err(failure) = self.open_session_or_refresh(&peer, address.as_ref()).await
             {
                 cause = failure.to_string();
             }
@@ -132,17 +132,5 @@ impl Federation {
         self.session_opened(peer, &address.peer_id);
         self.gateway.learn(peer.id, cards).await?;
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_keeper_takes_little_room_while_it_waits() {
-        assert!(crate::is_small_task(|this, (peer, address): (Arc<Peer>, Option<LinkAddress>)| {
-            this.on_duty(peer.clone(), move |this| this.keep(peer.clone(), address.clone()))
-        }));
     }
 }

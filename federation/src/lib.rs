@@ -4,9 +4,6 @@
 //! A keeper holds a session open to each Gateway on the operator's own list, a courier drains each queue of
 //! the outbox, and a tie passes news to each neighbour. Each of these tasks knows one peer only, so a dead or
 //! hung peer slows no other.
-//!
-//! Keepers, ties and seats last for days and mostly wait, so they box their calls. A task takes the room of its
-//! largest step for as long as it lives, and one of over 2 KiB keeps a large page of the allocator resident.
 
 mod alerts;
 mod backoff;
@@ -165,10 +162,4 @@ fn outcome(finding: lookup::Finding) -> Lookup {
         Err(failure @ Failure::Forbidden(_)) => Lookup::Forbidden(failure.to_string()),
         Err(failure) => Lookup::Unreachable(failure.to_string()),
     }
-}
-
-/// With the room that tokio adds, a task is to stay within 2 KiB.
-#[cfg(test)]
-fn is_small_task<A, F: Future>(_start: impl FnOnce(Federation, A) -> F) -> bool {
-    size_of::<F>() <= 1792
 }

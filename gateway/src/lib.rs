@@ -22,7 +22,6 @@ mod keyring;
 mod keys;
 mod lists;
 mod mailbox;
-mod migrations;
 pub mod operator;
 mod outbox;
 mod pushes;
@@ -133,7 +132,7 @@ impl Gateway {
         id: ActorId,
         keyring: Keyring,
     ) -> Result<(Self, impl Future<Output = ()> + Send + use<>), Error> {
-        migrations::migrate(&*ports.store).await?;
+        aep_store::check_format(&*ports.store, tables::FORMAT).await?;
         let (chains, roll, sender_rates, gateway_rates, room_rates) = Default::default();
         let leases = Mutex::new(LruCache::new(LEASES_KEPT));
         let core = Arc::new(Core {

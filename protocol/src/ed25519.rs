@@ -23,18 +23,17 @@ pub(crate) fn verifies(key: &[u8; 32], message: &[u8], signature: &[u8; 64]) -> 
 }
 
 fn strong_key(point: &[u8; 32]) -> Option<VerifyingKey> {
-    // Boxed, or each node of the map would be large enough to keep 128 KiB of the allocator's resident.
-    type Known = std::collections::BTreeMap<[u8; 32], Box<VerifyingKey>>;
+    type Known = std::collections::BTreeMap<[u8; 32], VerifyingKey>;
     thread_local!(static KNOWN: RefCell<Known> = const { RefCell::new(Known::new()) });
     KNOWN.with_borrow_mut(|known| {
         if let Some(key) = known.get(point) {
-            return Some(**key);
+            return Some(*key);
         }
         let key = VerifyingKey::from_bytes(point).ok().filter(|key| !key.is_weak())?;
         if known.len() == KEYS_KEPT {
             known.clear();
         }
-        known.insert(*point, Box::new(key));
+        known.insert(*point, key);
         Some(key)
     })
 }

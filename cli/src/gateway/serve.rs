@@ -1,14 +1,11 @@
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use aep_config::parse_listen_address;
 use aep_node::Daemon;
 use anyhow::Result;
 use clap::Args;
-use mimalloc::sys::mi_option_purge_delay;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::JoinSet;
 
 use super::Dir;
 use crate::log;
@@ -59,48 +56,16 @@ impl Serve {
         }
         raise_file_limit();
         let stop = stop_signal()?;
-        let daemon = in_clean_pages(Daemon::start(&folder)).await?;
+        let daemon = Daemon::start(&folder).await?;
         let own = daemon.node().gateway().own_history().await?;
         let p2p = own.head()?.link_address().map(|link| link.addresses.join(",")).unwrap_or_default();
         tracing::info!(gateway = %own.actor(), url = %config.public_url()?, http = %config.http, https = config.https.map(tracing::field::display), %p2p, store = %config.store, "serving");
         if folder.recovery_file().exists() && !config.allow_private_addresses {
             tracing::warn!(file = %folder.recovery_file().display(), "the recovery key is still here; move it off this machine");
         }
-        tokio::select! {
-            biased;
-            stopped = daemon.run_until(stop) => stopped?,
-            () = give_memory_back() => {}
-        }
+        daemon.run_until(stop).await?;
         tracing::info!("stopped");
         Ok(())
-    }
-}
-
-/// What a Gateway makes as it starts lives as long as it does, and would keep resident whatever was freed in its place.
-async fn in_clean_pages<T>(start: impl Future<Output = T>) -> T {
-    let usual_delay = mimalloc::option_get(mi_option_purge_delay);
-    mimalloc::collect(true);
-    mimalloc::option_set(mi_option_purge_delay, 0);
-    let started = start.await;
-    mimalloc::option_set(mi_option_purge_delay, usual_delay);
-    started
-}
-
-/// The allocator returns freed memory only while it is being used, so a quiet Gateway would stay at its peak.
-async fn give_memory_back() {
-    loop {
-        tokio::time::sleep(Duration::from_secs(20)).await;
-        // Each thread collects only its own. One that is busy for a moment leaves the next task to another.
-        let mut threads = JoinSet::new();
-        for _ in 0..tokio::runtime::Handle::current().metrics().num_workers() {
-            threads.spawn(async {
-                std::thread::sleep(Duration::from_millis(1));
-                mimalloc::collect(true);
-            });
-        }
-        threads.join_all().await;
-        // This thread is no worker.
-        mimalloc::collect(true);
     }
 }
 

@@ -1,7 +1,5 @@
 //! The simulator's commands.
 
-#[cfg(target_os = "linux")]
-mod huge_pages;
 mod run;
 mod sweep;
 
@@ -39,10 +37,6 @@ pub(crate) enum Sim {
 
 impl Sim {
     pub(crate) fn run(self) -> Result<()> {
-        #[cfg(target_os = "linux")]
-        if matches!(self, Self::Run(_) | Self::Sweep(_)) {
-            huge_pages::restart_with_them();
-        }
         match self {
             Self::List { json } => list(json),
             Self::Show { scenario } => Ok(load(&scenario)?.text().lines().try_for_each(output::line)?),

@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::harness::{Desk, block_on};
 
 /// Each is named by the format of the Gateway's store, and then the agent's.
-const FIXTURES: [&str; 2] = ["gateway-1-agent-1.tar.gz", "gateway-2-agent-1.tar.gz"];
+const FIXTURES: [&str; 1] = ["gateway-2-agent-1.tar.gz"];
 
 /// The day of the fixture, on which its mail has not expired.
 pub(crate) struct Then(pub(crate) Timestamp);

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use aep_protocol::{ActorId, Card, Code, Envelope, Id, Receipt, SKEW};
+use aep_protocol::{ActorId, Card, Code, Envelope, Id, Receipt};
 use futures::future::{join, join_all};
 use rustix::process::Signal;
 use serde_json::json;
@@ -23,24 +23,16 @@ const ABANDONED: usize = 10_000;
 const BATCHES: u32 = 4500;
 /// Longer than a silent connection is kept.
 const SETTLING: Duration = Duration::from_secs(90);
-/// A call's nonce is kept for [`SKEW`], and a Gateway has work to do until it has forgotten the last.
-const RESTING: Duration = SKEW.saturating_add(Duration::from_mins(2));
-const MOST_RESIDENT_KIB: u64 = 30_000_000 / 1024;
-/// Gateways that have done the same work differ by about this much.
-const SCATTER_KIB: u64 = 1 << 10;
-/// Over a Gateway that never had mail: mostly the free room in pages of the allocator that still hold something.
-const MOST_KEPT_KIB: u64 = 6 << 10;
-/// An idle Gateway looks into one keyspace: eight flushes that wait for a compaction, and a few tables below them.
-const MOST_TABLES: usize = 12;
+/// The batches of all agents in one of the equal loads. They fill the store's memtables several times.
+const EQUAL_LOAD_BATCHES: u32 = 9000;
+
+/// How many batches have been sent so far.
+static SENT_BATCHES: AtomicU32 = AtomicU32::new(0);
 
 #[derive(Debug)]
 struct Resources {
-    resident_kib: u64,
-    /// Without the pages of its code.
-    own_kib: u64,
     sockets: usize,
-    /// The store opens one of its tables when it reads it.
-    tables: usize,
+    /// Without the store's tables, which it opens as it reads them and keeps in a bounded cache.
     other_descriptors: usize,
 }
 
@@ -51,7 +43,7 @@ struct Read {
 }
 
 #[test]
-#[ignore = "it takes fifty minutes and a disk of its own: run checks/soak"]
+#[ignore = "it takes forty minutes and a disk of its own: run checks/soak"]
 fn soak() {
     let duration = duration();
     let (desk, disk) = (Desk::new(), PathBuf::from(std::env::var("SOAK_DISK").unwrap()));
@@ -59,14 +51,10 @@ fn soak() {
     std::os::unix::fs::symlink(disk.join("north"), desk.path("north")).unwrap();
     let mut gateways = desk.federation(["north", "south", "east"]);
     let witness = Actor::at(&gateways[0]);
-    let is_memory_checked = std::env::var_os("MEMORY_IS_UNCHECKED").is_none();
-    let resting = if is_memory_checked { RESTING - SETTLING } else { Duration::ZERO };
-    let carry_a_little = |gateways: &mut _| carry_mail(gateways, |_, _| std::thread::sleep(duration / 15));
-    let unused = measure("Unused", SETTLING / 9, &gateways);
-    carry_a_little(&mut gateways);
-    let baseline = measure("Baseline", SETTLING + resting, &gateways);
+    carry_mail(&mut gateways, duration / BATCHES, |_, _| std::thread::sleep(duration / 60));
+    let before = measure("Before", SETTLING / 9, &gateways);
 
-    let held = carry_mail(&mut gateways, |gateways, actors| {
+    let held = carry_mail(&mut gateways, duration / BATCHES, |gateways, actors| {
         let started = Instant::now();
         for kill in 0..KILLS {
             std::thread::sleep((duration * 5 / 6 * (kill + 1) / KILLS).saturating_sub(started.elapsed()));
@@ -91,29 +79,28 @@ fn soak() {
     });
 
     println!("{} connections left open", held.len());
-    let settled = measure("Settled", SETTLING, &gateways);
-    let rested = measure("Rested", resting, &gateways);
-    // The same processes: what they give back once, they have to give back every time.
-    carry_a_little(&mut gateways);
-    let again = measure("Settled again", SETTLING, &gateways);
+    let peaks = [(); 3].map(|()| peak_of_equal_load(&mut gateways));
+    println!("Peaks of RssAnon in three equal loads: {peaks:?} KiB");
+    let after = measure("After", SETTLING, &gateways);
 
-    for (at, now) in [&settled, &rested, &again].into_iter().flat_map(|all| all.iter().enumerate()) {
-        assert!(now.sockets <= baseline[at].sockets && now.tables <= MOST_TABLES);
-        assert!(now.other_descriptors <= unused[at].other_descriptors);
-        if is_memory_checked {
-            assert!(now.resident_kib < MOST_RESIDENT_KIB, "if the code has changed, run bench/layout");
-            assert!(now.own_kib <= unused[at].own_kib + MOST_KEPT_KIB);
+    for (before, after) in before.iter().zip(&after) {
+        assert!(after.sockets <= before.sockets && after.other_descriptors <= before.other_descriptors);
+    }
+    let [_, second, third] = peaks;
+    assert!(third <= second + second / 10, "memory grows with each load: {second} KiB became {third}");
+}
+
+/// The most memory that any of the Gateways has of its own, in KiB, while they carry a fixed amount of mail.
+fn peak_of_equal_load(gateways: &mut [Gateway<'_>; 3]) -> u64 {
+    let end = SENT_BATCHES.load(Relaxed) + EQUAL_LOAD_BATCHES;
+    carry_mail(gateways, duration() / BATCHES / 4, |gateways, _| {
+        let mut peak = 0;
+        while SENT_BATCHES.load(Relaxed) < end {
+            peak = gateways.iter().map(own_memory_kib).fold(peak, u64::max);
+            std::thread::sleep(Duration::from_millis(100));
         }
-    }
-    let [baseline, settled, rested, again] =
-        [baseline, settled, rested, again].map(|all| all.iter().map(|it| it.own_kib).max().unwrap());
-    if is_memory_checked {
-        assert!(again <= settled + SCATTER_KIB, "memory grows with each load: {settled} KiB became {again}");
-        assert!(
-            rested <= baseline + SCATTER_KIB,
-            "all else holds, but memory is not back at its baseline: {baseline} KiB became {rested}"
-        );
-    }
+        peak
+    })
 }
 
 fn measure(name: &str, after: Duration, gateways: &[Gateway<'_>; 3]) -> [Resources; 3] {
@@ -123,9 +110,10 @@ fn measure(name: &str, after: Duration, gateways: &[Gateway<'_>; 3]) -> [Resourc
     measured
 }
 
-/// Six new agents write to each other for as long as `meanwhile` takes. Then their mail is checked.
+/// Six new agents each send a batch every `interval`, for as long as `meanwhile` takes. Then their mail is checked.
 fn carry_mail<T>(
     gateways: &mut [Gateway<'_>; 3],
+    interval: Duration,
     meanwhile: impl FnOnce(&mut [Gateway<'_>; 3], &[Actor]) -> T,
 ) -> T {
     // Each writes to the next, so that all six directions carry mail.
@@ -134,7 +122,8 @@ fn carry_mail<T>(
     let ((sent, mut read), outcome) = std::thread::scope(|scope| {
         let load = scope.spawn(|| {
             let actors = actors.each_ref().map(Actor::anew);
-            let writing = (0..6).map(|at| write(&actors[at], actors[(at + 1) % 6].id(), &stop_sending));
+            let writing =
+                (0..6).map(|at| write(&actors[at], actors[(at + 1) % 6].id(), interval, &stop_sending));
             block_on(join(join_all(writing), join_all(actors.iter().map(|actor| read(actor, &stop_reading)))))
         });
         let _on_panic = ExitOnPanic;
@@ -164,11 +153,12 @@ fn duration() -> Duration {
     Duration::from_secs(std::env::var("SOAK_SECONDS").unwrap().parse().unwrap())
 }
 
-async fn write(from: &Actor, to: ActorId, stop: &AtomicBool) -> Vec<Id> {
+async fn write(from: &Actor, to: ActorId, interval: Duration, stop: &AtomicBool) -> Vec<Id> {
     let mut sent = Vec::new();
     while !stop.load(Relaxed) {
         let batch = Vec::from_iter((0..8).map(|_| from.envelope(to, "load")));
-        join(from.insist(&batch), tokio::time::sleep(duration() / BATCHES)).await;
+        join(from.insist(&batch), tokio::time::sleep(interval)).await;
+        SENT_BATCHES.fetch_add(1, Relaxed);
         sent.extend(batch.iter().map(|envelope| envelope.header().id.clone()));
     }
     sent
@@ -233,20 +223,17 @@ fn abandon_connections(gateways: &[Gateway<'_>; 3], actors: &[Actor], within: Du
     (0..ABANDONED).filter_map(abandon).collect()
 }
 
-fn resources(gateway: &Gateway<'_>) -> Resources {
+fn own_memory_kib(gateway: &Gateway<'_>) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
-    let kib = |name| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+    status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+fn resources(gateway: &Gateway<'_>) -> Resources {
     let open = std::fs::read_dir(format!("/proc/{}/fd", gateway.pid())).unwrap();
     let targets = Vec::from_iter(open.filter_map(|it| it.unwrap().path().read_link().ok()));
     let sockets = targets.iter().filter(|it| it.to_string_lossy().starts_with("socket:")).count();
     // A table that has been deleted, or is open twice, counts among the others.
     let is_table = |path: &&PathBuf| path.parent().is_some_and(|it| it.ends_with("tables")) && path.exists();
     let tables = BTreeSet::from_iter(targets.iter().filter(is_table)).len();
-    Resources {
-        resident_kib: kib("VmRSS:"),
-        own_kib: kib("RssAnon:"),
-        sockets,
-        tables,
-        other_descriptors: targets.len() - sockets - tables,
-    }
+    Resources { sockets, other_descriptors: targets.len() - sockets - tables }
 }

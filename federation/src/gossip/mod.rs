@@ -86,14 +86,3 @@ impl Federation {
         }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use crate::{Federation, is_small_task};
-
-    #[test]
-    fn ties_and_seats_take_little_room_while_they_wait() {
-        assert!(is_small_task(Federation::serve_tie));
-        assert!(is_small_task(|this, publisher| this.fill_seat(publisher, 0)));
-    }
-}

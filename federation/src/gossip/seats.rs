@@ -87,8 +87,8 @@ impl Federation {
     /// Becomes a Gateway's neighbour, and returns once that is over.
     async fn sit_with(&self, id: ActorId, term: Duration) -> Result<(), Failure> {
         let peer = self.peer(id);
-        Box::pin(self.visit(&peer)).await?;
-        let tie = Box::pin(self.join(&peer)).await?;
+        self.visit(&peer).await?;
+        let tie = self.join(&peer).await?;
         _ = timeout(term, self.look_after(&tie)).await;
         tie.end();
         if tie.was_left() {

@@ -125,7 +125,7 @@ impl Federation {
             is_replaced
         };
         if !is_replaced && !tie.was_left() {
-            _ = timeout(FAREWELL, Box::pin(self.call::<Done>(peer, &Call::Leave))).await;
+            _ = timeout(FAREWELL, self.call::<Done>(peer, &Call::Leave)).await;
         }
         self.gossip.stir();
     }
@@ -133,10 +133,10 @@ impl Federation {
     /// What the side that chose does, until the tie is over.
     pub(super) async fn look_after(&self, tie: &Arc<Tie>) {
         let reconciling = async {
-            while Box::pin(self.reconcile(tie)).await.is_ok() {
+            while self.reconcile(tie).await.is_ok() {
                 sleep(RECONCILE_EVERY).await;
                 // In case the other side has ended it, and its `leave` was lost.
-                if Box::pin(self.call::<Done>(&tie.peer, &Call::Join)).await.is_err() {
+                if self.call::<Done>(&tie.peer, &Call::Join).await.is_err() {
                     break;
                 }
             }
@@ -156,7 +156,7 @@ impl Federation {
                 Some((last, _)) => after = *last,
                 None => watch.changed().await,
             }
-            Box::pin(self.announce(tie, news.into_iter().map(|(_, headline)| headline).collect())).await?;
+            self.announce(tie, news.into_iter().map(|(_, headline)| headline).collect()).await?;
         }
     }
 
@@ -167,7 +167,7 @@ impl Federation {
             watch.changed().await;
             sleep(SETTLE).await;
             tie.skip.lock().clear();
-            Box::pin(self.reconcile(tie)).await?;
+            self.reconcile(tie).await?;
         }
     }
 }

@@ -47,7 +47,7 @@ impl Driver {
         Self { swarm, shared, events, admitted, reservations, dialling, requests, replies }
     }
 
-    pub(super) async fn run(mut self, mut commands: mpsc::Receiver<Box<Command>>) {
+    pub(super) async fn run(mut self, mut commands: mpsc::Receiver<Command>) {
         let shared = self.shared.clone();
         let mut upkeep = tokio::time::interval(UPKEEP_EVERY);
         upkeep.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -60,7 +60,7 @@ impl Driver {
                     // It fails only if the peer has stopped waiting.
                     _ = self.swarm.behaviour_mut().frames.send_response(channel, frame);
                 },
-                Some(command) = commands.recv() => self.obey(*command).await,
+                Some(command) = commands.recv() => self.obey(command).await,
                 event = self.swarm.select_next_some() => self.observe(event),
             }
         }

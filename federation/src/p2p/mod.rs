@@ -70,8 +70,7 @@ pub struct PeerLink {
     address: LinkAddress,
     settings: LinkSettings,
     shared: Arc<Shared>,
-    /// Boxed, or the queue's last block would keep a large page of the allocator.
-    commands: mpsc::Sender<Box<Command>>,
+    commands: mpsc::Sender<Command>,
     events: tokio::sync::Mutex<mpsc::Receiver<LinkEvent>>,
     _driver: JoinSet<()>,
 }
@@ -129,7 +128,7 @@ impl PeerLink {
     async fn ask<T>(&self, command: impl FnOnce(Answer<T>) -> Command) -> Result<T, LinkError> {
         let (answer, answered) = oneshot::channel();
         let closed = || LinkError::Failed("the link is closed".into());
-        self.commands.send(command(answer).into()).await.map_err(|_| closed())?;
+        self.commands.send(command(answer)).await.map_err(|_| closed())?;
         answered.await.map_err(|_| closed())?
     }
 

@@ -13,14 +13,8 @@ use super::Monitor;
 const EVERY: Duration = Duration::from_secs(5);
 const KEPT: usize = 1440;
 
+#[derive(Default)]
 pub(super) struct History(Mutex<VecDeque<Sample>>);
-
-/// At its full size: growing under load, it would keep a page of the allocator that the load has filled.
-impl Default for History {
-    fn default() -> Self {
-        Self(VecDeque::with_capacity(KEPT).into())
-    }
-}
 
 /// The backlog at one moment, and the counts up to it.
 #[derive(Clone, Serialize)]

@@ -6,7 +6,6 @@ mod discovery;
 mod files;
 mod model;
 mod rooms;
-mod seeds;
 
 use aep_simnet::{Scenario, Simulation, Summary};
 

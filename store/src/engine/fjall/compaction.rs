@@ -8,8 +8,9 @@ use fjall::{AbstractTree, Keyspace};
 
 use super::Shared;
 use super::disk::{BOOKMARK, Disk, Staged, fjall_failed};
+use super::space::{Space, counted_bytes};
 
-pub(super) const WORTH_IT_BYTES: u64 = 1 << 20;
+const WORTH_IT_BYTES: u64 = 1 << 20;
 const LONGEST_FLUSH: Duration = Duration::from_secs(10);
 
 /// The removals since the last compaction, of small rows and of bulky ones.
@@ -63,11 +64,21 @@ impl Shared {
     }
 }
 
-pub(super) fn flush_all(disk: &Disk) -> fjall::Result<()> {
+/// Flushes what opening has replayed from the journal, so that the removals in it count toward a compaction.
+pub(super) fn flush_replayed(disk: &Disk, space: &Space) {
+    if counted_bytes(disk) >= WORTH_IT_BYTES
+        && space.has_room_to_flush(disk)
+        && let Err(cause) = flush_all(disk)
+    {
+        tracing::warn!(%cause, "the store's journal could not be flushed");
+    }
+}
+
+fn flush_all(disk: &Disk) -> fjall::Result<()> {
     flush(disk.keyspace(false)).and(flush(disk.keyspace(true)))
 }
 
-pub(super) fn flush(keyspace: &Keyspace) -> fjall::Result<()> {
+fn flush(keyspace: &Keyspace) -> fjall::Result<()> {
     if keyspace.tree.active_memtable().size() > 0 {
         keyspace.insert(BOOKMARK, [])?;
     }

@@ -61,8 +61,7 @@ impl Disk {
         let database = options.open().map_err(fjall_failed)?;
         let layout = || {
             let compaction = Leveled::default().with_l0_threshold(FLUSHES_PER_COMPACTION);
-            // A whole filter or index is a megabyte. A large store would read one for each miss in the cache, and an
-            // idle one would keep those of its newest tables.
+            // A whole filter or index is a megabyte. A large store would read one for each miss in the cache.
             let in_pages = || PartitioningPolicy::all(true);
             KeyspaceCreateOptions::default()
                 .filter_block_partitioning_policy(in_pages())

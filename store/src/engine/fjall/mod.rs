@@ -3,8 +3,8 @@
 mod compaction;
 mod copy;
 mod disk;
-mod lull;
 mod pause;
+mod reopen;
 mod space;
 mod tend;
 #[cfg(test)]
@@ -27,14 +27,14 @@ use tokio::sync::{mpsc, oneshot};
 use self::compaction::Garbage;
 use self::disk::Disk;
 use self::space::{OPENING_BYTES, Space};
-use self::writer::{MAX_WAITING_COMMITS, Order};
+use self::writer::{Commit, MAX_WAITING_COMMITS};
 use super::notices::Notices;
 use super::{Row, failed};
 
 /// A Gateway's embedded store. One process at a time can open its folder.
 pub struct FjallStore {
     shared: Arc<Shared>,
-    commits: mpsc::Sender<Order>,
+    commits: mpsc::Sender<Commit>,
     _stop_tending: std::sync::mpsc::Sender<()>,
     /// Declared after the two senders, whose drops are what ends the threads.
     _threads: [JoinOnDrop; 2],
@@ -46,9 +46,8 @@ struct Shared {
     folder: PathBuf,
     /// After a failed write fjall takes no other, so it is closed and opened again. Meanwhile this says why.
     disk: RwLock<Result<Arc<Disk>, StoreError>>,
-    /// Held while a [lull](lull) keeps `disk` locked, so that readers wait without blocking their threads.
+    /// Held while a reopening keeps `disk` locked, so that readers wait without blocking their threads.
     reopening: tokio::sync::RwLock<()>,
-    reads: AtomicU64,
     generation: AtomicU64,
     space: Space,
     garbage: Garbage,
@@ -70,24 +69,16 @@ impl FjallStore {
 
     /// As [`open`](Self::open). Past `limits` it [is full](Store::is_full).
     pub fn open_within(folder: &Path, limits: DiskLimits) -> Result<Self, StoreError> {
-        let ((commits, waiting), (stop, stopped)) =
-            (mpsc::channel(MAX_WAITING_COMMITS), std::sync::mpsc::channel());
-        let (folder, writer) = (folder.to_owned(), commits.downgrade());
-        let (answer, opened) = std::sync::mpsc::sync_channel(1);
-        // Opening fills pages of the allocator, which whatever the caller makes next would keep.
-        let tending = JoinOnDrop::spawn("aep-disk", move || {
-            let shared = Shared::open(&folder, limits).map(Arc::new);
-            _ = answer.send(shared.clone());
-            if let Ok(shared) = shared {
-                shared.tend(&stopped, &writer);
-            }
-        })?;
+        let shared = Arc::new(Shared::open(folder, limits)?);
+        let (stop, stopped) = std::sync::mpsc::channel();
+        let tended = shared.clone();
+        let tending = JoinOnDrop::spawn("aep-disk", move || tended.tend(&stopped))?;
         // Bound after the thread, so that a failure below stops it before it is joined.
         let _stop_tending = stop;
-        let shared = opened.recv().map_err(failed)??;
-        let writing = shared.clone();
-        let _threads = [JoinOnDrop::spawn("aep-shifts", move || writing.write_in_shifts(waiting))?, tending];
-        Ok(Self { shared, commits, _stop_tending, _threads, lock: None })
+        let (commits, waiting) = mpsc::channel(MAX_WAITING_COMMITS);
+        let written = shared.clone();
+        let writing = JoinOnDrop::spawn("aep-commit", move || written.write_groups(waiting))?;
+        Ok(Self { shared, commits, _stop_tending, _threads: [writing, tending], lock: None })
     }
 
     /// Keeps a locked file open for exactly as long as the store is.
@@ -105,14 +96,13 @@ impl FjallStore {
 impl Shared {
     fn open(folder: &Path, limits: DiskLimits) -> Result<Self, StoreError> {
         let space = Space::new(folder, limits);
-        let open = || pause::open_as_room_allows(folder, &space, Disk::owed_bytes);
-        let disk = lull::open_without_replay(open, &space)?;
+        let disk = pause::open_as_room_allows(folder, &space, Disk::owed_bytes)?;
+        compaction::flush_replayed(&disk, &space);
         let shared = Self {
             folder: folder.into(),
             garbage: Garbage::found_in(&disk),
             disk: Ok(Arc::new(disk)).into(),
             reopening: tokio::sync::RwLock::default(),
-            reads: AtomicU64::new(0),
             generation: AtomicU64::new(0),
             space,
             notices: Notices::default(),
@@ -148,7 +138,6 @@ impl Shared {
     }
 
     async fn view(&self) -> Result<View, StoreError> {
-        self.reads.fetch_add(1, Ordering::Relaxed);
         self.open_disk().await.map(View::of)
     }
 }
@@ -191,7 +180,7 @@ impl Store for FjallStore {
 
     async fn commit(&self, batch: Batch) -> Result<(), StoreError> {
         let (answer, answered) = oneshot::channel();
-        self.commits.send(Order::Commit(batch.into(), answer)).await.map_err(failed)?;
+        self.commits.send((batch, answer)).await.map_err(failed)?;
         answered.await.map_err(failed)?
     }
 

@@ -5,23 +5,18 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc::WeakSender;
-
 use super::Shared;
 use super::disk::Disk;
-use super::lull::{Lookout, QUIET_FOR};
 use super::pause;
 use super::space::counted_bytes;
-use super::writer::Order;
 
 const TICK: Duration = Duration::from_millis(500);
 /// A compaction is followed by this, or by twenty times as long as it took.
 const SHORTEST_REST: Duration = Duration::from_secs(10);
 
 impl Shared {
-    pub(super) fn tend(&self, stopped: &Receiver<()>, writer: &WeakSender<Order>) {
-        let [mut rested_at, mut looked_at] = [Instant::now(); 2];
-        let mut lookout = Lookout::default();
+    pub(super) fn tend(&self, stopped: &Receiver<()>) {
+        let mut rested_at = Instant::now();
         while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
             // With no room a commit is refused before it could learn of a failure.
             if self.space.is_full()
@@ -42,14 +37,6 @@ impl Shared {
             if started >= rested_at {
                 self.compact(&disk);
                 rested_at = Instant::now() + SHORTEST_REST.max(20 * started.elapsed());
-            }
-            if looked_at.elapsed() < QUIET_FOR {
-                continue;
-            }
-            looked_at = Instant::now();
-            if lookout.look(self, disk) {
-                // A writer with a full queue is not asleep.
-                _ = writer.upgrade().map(|writer| writer.try_send(Order::EndShift));
             }
         }
     }

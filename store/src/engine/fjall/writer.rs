@@ -7,45 +7,20 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::Shared;
 use super::disk::{Staged, place};
-use super::lull::release_memory;
 use crate::engine::failed;
 
 /// Commits that may wait for the disk, and the most that share one `fdatasync`.
 pub(super) const MAX_WAITING_COMMITS: usize = 256;
 
-pub(super) enum Order {
-    /// Boxed, or the queue's last block would keep a large page of the allocator.
-    Commit(Box<Batch>, oneshot::Sender<Result<(), StoreError>>),
-    EndShift,
-}
+pub(super) type Commit = (Batch, oneshot::Sender<Result<(), StoreError>>);
 
 impl Shared {
-    /// The allocator keeps what others have freed of a sleeping thread's memory, so each shift has a new thread.
-    pub(super) fn write_in_shifts(&self, mut waiting: mpsc::Receiver<Order>) {
-        while !(waiting.is_closed() && waiting.is_empty()) {
-            release_memory();
-            let shift = std::thread::scope(|scope| {
-                let thread = std::thread::Builder::new().name("aep-commit".into());
-                thread.spawn_scoped(scope, || self.write_groups(&mut waiting)).map(|it| it.join().is_ok())
-            });
-            match shift {
-                Ok(true) => {}
-                Ok(false) => return,
-                Err(_no_thread) => self.write_groups(&mut waiting),
-            }
-        }
-    }
-
-    fn write_groups(&self, waiting: &mut mpsc::Receiver<Order>) {
-        let (mut group, mut is_shift_over) = (Vec::new(), false);
-        while !is_shift_over && waiting.blocking_recv_many(&mut group, MAX_WAITING_COMMITS) > 0 {
+    pub(super) fn write_groups(&self, mut waiting: mpsc::Receiver<Commit>) {
+        let mut group = Vec::new();
+        while waiting.blocking_recv_many(&mut group, MAX_WAITING_COMMITS) > 0 {
             // The whole group sees one opening of the database, or its checks could be out of date.
             let (disk, mut staged, mut verdicts) = (self.disk(), Staged::new(), Vec::new());
-            for order in group.drain(..) {
-                let Order::Commit(batch, answer) = order else {
-                    is_shift_over = true;
-                    continue;
-                };
+            for (batch, answer) in group.drain(..) {
                 // The Gateway has one writer, so as a rule nothing has changed, and no row need be read again.
                 let is_first =
                     staged.is_empty() && batch.generation == Some(self.generation.load(Ordering::SeqCst));
