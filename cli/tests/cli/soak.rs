@@ -52,7 +52,7 @@ fn soak() {
     let mut gateways = desk.federation(["north", "south", "east"]);
     let witness = Actor::at(&gateways[0]);
     carry_mail(&mut gateways, duration / BATCHES, |_, _| std::thread::sleep(duration / 60));
-    let before = measure("Before", SETTLING / 9, &gateways);
+    let before = measure("Before", SETTLING, &gateways);
 
     let held = carry_mail(&mut gateways, duration / BATCHES, |gateways, actors| {
         let started = Instant::now();
