@@ -7,14 +7,13 @@ use aep_store::{Rows, Transaction};
 use futures::{FutureExt, StreamExt};
 use tokio::time::Instant;
 
-use crate::session::Task;
+use crate::session::{LONGEST_REST, Task};
 use crate::tables::{ROOMS, STOCK};
 use crate::{Error, Rooms};
 
 const ROOMS_AT_ONCE: usize = 8;
 const FIRST_REST: Duration = Duration::from_secs(2);
 const RESTOCK_RETRY: Duration = Duration::from_mins(1);
-pub(crate) const LONGEST_REST: Duration = Duration::from_mins(5);
 
 impl Rooms {
     /// Fetches mail, waiting at most `wait` for the first, and brings every room up to date by it.

@@ -9,11 +9,12 @@ use serde_json::json;
 
 use super::Session;
 use crate::tables::{Keys, Row, Standing};
-use crate::upkeep::LONGEST_REST;
 use crate::{Error, Rooms};
 
 /// A thief of a member's keys reads for at most this long, if the member looks at the room.
 pub(super) const REFRESH_AFTER: Duration = Duration::from_hours(7 * 24);
+/// The longest that a room is left alone after its upkeep has failed.
+pub(crate) const LONGEST_REST: Duration = Duration::from_mins(5);
 
 impl Rooms {
     /// Whether a room needs anything but its mail read. It is told without loading the keys.

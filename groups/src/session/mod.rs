@@ -16,6 +16,7 @@ use aep_ports::StoreError;
 use aep_protocol::room::{Act, Entry, Position, Roster};
 use aep_protocol::{ActorId, Digest, json};
 use aep_store::{Rows, Transaction};
+pub(crate) use duties::LONGEST_REST;
 use futures::FutureExt;
 pub(crate) use letters::Letter;
 
