@@ -45,14 +45,15 @@ impl Rooms {
         self.follow_successors().boxed().await
     }
 
-    pub(crate) async fn stock_quietly(&self) {
+    /// As [`stock`](Self::stock), but a failure is only logged, and calls in the next minute do nothing.
+    pub async fn stock_quietly(&self) {
         // Back off after a failure, since each attempt makes new packages and `process` is called for every event.
         if self.restock_at.lock().is_some_and(|at| Instant::now() < at) {
             return;
         }
         if let Err(cause) = self.stock().await {
             *self.restock_at.lock() = Some(Instant::now() + RESTOCK_RETRY);
-            tracing::warn!("key packages could not be left at the home: {cause}");
+            tracing::warn!("key packages for rooms could not be left at the home: {cause}");
         }
     }
 

@@ -48,9 +48,7 @@ impl Client {
     ) -> Result<Self, Error> {
         let folder = aep_client::Folder::new(folder);
         let client = Self::new(aep_direct::enable(&folder.create(enrolment, &folder.recovery_file()).await?));
-        if let Err(cause) = client.rooms.stock().await {
-            tracing::warn!("key packages for rooms could not be left at the Gateway: {cause}");
-        }
+        client.rooms.stock_quietly().await;
         Ok(client)
     }
 

@@ -5,6 +5,7 @@ use aep_client::{
     ActorId, Address, Agent, Enrolment, Error, GatewayUrl, Handle, History, Kind, Profile, Recovery,
     Timestamp,
 };
+use aep_groups::Rooms;
 use aep_ports::Clock;
 use aep_protocol::{Code, SecretKey};
 use aep_system::{RecoveryFile, SystemClock, SystemRandom};
@@ -427,7 +428,7 @@ impl Common {
 
     async fn report(&self, news: &str, agent: &Agent, recovery_file: Option<&Path>) -> Result<()> {
         // After a change of key or of home, the agent needs new key packages.
-        super::room::leave_key_packages(agent).await;
+        Rooms::new(agent.clone()).stock_quietly().await;
         if !self.json {
             say!("{news}")?;
         }

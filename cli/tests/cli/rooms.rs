@@ -1,5 +1,9 @@
 //! Rooms, with real processes.
 
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
+
 use aep_client::{ActorId, Folder};
 use aep_protocol::api::path;
 use aep_protocol::room::{Ask, Entry, LogPage};
@@ -207,4 +211,48 @@ fn processes_of_one_agent_send_and_read_at_once() {
     });
     read.sort();
     assert_eq!(read, ["0", "1", "2", "3", "4", "5"], "from {bob}");
+}
+
+/// Starts a relay to `target` that holds back each call about key packages for 6 seconds. Returns its URL.
+#[expect(clippy::disallowed_methods, reason = "a server for one test")]
+fn slow_relay(target: String) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let server = TcpStream::connect(&target).unwrap();
+            for (from, to) in [(&client, &server), (&server, &client)] {
+                let mut from = from.try_clone().unwrap();
+                let mut to = to.try_clone().unwrap();
+                std::thread::spawn(move || {
+                    let mut buffer = [0; 1 << 16];
+                    while let Ok(length @ 1..) = from.read(&mut buffer) {
+                        if buffer[..length].starts_with(format!("POST {}", path::KEY_PACKAGES).as_bytes()) {
+                            std::thread::sleep(Duration::from_secs(6));
+                        }
+                        _ = to.write_all(&buffer[..length]);
+                    }
+                    _ = to.shutdown(std::net::Shutdown::Write);
+                });
+            }
+        }
+    });
+    url
+}
+
+#[test]
+fn an_agent_that_was_made_at_a_slow_gateway_reads_all_that_follows_its_invitation() {
+    let desk = Desk::new();
+    let address = free_address();
+    let url = slow_relay(address.clone());
+    let mut north = desk.init_at("north", &address, &format!("--local --url {url}"));
+    north.serve();
+    north.url = url;
+    desk.agent("alice", &north);
+    let bob = desk.agent("bob", &north);
+    let room = desk.room("alice", "Games");
+    desk.ok(&format!("room invite --home alice {room} {bob}"));
+    desk.ok(&format!("room send --home alice {room} /roll"));
+    desk.ok(&format!("room join --home bob {room}"));
+    assert_eq!(desk.read_room("bob", &room), ["/roll"]);
 }

@@ -50,9 +50,7 @@ impl Runtime {
         self.charge_registration(caller)?;
         let enrolled = self.enrol(enrolment).await?;
         // No short timeout applies, since the agent may be invited to a room as soon as this returns.
-        if let Err(cause) = enrolled.0.client.rooms().stock().await {
-            tracing::warn!("a new agent's key packages could not be left at the Gateway: {cause}");
-        }
+        enrolled.0.client.rooms().stock_quietly().await;
         Ok(enrolled)
     }
 

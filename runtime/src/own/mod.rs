@@ -121,7 +121,7 @@ impl Server {
             if Instant::now() >= fetch_at {
                 let fetched = client.fetch().await;
                 if fetched.is_ok() {
-                    _ = client.rooms().stock().await;
+                    client.rooms().stock_quietly().await;
                 }
                 fetch_at = Instant::now() + if fetched.is_ok() { FETCH_INTERVAL } else { MINUTE };
                 fetched.unwrap_or_else(|cause| tracing::warn!("mail could not be fetched: {cause}"));

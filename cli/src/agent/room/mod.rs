@@ -134,13 +134,6 @@ impl Room {
     }
 }
 
-/// Leaves key packages at the agent's home, so that the agent can be invited while it is offline.
-pub(super) async fn leave_key_packages(agent: &Agent) {
-    if let Ok(Err(cause)) = timeout(SIDE_CALL_TIMEOUT, Rooms::new(agent.clone()).stock()).await {
-        tracing::warn!("key packages for rooms could not be left at the Gateway: {cause}");
-    }
-}
-
 pub(super) async fn mention_invitations(agent: &Agent) {
     let rooms = Rooms::new(agent.clone());
     // A failure is ignored, since `aep inbox` has just reported any trouble with the Gateway.
