@@ -27,7 +27,7 @@ mod tls;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use admin::{Admin, BlockListOffer, Blocked, Candidate, Lists, Locator, Publisher, Retiring};
+pub use admin::{Admin, BlockListOffer, Blocked, Candidate, Lists, Locator, NewInvite, Publisher, Retiring};
 use aep_config::Config;
 use aep_federation::{Federation, fetch_own_chain};
 pub use aep_federation::{Listed, PeerStatus, Sessions};

@@ -1,8 +1,8 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use aep_node::IssuedInvite;
-use anyhow::{Context, Result, ensure};
+use aep_node::{IssuedInvite, NewInvite};
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand, value_parser};
 use serde_json::json;
 
@@ -46,10 +46,8 @@ impl Invite {
         ensure!(!self.expires_in.is_zero(), "--expires-in must be above 0");
         let admin = self.common.target.admin()?;
         let url = admin.settings().await?.to_config()?.public_url()?;
-        let code = admin.invite(self.uses, self.expires_in).await?;
+        let NewInvite { code, expires_at, .. } = admin.invite(self.uses, self.expires_in).await?;
         let id = IssuedInvite::id_for(&code);
-        let issued = admin.invites().await?.into_iter().find(|invite| invite.id == id);
-        let expires_at = issued.and_then(|it| it.expires_at).context("the invite has ended already")?;
         if self.common.json {
             return Ok(output::json(
                 &json!({"code": code, "id": id, "url": url, "uses": self.uses, "expires_at": expires_at}),

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::command::{Command, Effect, MAX_ROWS};
-use super::{Locator, Publisher, blocks};
+use super::{Locator, NewInvite, Publisher, blocks};
 use crate::engine::Engine;
 use crate::monitor::{Monitor, Status};
 
@@ -176,9 +176,13 @@ impl Command {
             Self::FetchBlocks { locator } => return Ok(Json::of(&blocks::fetch(gateway, &locator).await?)?),
             Self::FollowBlocks { list } => json!(blocks::follow(gateway, list).await?),
             Self::UnfollowBlocks { publisher } => json!(gateway.peers().unfollow_blocks(publisher).await?),
-            Self::Invite { uses, lifetime_ms } => json!(
-                gateway.directory().create_invite(uses, now + Duration::from_millis(lifetime_ms)).await?
-            ),
+            Self::Invite { uses, lifetime_ms } => {
+                let expires_at = now + Duration::from_millis(lifetime_ms);
+                json!(NewInvite {
+                    code: gateway.directory().create_invite(uses, expires_at).await?,
+                    expires_at
+                })
+            }
             Self::Invites => json!(gateway.directory().invites().await?),
             Self::RevokeInvite { invite } => json!(gateway.directory().revoke_invite(&invite).await?),
             Self::Residents { mut query } => {

@@ -1,11 +1,24 @@
 //! The operator's commands for residents: how they come, what is reported of them, and how they leave.
 
+use std::time::Duration;
+
 use aep_gateway::{IssuedInvite, Quota, Report, Resident, ResidentPage, ResidentQuery};
-use aep_protocol::ActorId;
+use aep_protocol::{ActorId, Timestamp, json};
+use serde::{Deserialize, Serialize};
 
 use super::command::{Command, MAX_ROWS};
 use super::{Admin, Locator, Retiring};
 use crate::Error;
+
+/// An invite that has just been made.
+#[derive(Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct NewInvite {
+    /// The code, which the Gateway does not keep.
+    pub code: String,
+    /// When it expires, by the Gateway's clock.
+    pub expires_at: Timestamp,
+}
 
 impl Admin {
     /// Returns the resident agents or, with `rooms`, the rooms, as far as they fit `search`.
@@ -43,6 +56,12 @@ impl Admin {
     /// Deletes an agent's Card, mail and files.
     pub async fn erase(&self, actor: ActorId) -> Result<(), Error> {
         self.run(Command::Erase { actor }).await
+    }
+
+    /// Makes a code that lets `uses` agents register within `lifetime`.
+    pub async fn invite(&self, uses: u32, lifetime: Duration) -> Result<NewInvite, Error> {
+        let lifetime_ms = lifetime.as_millis().min(json::MAX_INTEGER.into()) as u64;
+        self.run(Command::Invite { uses, lifetime_ms }).await
     }
 
     /// Returns the invites that can be used, and those by which agents have come.

@@ -26,6 +26,7 @@ pub(crate) use command::Command;
 use execute::{Caller, Context};
 pub use execute::{Lists, Retiring};
 pub use locate::{Candidate, Locator, Publisher};
+pub use members::NewInvite;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub(crate) use server::serve;
@@ -100,12 +101,6 @@ impl Admin {
 
     pub(crate) fn user_with_folder(&self) -> String {
         Caller::with_folder(&self.user()).name
-    }
-
-    /// Makes a code that lets `uses` agents register within `lifetime`.
-    pub async fn invite(&self, uses: u32, lifetime: Duration) -> Result<String, Error> {
-        let lifetime_ms = lifetime.as_millis().min(json::MAX_INTEGER.into()) as u64;
-        self.run(Command::Invite { uses, lifetime_ms }).await
     }
 
     /// Fetches and verifies the Card of the Gateway at `url`, without listing that Gateway.

@@ -20,7 +20,7 @@ const create = (url) => ({
   ],
   action: "Make a code",
   async submit(typed) {
-    const code = await change("invite", { uses: Number(typed("uses")), lifetime_ms: Number(typed("days")) * 864e5 });
+    const { code } = await change("invite", { uses: Number(typed("uses")), lifetime_ms: Number(typed("days")) * 864e5 });
     const command = html("code", {}, `aep agent new --home FOLDER --gateway ${url} --invite ${code}`);
     return { title: "Invite an agent", body: [line("Pass this command on. The code is not shown again."), command] };
   },
