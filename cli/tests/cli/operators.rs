@@ -75,6 +75,22 @@ fn serve_names_what_is_wrong_with_a_folder() {
 }
 
 #[test]
+fn a_gateway_starts_once_a_slow_command_has_let_go_of_its_folder() {
+    let desk = Desk::new();
+    let mut north = desk.init("north", "--local");
+    let lock = std::fs::File::create(desk.path("north/lock")).unwrap();
+    lock.lock().unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            std::thread::sleep(std::time::Duration::from_secs(5));
+            lock.unlock().unwrap();
+        });
+        north.serve();
+    });
+    assert!(north.log().contains("serving"));
+}
+
+#[test]
 fn peers_are_added_and_removed_on_a_stopped_gateway_and_a_running_one() {
     let desk = Desk::new();
     let mut north = desk.init("north", "--local");
