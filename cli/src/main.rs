@@ -198,8 +198,11 @@ enum Command {
 impl Command {
     fn run(self) -> Result<()> {
         // A Gateway or a Runtime starts its own log. Simulated nodes get none, since their lines would drown each other
-        // out.
-        if !matches!(self, Self::Serve(_) | Self::Runtime(runtime::Runtime::Serve(_)) | Self::Sim(_)) {
+        // out. Nor does the demo, whose agents would warn of the Gateways that it kills on purpose.
+        if !matches!(
+            self,
+            Self::Serve(_) | Self::Runtime(runtime::Runtime::Serve(_)) | Self::Sim(_) | Self::Demo(_)
+        ) {
             log::warnings_only();
         }
         match self {

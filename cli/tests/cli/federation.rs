@@ -10,7 +10,8 @@ fn status(desk: &Desk, home: &str) -> serde_json::Value {
 fn the_demo_tells_its_story_and_leaves_nothing_behind() {
     let desk = Desk::new();
     let output = desk.command("demo").env("TMPDIR", desk.path("")).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+    assert!(output.status.success());
     assert!(String::from_utf8(output.stdout).unwrap().contains("`delivered` receipt"));
     assert_eq!(std::fs::read_dir(desk.path("")).unwrap().count(), 0);
 }
