@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-/// One line of the trace. `docs/research/simulator.md` lists the fields of each kind of event.
+/// One line of the trace. `docs/research/results.md` lists the fields of each kind of event.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Event {
     /// Milliseconds since the workloads began.

@@ -34,7 +34,7 @@ pub(crate) struct DealPlan {
     pub(crate) forgetful: bool,
 }
 
-/// The script for one deal. `docs/research/simulator.md` describes each plot.
+/// The script for one deal. `docs/research/scenarios.md` describes each plot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Plot {
     Plain,

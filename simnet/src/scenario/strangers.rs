@@ -49,7 +49,7 @@ pub(crate) struct FloodPlan {
     pub(crate) end: Duration,
 }
 
-/// What a flood's requests are. `docs/research/simulator.md` describes each kind.
+/// What a flood's requests are. `docs/research/scenarios.md` describes each kind.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum FloodKind {
     Mail,
