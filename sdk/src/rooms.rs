@@ -72,6 +72,11 @@ impl<'a> Rooms<'a> {
         fn export(room: ActorId, id: &Id) -> Evidence;
     }
 
+    /// As [`stock`](Self::stock), but a failure is only logged, and calls in the next minute do nothing.
+    pub async fn stock_quietly(&self) {
+        self.0.rooms.stock_quietly().await;
+    }
+
     /// Makes a room, with this agent as its controller, and returns its identifier.
     pub async fn create(&self, charter: &Charter) -> Result<ActorId, Error> {
         self.0.admit().await?;
