@@ -1,7 +1,7 @@
 //! An agent's folder as people use it: copied, restored, in a repository, and behind a proxy.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::process::Command;
 use std::sync::mpsc;
 
@@ -86,12 +86,7 @@ fn proxy(target: String) -> (String, mpsc::Receiver<String>) {
                 BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
             _ = tell.send(head.collect::<Vec<_>>().remove(0));
             client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-            let server = TcpStream::connect(&target).unwrap();
-            for (from, to) in [(&client, &server), (&server, &client)] {
-                let mut from = from.try_clone().unwrap();
-                let mut to = to.try_clone().unwrap();
-                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
-            }
+            tunnel(&client, &target, |_| {});
         }
     });
     (url, asked)

@@ -1,6 +1,6 @@
 use std::fs::File;
-use std::io::Write;
-use std::net::TcpListener;
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::Arc;
@@ -223,6 +223,24 @@ pub(crate) fn free_address() -> String {
         format!("127.0.0.1:{}", 10_000 + <dyn Random>::number(&SystemRandom) % 20_000)
     });
     addresses.take(100).find(|address| TcpListener::bind(address).is_ok()).unwrap()
+}
+
+/// Passes bytes both ways between `client` and `target`, in the background. `before` sees each read before it is passed on.
+#[expect(clippy::disallowed_methods, reason = "a server for one test")]
+pub(crate) fn tunnel(client: &TcpStream, target: &str, before: fn(&[u8])) {
+    let server = TcpStream::connect(target).unwrap();
+    for (from, to) in [(client, &server), (&server, client)] {
+        let mut from = from.try_clone().unwrap();
+        let mut to = to.try_clone().unwrap();
+        std::thread::spawn(move || {
+            let mut buffer = [0; 1 << 16];
+            while let Ok(length @ 1..) = from.read(&mut buffer) {
+                before(&buffer[..length]);
+                _ = to.write_all(&buffer[..length]);
+            }
+            _ = to.shutdown(Shutdown::Write);
+        });
+    }
 }
 
 /// Returns whether any file at or below `path` contains `needle`.

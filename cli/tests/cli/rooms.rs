@@ -1,7 +1,6 @@
 //! Rooms, with real processes.
 
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::time::Duration;
 
 use aep_client::{ActorId, Folder};
@@ -220,21 +219,11 @@ fn slow_relay(target: String) -> String {
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
-            let server = TcpStream::connect(&target).unwrap();
-            for (from, to) in [(&client, &server), (&server, &client)] {
-                let mut from = from.try_clone().unwrap();
-                let mut to = to.try_clone().unwrap();
-                std::thread::spawn(move || {
-                    let mut buffer = [0; 1 << 16];
-                    while let Ok(length @ 1..) = from.read(&mut buffer) {
-                        if buffer[..length].starts_with(format!("POST {}", path::KEY_PACKAGES).as_bytes()) {
-                            std::thread::sleep(Duration::from_secs(6));
-                        }
-                        _ = to.write_all(&buffer[..length]);
-                    }
-                    _ = to.shutdown(std::net::Shutdown::Write);
-                });
-            }
+            tunnel(&client, &target, |bytes| {
+                if bytes.starts_with(format!("POST {}", path::KEY_PACKAGES).as_bytes()) {
+                    std::thread::sleep(Duration::from_secs(6));
+                }
+            });
         }
     });
     url
