@@ -52,7 +52,7 @@
  * @typedef {{status: Status, whoami: Caller, history: Sample[], names: Names, peers: Peer[], lists: Lists,
  *   locate: Home, fetch_list: {list: {content: {gateways: Listing[]}}}, apply: boolean, block: Blocked,
  *   import_blocks: Blocked, fetch_blocks: BlockListOffer, follow_blocks: Blocked, residents: ResidentPage,
- *   handles: Handle[], invite: string, invites: Invite[], suspend_invited: string[], reports: Report[],
+ *   handles: Handle[], invite: {code: string}, invites: Invite[], suspend_invited: string[], reports: Report[],
  *   evidence: string, queued: Queued[], retry: number, drop: number, trace: Trace[], mail_log: LogLine[], top: Ranking,
  *   actions: Action[], accesses: (Caller & {expires_at: number})[], announce: number,
  *   settings: {settings: Setting[], problem: ?string}, reload: {applied: string[], needs_restart: string[]},
