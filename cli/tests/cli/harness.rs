@@ -192,8 +192,9 @@ impl Gateway<'_> {
 
 impl Drop for Gateway<'_> {
     fn drop(&mut self) {
-        if self.process.is_some() {
-            self.stop(Signal::KILL);
+        // The process may have ended, and a panic here would abort every test while this one fails.
+        if let Some(mut process) = self.process.take() {
+            _ = process.kill().and_then(|()| process.wait());
         }
     }
 }
