@@ -87,7 +87,7 @@ fn a_gateway_starts_once_a_slow_command_has_let_go_of_its_folder() {
         });
         north.serve();
     });
-    assert!(north.log().contains("serving"));
+    assert!(lock.try_lock().is_err(), "the Gateway serves without its folder's lock");
 }
 
 #[test]
